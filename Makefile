@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint race constraints
+
+# Pass flags as in: make demo ARGS=--keep
+demo: $(VENV)/.demo
+	$(BIN)/berth demo $(ARGS)
+
+test: $(VENV)/.dev
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+race: $(VENV)/.dev
+	$(BIN)/python -m perf.race $(ARGS)
+
+# Pins what is installed now. To upgrade, empty constraints.txt and remove .venv first.
+constraints: $(VENV)/.dev
+	$(BIN)/python -m pip list --format=freeze --exclude-editable --exclude pip \
+		--exclude setuptools > constraints.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Berth needs Python 3.11 or later. Try: make PYTHON=python3.11"; exit 2; }
+	$(PYTHON) -m venv $(VENV) || { rm -rf $(VENV); exit 2; }
+
+$(VENV)/.demo: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[sandbox]'
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[dev]'
+	@touch $@

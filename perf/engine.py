@@ -1,0 +1,65 @@
+"""Times the engine alone: from taking a pod off the queue to its reservation.
+
+Usage: python -m perf.engine --help
+"""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import click
+
+from berth.config.load import load_configuration
+from berth.engine.decision import Decision
+from berth.engine.engine import Engine
+from berth.model.decode import from_plain
+from berth.model.meta import Resource
+from berth.model.node import NODES
+from berth.model.pod import PODS
+from perf.workloads import WORKLOADS, Manifest, nodes
+
+
+class _Host:
+    api: Any = None
+    now = staticmethod(time.monotonic)
+
+    def wake(self) -> None:
+        """The benchmark never sleeps."""
+
+    def decided(self, decision: Decision) -> None:
+        raise click.ClickException(f"{decision.pod.key} was not placed: {decision.message}")
+
+    def plugin_failed(self, error: Exception) -> None:
+        raise error
+
+
+def microseconds_per_decision(workload: str, node_count: int, pod_count: int) -> float:
+    engine = Engine(load_configuration(None), _Host())
+    _load(engine, NODES, nodes(node_count))
+    _load(engine, PODS, map(WORKLOADS[workload], range(pod_count)))
+    began = time.process_time()
+    while engine.step():
+        engine.tasks.pop().close()
+    return (time.process_time() - began) * 1e6 / pod_count
+
+
+def _load(engine: Engine, resource: Resource[Any], manifests: Iterable[Manifest]) -> None:
+    for manifest in manifests:
+        manifest["metadata"]["uid"] = manifest["metadata"]["name"]
+        engine.put(resource, from_plain(manifest, resource.model))
+
+
+@click.command(help=__doc__.splitlines()[0], context_settings={"show_default": True})
+@click.option("--nodes", "node_count", default=5000, type=click.IntRange(1))
+@click.option("--pods", "pod_count", default=5000, type=click.IntRange(1))
+@click.option("--workload", "workloads", multiple=True, type=click.Choice(list(WORKLOADS)))
+def main(node_count: int, pod_count: int, workloads: tuple[str, ...]) -> None:
+    print("| Workload | µs a decision |\n|---|--:|")
+    for workload in workloads or WORKLOADS:
+        print(
+            f"| `{workload}` | {microseconds_per_decision(workload, node_count, pod_count):.0f} |"
+        )
+
+
+if __name__ == "__main__":
+    main()

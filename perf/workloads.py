@@ -1,0 +1,72 @@
+"""The cluster and the workloads that every benchmark uses."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from berth.testing import make_node, make_pod
+
+Manifest = dict[str, Any]
+
+ZONE, HOST = "topology.kubernetes.io/zone", "kubernetes.io/hostname"
+SCHEDULER_NAME = "berth"
+_REPLICAS = 50
+_REQUESTS = {"cpu": "100m", "memory": "500Mi"}
+
+
+def nodes(count: int) -> Iterator[Manifest]:
+    """4 CPUs, 32Gi and 110 pods each, in three zones."""
+    for number in range(count):
+        node = make_node(f"node-{number:05}", labels={ZONE: f"zone-{number % 3}"})
+        node["status"]["capacity"] = node["status"]["allocatable"]
+        yield node
+
+
+def basic(number: int) -> Manifest:
+    """Identical pods."""
+    return make_pod(_name(number), requests=_REQUESTS)
+
+
+def unique(number: int) -> Manifest:
+    """No two requests alike."""
+    requests = {"cpu": f"{100 + number % 97}m", "memory": f"{500 * 1024 + number}Ki"}
+    return make_pod(_name(number), requests=requests)
+
+
+def anti(number: int) -> Manifest:
+    """Apps of 50 replicas, with required anti-affinity by host."""
+    rules = {"requiredDuringSchedulingIgnoredDuringExecution": [_peers(number, HOST)]}
+    return _replica(number, affinity={"podAntiAffinity": rules})
+
+
+def ha(number: int) -> Manifest:
+    """Apps of 50: hard spread by zone, soft spread by host, preferred anti-affinity by zone."""
+    term = {"weight": 100, "podAffinityTerm": _peers(number, ZONE)}
+    return _replica(
+        number,
+        affinity={"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}},
+        topologySpreadConstraints=[
+            {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", **_peers(number, ZONE)},
+            {"maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway", **_peers(number, HOST)},
+        ],
+    )
+
+
+WORKLOADS: dict[str, Callable[[int], Manifest]] = {
+    make.__name__: make for make in (basic, unique, anti, ha)
+}
+
+
+def _name(number: int) -> str:
+    return f"pod-{number:06}"
+
+
+def _labels(number: int) -> dict[str, str]:
+    return {"app": f"app-{number // _REPLICAS}"}
+
+
+def _peers(number: int, topology_key: str) -> Manifest:
+    return {"labelSelector": {"matchLabels": _labels(number)}, "topologyKey": topology_key}
+
+
+def _replica(number: int, **spec: Any) -> Manifest:
+    return make_pod(_name(number), labels=_labels(number), requests=_REQUESTS, **spec)

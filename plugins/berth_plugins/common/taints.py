@@ -1,0 +1,32 @@
+"""Untolerated taints as a column."""
+
+from collections.abc import Collection
+
+from berth.framework import Cluster, Column, NodeInfo, Taint, Toleration
+from berth_plugins.common.kernels import look_up
+
+REPELLING = ("NoSchedule", "NoExecute")
+
+
+def untolerated(
+    taints: tuple[Taint, ...], tolerations: tuple[Toleration, ...], effects: Collection[str]
+) -> int:
+    return sum(
+        taint.effect in effects and not any(each.tolerates(taint) for each in tolerations)
+        for taint in taints
+    )
+
+
+def untolerated_column(
+    cluster: Cluster, tolerations: tuple[Toleration, ...], effects: Collection[str]
+) -> Column | None:
+    """How many such taints each node has, or None if none has any. Holds until a node changes."""
+    taint_sets = cluster.categories(_taints)
+    counts = [0] * (max(taint_sets.ids.values(), default=0) + 1)
+    for taints, number in taint_sets.ids.items():
+        counts[number] = untolerated(taints, tolerations, effects)
+    return cluster.derive(look_up, counts, [taint_sets]) if any(counts) else None
+
+
+def _taints(node: NodeInfo) -> tuple[Taint, ...] | None:
+    return node.node.spec.taints or None

@@ -1,0 +1,111 @@
+"""Affinity terms: whom they select, and which of the placed pods' terms select a given pod."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from enum import Enum, auto
+from typing import NamedTuple
+
+from berth.framework import (
+    NAMESPACES,
+    Affinity,
+    Cluster,
+    Pod,
+    PodAffinityTerm,
+    PodSelector,
+    SelectorIndex,
+    Signal,
+    matches,
+)
+
+
+class Term(NamedTuple):
+    """A term, and the namespace of the pod that carries it."""
+
+    spec: PodAffinityTerm
+    home: str
+
+    @property
+    def listed_namespaces(self) -> tuple[str, ...]:
+        spec = self.spec
+        return spec.namespaces if spec.namespaces or spec.namespace_selector else (self.home,)
+
+    def selects(self, namespace: str, labels: Mapping[str, str], cluster: Cluster) -> bool:
+        spec = self.spec
+        if spec.label_selector is None or not matches(spec.label_selector.requirements, labels):
+            return False
+        if namespace in self.listed_namespaces:
+            return True
+        found = cluster.objects(NAMESPACES).get(namespace)
+        return spec.namespace_selector is not None and matches(
+            spec.namespace_selector.requirements, found.labels if found else {}
+        )
+
+    def pod_selector(self, cluster: Cluster) -> PodSelector:
+        spec = self.spec
+        if spec.label_selector is None:
+            return PodSelector(frozenset(), ())
+        namespaces: frozenset[str] | None = frozenset(self.listed_namespaces)
+        if spec.namespace_selector is not None:
+            wanted = spec.namespace_selector.requirements
+            chosen = (ns.name for ns in cluster.objects(NAMESPACES) if matches(wanted, ns.labels))
+            namespaces = frozenset([*self.listed_namespaces, *chosen]) if wanted else None
+        return PodSelector(namespaces, spec.label_selector.requirements)
+
+
+class Role(Enum):
+    REPELS = auto()
+    REQUIRES = auto()
+    PREFERS = auto()
+
+
+class HeldTerm(NamedTuple):
+    """A term of a pod that is on a node."""
+
+    role: Role
+    term: Term
+    #: For a preference: negative for anti-affinity.
+    weight: int = 0
+
+
+def preferences(affinity: Affinity) -> tuple[tuple[int, PodAffinityTerm], ...]:
+    attracting, repelling = affinity.pod_affinity.preferred, affinity.pod_anti_affinity.preferred
+    return (
+        *[(each.weight, each.pod_affinity_term) for each in attracting],
+        *[(-each.weight, each.pod_affinity_term) for each in repelling],
+    )
+
+
+def held_terms(pod: Pod) -> dict[HeldTerm, int]:
+    if (affinity := pod.spec.affinity) is None:
+        return {}
+    home = pod.metadata.namespace
+    held = [HeldTerm(Role.REPELS, Term(t, home)) for t in affinity.pod_anti_affinity.required]
+    held += [HeldTerm(Role.REQUIRES, Term(t, home)) for t in affinity.pod_affinity.required]
+    held += [HeldTerm(Role.PREFERS, Term(t, home), weight) for weight, t in preferences(affinity)]
+    return Counter(held) if len(held) > 1 else dict.fromkeys(held, 1)
+
+
+class HeldTerms:
+    """Counts the placed pods' terms by node. Replicas share theirs, so there are few."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._index: SelectorIndex[HeldTerm] = SelectorIndex()
+        self.signal = Signal()
+        self.tally = cluster.pod_tally(held_terms)
+        self.tally.listen(self._on_term)
+
+    def selecting(self, namespace: str, labels: tuple[tuple[str, str], ...]) -> Iterator[HeldTerm]:
+        by_key = dict(labels)
+        for held in self._index.candidates(namespace, labels):
+            if held.term.selects(namespace, by_key, self._cluster):
+                yield held
+
+    def _on_term(self, held: HeldTerm, present: bool) -> None:
+        spec = held.term.spec
+        if not present:
+            self._index.discard(held)
+        elif spec.label_selector is not None:
+            namespaces = None if spec.namespace_selector else held.term.listed_namespaces
+            self._index.add(held, namespaces, spec.label_selector.requirements)
+        self.signal.bump()

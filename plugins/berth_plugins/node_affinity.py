@@ -1,0 +1,121 @@
+"""`nodeSelector` and node affinity, the pod's own and the profile's."""
+
+from collections.abc import Sequence
+
+from berth.framework import (
+    NODES,
+    Args,
+    Attempt,
+    Change,
+    Column,
+    Event,
+    FieldError,
+    Hint,
+    Input,
+    Node,
+    NodeAffinityRules,
+    NodeSelectorTerm,
+    Normalize,
+    OnlyNodes,
+    Plugin,
+    Pod,
+    Point,
+    Status,
+)
+from berth_plugins.common.kernels import first_unmet
+from berth_plugins.common.node_matching import NodeRule, matching_weight
+
+_ENFORCED = Status.unresolvable("node(s) didn't match scheduler-enforced node affinity")
+_POD = Status.unresolvable("node(s) didn't match Pod's node affinity/selector")
+
+Demands = tuple[tuple[NodeRule, Status], ...]
+Preferences = tuple[tuple[int, NodeSelectorTerm], ...]
+
+
+class NodeAffinityArgs(Args, frozen=True):
+    added_affinity: NodeAffinityRules = NodeAffinityRules()
+
+    def __post_init__(self) -> None:
+        required, preferred = self.added_affinity.required, self.added_affinity.preferred
+        for index, term in enumerate(required.node_selector_terms if required else ()):
+            where = f"requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms[{index}]"
+            _check_term(term, f"addedAffinity.{where}")
+        for index, each in enumerate(preferred):
+            where = f"preferredDuringSchedulingIgnoredDuringExecution[{index}].preference"
+            _check_term(each.preference, f"addedAffinity.{where}")
+
+
+class NodeAffinity(Plugin):
+    api_version = 1
+    extension_points = {Point.PRE_FILTER, Point.FILTER, Point.PRE_SCORE, Point.SCORE}
+    args_type = NodeAffinityArgs
+    inputs = (Input.NODE,)
+    runs_in_worker = True
+    normalize = Normalize.PROPORTIONAL
+    args: NodeAffinityArgs
+
+    def pre_filter(self, attempt: Attempt) -> Status | OnlyNodes | None:
+        """Narrow the search when every term names its nodes, as a DaemonSet's pods do."""
+        affinity = attempt.pod.spec.affinity
+        required = affinity.node_affinity.required if affinity else None
+        if required is None or not required.node_selector_terms:
+            return None
+        names: set[str] = set()
+        for term in required.node_selector_terms:
+            pins = [set(each.values) for each in term.match_fields if each.operator == "In"]
+            if not pins:
+                return None
+            names |= set.intersection(*pins)
+        if not names:
+            return Status.unresolvable("pod affinity terms conflict")
+        return OnlyNodes(frozenset(names))
+
+    def filter_key(self, pod: Pod) -> Demands | None:
+        demands: Demands = ()
+        if (added := self.args.added_affinity.required) is not None:
+            demands += ((NodeRule((), added), _ENFORCED),)
+        if (own := NodeRule.of(pod)) is not None:
+            demands += ((own, _POD),)
+        return demands or None
+
+    def filter_column(self, demands: Demands) -> Column:
+        accepted = [rule.column(self.cluster) for rule, _ in demands]
+        return self.cluster.derive(first_unmet, [1] * len(accepted), accepted)
+
+    def rejection(self, demands: Demands, code: int) -> Status:
+        return demands[code - 1][1]
+
+    def score_key(self, pod: Pod) -> Preferences | None:
+        preferred = self.args.added_affinity.preferred
+        if pod.spec.affinity is not None:
+            preferred += pod.spec.affinity.node_affinity.preferred
+        return tuple([(each.weight, each.preference) for each in preferred]) if preferred else None
+
+    def score_column(self, preferences: Preferences) -> Column:
+        return matching_weight(self.cluster, preferences)
+
+    def hints(self) -> Sequence[Hint]:
+        return [Hint(NODES, Change.ADDED | Change.LABELS, self._now_matches)]
+
+    def _now_matches(self, pod: Pod, event: Event[Node]) -> bool:
+        demands = self.filter_key(pod) or ()
+        return event.new is not None and all(rule.accepts(event.new) for rule, _ in demands)
+
+
+def _check_term(term: NodeSelectorTerm, path: str) -> None:
+    for index, each in enumerate(term.match_expressions):
+        where = f"{path}.matchExpressions[{index}].values"
+        if each.operator in ("In", "NotIn") and not each.values:
+            raise FieldError(where, f"{each.operator} needs values. List at least one.")
+        if each.operator in ("Exists", "DoesNotExist") and each.values:
+            raise FieldError(where, f"{each.operator} takes no values. Remove them.")
+        if each.operator in ("Gt", "Lt") and not (
+            len(each.values) == 1 and each.values[0].lstrip("+-").isdecimal()
+        ):
+            raise FieldError(where, f'{each.operator} compares numbers. Give one, as in ["4"].')
+    for index, each in enumerate(term.match_fields):
+        if each.key != "metadata.name" or each.operator not in ("In", "NotIn") or not each.values:
+            raise FieldError(
+                f"{path}.matchFields[{index}]",
+                "only a node's name can be matched. Use metadata.name with In or NotIn.",
+            )

@@ -1,0 +1,39 @@
+"""Keeps a pod that names its node to that node."""
+
+from collections.abc import Sequence
+
+from berth.framework import (
+    NODES,
+    Change,
+    Column,
+    Hint,
+    Input,
+    NodeSelectorTerm,
+    Plugin,
+    Pod,
+    Point,
+    Requirement,
+    Status,
+)
+from berth_plugins.common.kernels import first_unmet
+from berth_plugins.common.node_matching import matching_weight
+
+
+class NodeName(Plugin):
+    api_version = 1
+    extension_points = {Point.FILTER}
+    inputs = (Input.NODE,)
+    runs_in_worker = True
+
+    def filter_key(self, pod: Pod) -> str | None:
+        return pod.spec.node_name or None
+
+    def filter_column(self, name: str) -> Column:
+        term = NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", (name,)),))
+        return self.cluster.derive(first_unmet, [1], [matching_weight(self.cluster, [(1, term)])])
+
+    def rejection(self, name: str, code: int) -> Status:
+        return Status.unresolvable("node(s) didn't match the requested node name")
+
+    def hints(self) -> Sequence[Hint]:
+        return [Hint(NODES, Change.ADDED)]

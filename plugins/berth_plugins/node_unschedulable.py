@@ -1,0 +1,50 @@
+"""Keeps pods off cordoned nodes."""
+
+from collections.abc import Sequence
+
+from berth.framework import (
+    NODES,
+    Change,
+    Column,
+    Event,
+    Hint,
+    Input,
+    Node,
+    Plugin,
+    Pod,
+    Point,
+    Status,
+    Taint,
+)
+
+_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+
+
+class NodeUnschedulable(Plugin):
+    api_version = 1
+    extension_points = {Point.FILTER}
+    inputs = (Input.NODE,)
+
+    def filter_key(self, pod: Pod) -> bool | None:
+        for toleration in pod.spec.tolerations:
+            if toleration.tolerates(_CORDON):
+                return None
+        return True
+
+    def filter_column(self, key: bool) -> Column | None:
+        cordons = self.cluster.node_tally(_cordons)
+        return cordons.column(_CORDON) if cordons.rows else None
+
+    def rejection(self, key: bool, code: int) -> Status:
+        return Status.unresolvable("node(s) were unschedulable")
+
+    def hints(self) -> Sequence[Hint]:
+        return [Hint(NODES, Change.ADDED | Change.TAINTS, _is_open)]
+
+
+def _cordons(node: Node) -> dict[Taint, int]:
+    return {_CORDON: 1} if node.spec.unschedulable else {}
+
+
+def _is_open(pod: Pod, event: Event[Node]) -> bool:
+    return event.new is not None and not event.new.spec.unschedulable

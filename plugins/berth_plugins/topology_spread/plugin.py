@@ -1,0 +1,193 @@
+"""PodTopologySpread."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from berth.framework import (
+    NODES,
+    PODS,
+    Change,
+    Column,
+    Context,
+    Event,
+    Hint,
+    Input,
+    Plugin,
+    Pod,
+    PodSelector,
+    Point,
+    Selector,
+    SpreadConstraint,
+    Status,
+    Toleration,
+    equal_to,
+    matches,
+)
+from berth_plugins.common.kernels import first_unmet
+from berth_plugins.common.node_matching import NodeRule
+from berth_plugins.common.owners import OWNER_RESOURCES, Controller, Owners, controller_of
+from berth_plugins.common.taints import REPELLING, untolerated_column
+from berth_plugins.topology_spread import kernels
+from berth_plugins.topology_spread.args import HOSTNAME, SYSTEM_DEFAULTS, PodTopologySpreadArgs
+
+_REASON = "node(s) didn't match pod topology spread constraints"
+
+
+class Spread(NamedTuple):
+    """A pod's hard constraints or its soft ones, and what they are read against."""
+
+    constraints: tuple[SpreadConstraint, ...]
+    are_defaults: bool
+    namespace: str
+    labels: tuple[tuple[str, str], ...]
+    controller: Controller | None
+    node_rule: NodeRule | None
+    tolerations: tuple[Toleration, ...]
+
+
+class PodTopologySpread(Plugin):
+    api_version = 1
+    extension_points = {Point.PRE_FILTER, Point.FILTER, Point.PRE_SCORE, Point.SCORE}
+    args_type = PodTopologySpreadArgs
+    watches = OWNER_RESOURCES
+    inputs = (Input.NODE, *OWNER_RESOURCES)
+    runs_in_worker = True
+
+    def __init__(self, args: PodTopologySpreadArgs, context: Context) -> None:
+        super().__init__(args, context)
+        self._system_defaults = args.defaulting_type == "System"
+        defaults = SYSTEM_DEFAULTS if self._system_defaults else args.default_constraints
+        self._defaults = {
+            when: _only(defaults, when) for when in ("DoNotSchedule", "ScheduleAnyway")
+        }
+        self._owners = self.cluster.shared(Owners)
+
+    def observe(self, event: Event[Any]) -> None:
+        self._owners.observe(event)
+
+    def filter_key(self, pod: Pod) -> Spread | None:
+        return self._spread(pod, "DoNotSchedule")
+
+    def score_key(self, pod: Pod) -> Spread | None:
+        return self._spread(pod, "ScheduleAnyway")
+
+    def filter_column(self, spread: Spread) -> Column | None:
+        allowed: list[int] = []
+        columns: list[Column] = []
+        for constraint, selector in self._selectors(spread):
+            counts, domains, excluded = self._columns(spread, constraint, selector, all_keys=True)
+            leads = self.cluster.derive(
+                kernels.lead, [constraint.min_domains], [counts, domains, excluded]
+            )
+            counts_itself = selector is not None and matches(selector, dict(spread.labels))
+            allowed.append(constraint.max_skew - counts_itself)
+            columns += (domains, leads)
+        return self.cluster.derive(kernels.check_skew, allowed, columns) if columns else None
+
+    def rejection(self, spread: Spread, code: int) -> Status:
+        if code == kernels.UNLABELLED:
+            return Status.unresolvable(f"{_REASON} (missing required label)")
+        return Status.unschedulable(_REASON)
+
+    def score_column(self, spread: Spread) -> Column | None:
+        cluster = self.cluster
+        # The system's defaults must also work in a cluster that has no zones.
+        all_keys = not (spread.are_defaults and self._system_defaults)
+        params: list[int] = []
+        columns: list[Column] = []
+        for constraint, selector in self._selectors(spread):
+            blank = cluster.label(constraint.topology_key).ids.get("", 0)
+            params += (constraint.max_skew, constraint.topology_key == HOSTNAME, blank)
+            columns += self._columns(spread, constraint, selector, all_keys=all_keys)
+        if not columns:
+            return None
+        unranked = self._lacking(self._keys_needed(spread) if all_keys else [])
+        return cluster.derive(
+            kernels.crowding_score, params, [cluster.feasible, unranked, *columns]
+        )
+
+    def hints(self) -> Sequence[Hint]:
+        counted = Change.ADDED | Change.DELETED | Change.LABELS | Change.TERMINATING
+        return [
+            Hint(PODS, counted, self._changes_a_count),
+            Hint(NODES, Change.ADDED | Change.DELETED | Change.LABELS | Change.TAINTS),
+            *(Hint(resource, check=_uses_defaults) for resource in OWNER_RESOURCES),
+        ]
+
+    def _spread(self, pod: Pod, when: str) -> Spread | None:
+        own = pod.spec.topology_spread_constraints
+        constraints = _only(own, when) if own else self._defaults[when]
+        if not constraints:
+            return None
+        return Spread(
+            constraints,
+            not own,
+            pod.metadata.namespace,
+            pod.label_pairs,
+            None if own else controller_of(pod),
+            NodeRule.of(pod),
+            pod.spec.tolerations,
+        )
+
+    def _selectors(self, spread: Spread) -> list[tuple[SpreadConstraint, Selector | None]]:
+        """Each constraint that applies, with its selector or None for one that matches nothing."""
+        if spread.are_defaults:
+            shared = self._owners.selector(spread.namespace, spread.labels, spread.controller)
+            return [(each, shared) for each in spread.constraints if shared]
+        found: list[tuple[SpreadConstraint, Selector | None]] = []
+        for each in spread.constraints:
+            own_values = {
+                key: value for key, value in spread.labels if key in each.match_label_keys
+            }
+            selector = each.label_selector
+            found.append((each, selector.requirements + equal_to(own_values) if selector else None))
+        return found
+
+    def _columns(
+        self,
+        spread: Spread,
+        constraint: SpreadConstraint,
+        selector: Selector | None,
+        *,
+        all_keys: bool,
+    ) -> tuple[Column, Column, Column]:
+        """Matching pods, domains, and 0 for the nodes whose pods count."""
+        cluster = self.cluster
+        needed = self._keys_needed(spread) if all_keys else []
+        if constraint.node_affinity_policy == "Honor" and spread.node_rule is not None:
+            needed.append(spread.node_rule.column(cluster))
+        taints = None
+        if constraint.node_taints_policy == "Honor":
+            taints = untolerated_column(cluster, spread.tolerations, REPELLING)
+        # Unlike other selectors, an empty one counts no pod here.
+        counts = cluster.zeros
+        if selector:
+            namespaces = frozenset([spread.namespace])
+            counts = cluster.count(PodSelector(namespaces, selector, include_terminating=False))
+        return counts, cluster.label(constraint.topology_key), self._lacking(needed, taints)
+
+    def _keys_needed(self, spread: Spread) -> list[Column]:
+        return [self.cluster.label(each.topology_key) for each in spread.constraints]
+
+    def _lacking(self, needed: list[Column], unwanted: Column | None = None) -> Column:
+        columns = [*needed, unwanted or self.cluster.zeros]
+        return self.cluster.derive(first_unmet, [1] * len(needed) + [0], columns)
+
+    def _changes_a_count(self, pod: Pod, event: Event[Pod]) -> bool:
+        spread = self.filter_key(pod)
+        if spread is None or event.versions[0].namespace != spread.namespace:
+            return False
+        return any(
+            selector and matches(selector, other.labels)
+            for _, selector in self._selectors(spread)
+            for other in event.versions
+        )
+
+
+def _only(constraints: tuple[SpreadConstraint, ...], when: str) -> tuple[SpreadConstraint, ...]:
+    return tuple([each for each in constraints if each.when_unsatisfiable == when])
+
+
+def _uses_defaults(pod: Pod, event: Event[Any]) -> bool:
+    same_namespace: bool = event.versions[0].namespace == pod.namespace
+    return same_namespace and not pod.spec.topology_spread_constraints

@@ -1,0 +1,28 @@
+"""The `berth` command. Commands import the engine only when they run, so `--help` is quick."""
+
+from typing import Any
+
+import click
+
+from berth.cli.demo import demo
+from berth.cli.run import run
+from berth.errors import InputError, RunError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (InputError, RunError) as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2 if isinstance(error, InputError) else 1)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[demo, run],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(package_name="berth-scheduler", prog_name="berth")
+def main() -> None:
+    """Berth, a Kubernetes scheduler."""

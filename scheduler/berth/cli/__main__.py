@@ -1,0 +1,3 @@
+from berth.cli import main
+
+main(prog_name="berth")

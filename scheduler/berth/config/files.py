@@ -1,0 +1,96 @@
+"""Reads a user's YAML or JSON file, however it was saved."""
+
+import codecs
+import json
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from berth.errors import InputError
+
+_MAX_BYTES = 4 * 2**20
+_MAX_VALUES = 1_000_000
+_MAX_DEPTH = 100
+
+
+def read_document(path: Path) -> Any:
+    """The one document in a file. Errors do not name the file; the caller does."""
+    text = read_text(path)
+    try:
+        documents = [each for each in _parse(text) if each is not None]
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        fix = "Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else "Correct it."
+        raise InputError(f"{line}not valid YAML or JSON ({error.problem}). {fix}") from error
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise InputError(f"not valid YAML or JSON ({' '.join(str(error).split())}).") from error
+    if not documents:
+        raise InputError("the file is empty.")
+    if len(documents) > 1:
+        raise InputError(f"the file holds {len(documents)} documents. Keep one.")
+    _check_size(documents[0])
+    return documents[0]
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot be read ({error.strerror}). Check the path.") from error
+    if len(data) > _MAX_BYTES:
+        raise InputError(f"larger than {_MAX_BYTES // 2**20} MiB. Is it the right file?")
+    encoding = json.detect_encoding(data)
+    try:
+        return data.decode(encoding).removeprefix(codecs.BOM_UTF8.decode())
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"line {line}: not {encoding} text. Save the file as UTF-8.") from error
+
+
+def _parse(text: str) -> list[Any]:
+    # JSON may be indented with tabs, which YAML forbids.
+    try:
+        return [json.loads(text, object_pairs_hook=_without_repeats)]
+    except json.JSONDecodeError:
+        return list(yaml.load_all(text, _StrictLoader))
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise InputError(f"the field {key!r} appears twice. Keep one.")
+        mapping[key] = value
+    return mapping
+
+
+class _StrictLoader(yaml.SafeLoader):
+    """Refuses a repeated key, of which YAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    line = key.start_mark.line + 1
+                    raise InputError(f"line {line}: {key.value!r} appears twice. Keep one.")
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def _check_size(document: object) -> None:
+    """Aliases can make a small file huge, or circular."""
+    level, total = [document], 0
+    for _ in range(_MAX_DEPTH):
+        below: list[object] = []
+        for value in level:
+            if isinstance(value, dict | list):
+                below.extend(value.values() if isinstance(value, dict) else value)
+            if total + len(below) > _MAX_VALUES:
+                raise InputError(f"expands to over {_MAX_VALUES:,} values. Check its aliases.")
+        if not below:
+            return
+        level, total = below, total + len(below)
+    raise InputError(f"nested over {_MAX_DEPTH} levels deep. Check its aliases.")

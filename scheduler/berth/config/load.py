@@ -1,0 +1,118 @@
+"""From a file to a validated configuration."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from berth.config.convert import convert
+from berth.config.files import read_document
+from berth.config.profiles import ProfileSpec, resolve_profile
+from berth.config.schema import API_VERSION, KIND, ConfigFile, ProfileEntry
+from berth.errors import FieldError, InputError
+from berth.framework.points import Point
+from berth.framework.registry import Registry
+
+DEFAULT_SCHEDULER_NAME = "berth"
+# A file means what it means to kube-scheduler, which gives an unnamed profile this name.
+UPSTREAM_SCHEDULER_NAME = "default-scheduler"
+
+
+@dataclass(frozen=True)
+class Configuration:
+    file: ConfigFile
+    profiles: tuple[ProfileSpec, ...]
+    #: Settings that are accepted and have no effect.
+    warnings: tuple[str, ...]
+
+
+def load_configuration(path: Path | None, registry: Registry | None = None) -> Configuration:
+    """Raises `InputError`. With no file, there is one default profile, named `berth`."""
+    if path is None:
+        profiles = (ProfileEntry(DEFAULT_SCHEDULER_NAME),)
+        return resolve(ConfigFile(profiles=profiles), registry)
+    try:
+        return parse_configuration(read_document(path), registry)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def parse_configuration(document: object, registry: Registry | None = None) -> Configuration:
+    if not isinstance(document, dict):
+        raise InputError(f"this is not a {KIND}. Start it with `apiVersion: {API_VERSION}`.")
+    for header, expected in ("kind", KIND), ("apiVersion", API_VERSION):
+        if (given := document.get(header)) != expected:
+            problem = "missing" if given is None else f"{given!r} is not supported"
+            raise FieldError(header, f"{problem}. Write `{header}: {expected}`.")
+    return resolve(convert(document, ConfigFile), registry)
+
+
+def resolve(file: ConfigFile, registry: Registry | None = None) -> Configuration:
+    if file.pod_max_backoff_seconds < file.pod_initial_backoff_seconds:
+        raise FieldError(
+            "podMaxBackoffSeconds",
+            f"{file.pod_max_backoff_seconds} is below podInitialBackoffSeconds. "
+            f"Use {file.pod_initial_backoff_seconds} or more.",
+        )
+    if file.extenders:
+        raise FieldError("extenders", "Berth cannot call extenders yet. Remove them.")
+    registry = registry or Registry()
+    warnings = list(_without_effect(file))
+    profiles: list[ProfileSpec] = []
+    for index, entry in enumerate(file.profiles or (ProfileEntry(),)):
+        path = f"profiles[{index}]"
+        found: list[FieldError] = []
+        percentage = entry.percentage_of_nodes_to_score
+        if percentage is None:
+            percentage = file.percentage_of_nodes_to_score
+        try:
+            name = _profile_name(entry, profiles, alone=len(file.profiles) <= 1)
+            profiles.append(resolve_profile(entry, name, percentage, registry, found))
+            _check_same_queue_sort(profiles[0], profiles[-1])
+        except FieldError as error:
+            raise error.under(path) from error
+        warnings.extend(warning.under(path) for warning in found)
+    return Configuration(file, tuple(profiles), tuple(map(str, warnings)))
+
+
+def _profile_name(entry: ProfileEntry, earlier: list[ProfileSpec], *, alone: bool) -> str:
+    name = entry.scheduler_name
+    if name is None and alone:
+        return UPSTREAM_SCHEDULER_NAME
+    if not name:
+        raise FieldError("schedulerName", "missing. Give each profile a name of its own.")
+    if any(profile.name == name for profile in earlier):
+        raise FieldError("schedulerName", f"{name!r} names an earlier profile too. Rename one.")
+    return name
+
+
+def _check_same_queue_sort(first: ProfileSpec, other: ProfileSpec) -> None:
+    (name,), (other_name,) = first.order[Point.QUEUE_SORT], other.order[Point.QUEUE_SORT]
+    if name != other_name or first.plugins[name] != other.plugins[name]:
+        raise FieldError(
+            "plugins.queueSort",
+            f"profiles share one queue. Use {name}, with the same args as in the first profile.",
+        )
+
+
+def _without_effect(file: ConfigFile) -> list[FieldError]:
+    connection = file.client_connection
+    no_profiler = "Berth has no Go profiler. Use py-spy."
+    settings = [
+        ("enableProfiling", file.enable_profiling, no_profiler),
+        ("enableContentionProfiling", file.enable_contention_profiling, no_profiler),
+        (
+            "clientConnection.contentType",
+            connection.content_type not in ("", "application/json"),
+            "Berth speaks JSON to the API server.",
+        ),
+        (
+            "clientConnection.acceptContentTypes",
+            connection.accept_content_types not in ("", "application/json"),
+            "Berth speaks JSON to the API server.",
+        ),
+        (
+            "delayCacheUntilActive",
+            file.delay_cache_until_active,
+            "Berth always fills its caches at start-up.",
+        ),
+    ]
+    return [FieldError(path, f"has no effect: {why}") for path, is_set, why in settings if is_set]

@@ -1,0 +1,191 @@
+"""Works out a profile's plugins, order, weights and args, as kube-scheduler does."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from berth.config.convert import convert
+from berth.config.schema import API_VERSION, PluginEntry, PluginSet, ProfileEntry
+from berth.errors import FieldError, InputError, suggest
+from berth.framework.plugin import Args, Plugin
+from berth.framework.points import Point
+from berth.framework.registry import Registry
+
+DEFAULT_PLUGINS = (
+    PluginEntry("SchedulingGates"),
+    PluginEntry("PrioritySort"),
+    PluginEntry("NodeUnschedulable"),
+    PluginEntry("NodeName"),
+    PluginEntry("TaintToleration", 3),
+    PluginEntry("NodeAffinity", 2),
+    PluginEntry("NodePorts"),
+    PluginEntry("NodeResourcesFit", 1),
+    PluginEntry("VolumeRestrictions"),
+    PluginEntry("NodeVolumeLimits"),
+    PluginEntry("VolumeBinding"),
+    PluginEntry("VolumeZone"),
+    PluginEntry("PodTopologySpread", 2),
+    PluginEntry("InterPodAffinity", 2),
+    PluginEntry("DynamicResources"),
+    PluginEntry("DefaultPreemption"),
+    PluginEntry("NodeResourcesBalancedAllocation", 1),
+    PluginEntry("ImageLocality", 1),
+    PluginEntry("DefaultBinder"),
+)
+
+
+class ConfiguredPlugin(NamedTuple):
+    plugin_type: type[Plugin]
+    args: Args
+
+
+@dataclass(frozen=True)
+class ProfileSpec:
+    name: str
+    #: 0 scores every node.
+    percentage_of_nodes_to_score: int
+    plugins: dict[str, ConfiguredPlugin]
+    order: dict[Point, list[str]]
+    weights: dict[str, int]
+
+
+def resolve_profile(
+    entry: ProfileEntry, name: str, percentage: int, registry: Registry, warnings: list[FieldError]
+) -> ProfileSpec:
+    multi_point = _merge_with_defaults(entry.plugins.multi_point)
+    sets = {point: getattr(entry.plugins, point.name.lower(), PluginSet()) for point in Point}
+
+    types = _load_enabled(entry.plugins.multi_point, None, registry)
+    for point, plugin_set in sets.items():
+        types |= _load_enabled(plugin_set, point, registry)
+    for each in multi_point:
+        if each.name not in types:
+            types[each.name] = registry.load(each.name)
+    warnings.extend(_disabled_in_vain(entry.plugins.multi_point, None, registry))
+    for point, plugin_set in sets.items():
+        warnings.extend(_disabled_in_vain(plugin_set, point, registry))
+
+    order = {
+        point: _order_at(
+            sets[point], [e.name for e in multi_point if point in types[e.name].extension_points]
+        )
+        for point in Point
+    }
+    _check_required(order)
+    weights = {each.name: each.weight or 1 for each in (*multi_point, *sets[Point.SCORE].enabled)}
+    args = _read_args(entry, registry, warnings)
+    in_use = {plugin for names in order.values() for plugin in names}
+    return ProfileSpec(
+        name=name,
+        percentage_of_nodes_to_score=percentage,
+        plugins={
+            plugin: ConfiguredPlugin(plugin_type, args.get(plugin) or _no_args(plugin, plugin_type))
+            for plugin, plugin_type in types.items()
+            if plugin in in_use
+        },
+        order=order,
+        weights={plugin: weights[plugin] for plugin in order[Point.SCORE]},
+    )
+
+
+def field_name(point: Point | None) -> str:
+    return "multiPoint" if point is None else point.value[0].lower() + point.value[1:]
+
+
+def _merge_with_defaults(custom: PluginSet) -> list[PluginEntry]:
+    disabled = {each.name for each in custom.disabled}
+    kept = [] if "*" in disabled else [e for e in DEFAULT_PLUGINS if e.name not in disabled]
+    # A default that is listed again keeps its place.
+    return list({each.name: each for each in (*kept, *custom.enabled)}.values())
+
+
+def _order_at(custom: PluginSet, from_multi_point: list[str]) -> list[str]:
+    explicit = [each.name for each in custom.enabled]
+    disabled = {each.name for each in custom.disabled}
+    if "*" in disabled:
+        return explicit
+    inherited = [name for name in from_multi_point if name not in disabled]
+    moved_first = [name for name in explicit if name in inherited]
+    return list(dict.fromkeys([*moved_first, *inherited, *explicit]))
+
+
+def _load_enabled(
+    plugin_set: PluginSet, point: Point | None, registry: Registry
+) -> dict[str, type[Plugin]]:
+    types: dict[str, type[Plugin]] = {}
+    for index, each in enumerate(plugin_set.enabled):
+        path = f"plugins.{field_name(point)}.enabled[{index}].name"
+        if each.name in types:
+            raise FieldError(path, f"{each.name} is listed twice. Keep one.")
+        plugin_type = types[each.name] = _load(each.name, path, registry)
+        if point is not None and point not in plugin_type.extension_points:
+            served = ", ".join(field_name(p) for p in Point if p in plugin_type.extension_points)
+            raise FieldError(
+                path, f"{each.name} is not a {field_name(point)} plugin. List it under {served}."
+            )
+    return types
+
+
+def _load(name: str, path: str, registry: Registry) -> type[Plugin]:
+    try:
+        return registry.load(name)
+    except InputError as error:
+        raise FieldError(path, str(error)) from error
+
+
+def _disabled_in_vain(
+    plugin_set: PluginSet, point: Point | None, registry: Registry
+) -> Iterable[FieldError]:
+    for index, each in enumerate(plugin_set.disabled):
+        if each.name != "*" and each.name not in registry.names:
+            path = f"plugins.{field_name(point)}.disabled[{index}].name"
+            yield _not_installed(path, each.name, registry)
+
+
+def _not_installed(path: str, name: str, registry: Registry) -> FieldError:
+    fix = suggest(name, registry.names, otherwise="Remove it.")
+    return FieldError(path, f"no plugin named {name!r} is installed, so this has no effect. {fix}")
+
+
+def _check_required(order: dict[Point, list[str]]) -> None:
+    if not order[Point.QUEUE_SORT]:
+        raise FieldError("plugins.queueSort", "no plugin orders the queue. Enable PrioritySort.")
+    if not order[Point.BIND]:
+        raise FieldError("plugins.bind", "no plugin binds pods. Enable DefaultBinder.")
+    for point, path in (Point.QUEUE_SORT, "queueSort"), (Point.COMBINE, "multiPoint"):
+        if len(order[point]) > 1:
+            raise FieldError(
+                f"plugins.{path}",
+                f"{' and '.join(order[point])} are all {point.value} plugins, and a profile can "
+                "have only one. Disable the others.",
+            )
+
+
+def _read_args(
+    entry: ProfileEntry, registry: Registry, warnings: list[FieldError]
+) -> dict[str, Args]:
+    found: dict[str, Args] = {}
+    for index, config in enumerate(entry.plugin_config):
+        path = f"pluginConfig[{index}]"
+        if any(earlier.name == config.name for earlier in entry.plugin_config[:index]):
+            raise FieldError(f"{path}.name", f"{config.name} is configured twice. Merge the two.")
+        if config.name not in registry.names:
+            warnings.append(_not_installed(f"{path}.name", config.name, registry))
+            continue
+        fields = dict(config.args)
+        for header, expected in ("apiVersion", API_VERSION), ("kind", f"{config.name}Args"):
+            if (given := fields.pop(header, expected)) != expected:
+                raise FieldError(f"{path}.args.{header}", f"{given!r} is wrong. Use {expected!r}.")
+        plugin_type = _load(config.name, f"{path}.name", registry)
+        try:
+            found[config.name] = convert(fields, plugin_type.args_type)
+        except FieldError as error:
+            raise error.under(f"{path}.args") from error
+    return found
+
+
+def _no_args(name: str, plugin_type: type[Plugin]) -> Args:
+    try:
+        return convert({}, plugin_type.args_type)
+    except FieldError as error:
+        raise FieldError("pluginConfig", f"{name} needs args: {error}") from error

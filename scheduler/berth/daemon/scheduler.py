@@ -1,0 +1,159 @@
+"""Runs the engine on the event loop, and sends each decision where it is seen."""
+
+import asyncio
+import time
+
+import structlog
+
+from berth.config.load import Configuration
+from berth.daemon.workers import SnapshotWorkers
+from berth.engine.decision import Decision, Result
+from berth.engine.engine import Engine
+from berth.kube.conditions import ConditionWriter, Pending
+from berth.kube.events import EventRecorder, Notice
+from berth.kube.throttle import MAX_IN_FLIGHT
+from berth.kube.writer import Writer
+from berth.model.pod import Pod
+from berth.telemetry.identity import identify
+from berth.telemetry.logs import log_decision
+from berth.telemetry.metrics import Metrics
+from berth.telemetry.output import LineWriter
+from berth.telemetry.traces import Tracing
+
+log = structlog.get_logger()
+
+_SLICE_SECONDS = 0.002
+_LAG_INTERVAL = 0.25
+
+
+class Scheduler:
+    """The engine's host."""
+
+    def __init__(
+        self,
+        configuration: Configuration,
+        writer: Writer,
+        output: LineWriter,
+        tracing: Tracing | None,
+        *,
+        qps: float,
+        seed: int,
+        max_unschedulable: float,
+    ) -> None:
+        self.api = writer
+        self.now = time.monotonic
+        self._tracing = tracing
+        self._work = asyncio.Event()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._crash: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        # An urgent pod waits behind the pods already decided, so those are a moment's work.
+        self._lead = 3 * MAX_IN_FLIGHT if qps <= 0 else min(3 * MAX_IN_FLIGHT, int(qps / 4) + 2)
+        self._ahead = False
+        self.engine = Engine(configuration, self, seed=seed, max_unschedulable=max_unschedulable)
+        self.events = EventRecorder(writer)
+        self.conditions = ConditionWriter(writer, self._still_pending)
+        self.metrics = Metrics(
+            self.engine, lambda: {"log_line": output.dropped, "event": self.events.dropped}
+        )
+        self.workers = SnapshotWorkers(
+            configuration.file.parallelism, self.metrics.worker_columns.inc
+        )
+
+    def wake(self) -> None:
+        # Deciding in runs, not once for each finished bind, keeps columns in the CPU's cache.
+        if not self._ahead or self.engine.binds_due <= self._lead // 2:
+            self._work.set()
+
+    def decided(self, decision: Decision) -> None:
+        pod, identity = decision.pod, identify(decision.pod)
+        log_decision(decision, identity)
+        self.metrics.record(decision)
+        if self._tracing is not None:
+            self._tracing.record(decision, identity)
+        if decision.result is Result.SCHEDULED:
+            note = f"Successfully assigned {pod.key} to {decision.node}"
+            self.events.record(
+                Notice(pod, decision.profile, "Normal", "Scheduled", "Binding", note)
+            )
+        elif not decision.abandoned:
+            message = decision.message
+            self.events.record(
+                Notice(pod, decision.profile, "Warning", "FailedScheduling", "Scheduling", message)
+            )
+            # Autoscalers add nodes for the first reason only.
+            reason = (
+                "Unschedulable" if decision.result is Result.UNSCHEDULABLE else "SchedulerError"
+            )
+            self.conditions.set(pod.uid, Pending(reason, message))
+
+    def plugin_failed(self, error: Exception) -> None:
+        log.error("plugin failed", error=str(error), exc_info=error.__cause__ or error)
+
+    async def decide_forever(self) -> None:
+        engine, loop = self.engine, asyncio.get_running_loop()
+        timer: asyncio.TimerHandle | None = None
+        timer_at = float("-inf")
+        try:
+            while True:
+                self._work.clear()
+                if self._crash.done():
+                    self._crash.result()
+                if self._decide_for_a_slice():
+                    await asyncio.sleep(0)
+                    continue
+                now, deadline = self.now(), engine.next_deadline()
+                # The loop's timers count whole milliseconds, so one may fire just before its time.
+                if deadline < timer_at or timer_at <= now + 0.002:
+                    if timer is not None:
+                        timer.cancel()
+                    timer_at = max(deadline, now + 0.001)
+                    timer = loop.call_later(timer_at - now, self._work.set)
+                await self._work.wait()
+        finally:
+            if timer is not None:
+                timer.cancel()
+
+    async def watch_lag(self) -> None:
+        while True:
+            due = self.now() + _LAG_INTERVAL
+            await asyncio.sleep(_LAG_INTERVAL)
+            self.metrics.loop_lag.observe(max(0.0, self.now() - due))
+
+    async def finish_writes(self) -> None:
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+        await self.conditions.outbox.drained()
+        await self.events.outbox.drained()
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        self.workers.close()
+
+    def _decide_for_a_slice(self) -> bool:
+        """Returns whether time ran out before the work did."""
+        engine = self.engine
+        engine.advance()
+        self.workers.feed(engine.queue)
+        stop_at, out_of_time = self.now() + _SLICE_SECONDS, False
+        while not out_of_time and engine.binds_due < self._lead and engine.step():
+            out_of_time = self.now() > stop_at
+        self._ahead = engine.binds_due >= self._lead
+        while engine.tasks:
+            task = asyncio.create_task(engine.tasks.popleft())
+            self._tasks.add(task)
+            task.add_done_callback(self._task_ended)
+        return out_of_time
+
+    def _task_ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        # Plugins' failures are handled inside. Anything else may have left a reservation behind,
+        # and only a restart is sure to clear it.
+        if not task.cancelled() and (error := task.exception()) and not self._crash.done():
+            self._crash.set_exception(error)
+            self._work.set()
+
+    def _still_pending(self, uid: str) -> Pod | None:
+        entry = self.engine.queue.entries.get(uid)
+        return entry.pod if entry else None

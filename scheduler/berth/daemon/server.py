@@ -1,0 +1,100 @@
+"""Health checks and metrics, over HTTPS."""
+
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+from prometheus_client import CollectorRegistry
+from prometheus_client.exposition import choose_encoder
+
+from berth.daemon.settings import ServingSettings
+from berth.daemon.tls import server_context
+from berth.errors import RunError
+from berth.framework.api import ApiError
+from berth.kube.access import Access, AccessReviewer
+
+# By name, whether each check passes.
+Checks = Callable[[], dict[str, bool]]
+
+
+@asynccontextmanager
+async def serving(
+    settings: ServingSettings,
+    reviewer: AccessReviewer,
+    registry: CollectorRegistry,
+    *,
+    live: Checks,
+    ready: Checks,
+) -> AsyncIterator[None]:
+    if not settings.secure_port:
+        yield
+        return
+    tls = server_context(settings.tls_cert_file, settings.tls_private_key_file)
+    app = web.Application(middlewares=[_authorizer(reviewer, settings.open_paths)])
+    app.router.add_get("/healthz", _health(live))
+    app.router.add_get("/livez", _health(live))
+    app.router.add_get("/readyz", _health(lambda: live() | ready()))
+    app.router.add_get("/metrics", _metrics(registry))
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        site = web.TCPSite(runner, settings.bind_address, settings.secure_port, ssl_context=tls)
+        try:
+            await site.start()
+        except OSError as error:
+            raise RunError(
+                f"cannot listen on {settings.bind_address} port {settings.secure_port} "
+                f"({os.strerror(error.errno or 0)}). Change --bind-address or --secure-port, or "
+                "pass --secure-port=0."
+            ) from error
+        yield
+    finally:
+        await runner.cleanup()
+
+
+def _health(checks: Checks) -> Handler:
+    async def answer(request: web.Request) -> web.Response:
+        results = checks()
+        healthy = all(results.values())
+        if healthy and "verbose" not in request.query:
+            return web.Response(text="ok")
+        lines = [f"[+]{name} ok" if ok else f"[-]{name} failed" for name, ok in results.items()]
+        return web.Response(text="\n".join(lines) + "\n", status=200 if healthy else 500)
+
+    return answer
+
+
+def _metrics(registry: CollectorRegistry) -> Handler:
+    # The library's own handler collects in a thread, and the engine may be read only on the loop.
+    async def answer(request: web.Request) -> web.Response:
+        encode, content_type = choose_encoder(request.headers.get("Accept", ""))
+        return web.Response(body=encode(registry), headers={"Content-Type": content_type})
+
+    return answer
+
+
+def _authorizer(reviewer: AccessReviewer, open_paths: tuple[str, ...]) -> Middleware:
+    def is_open(path: str) -> bool:
+        return any(path == p or (p.endswith("*") and path.startswith(p[:-1])) for p in open_paths)
+
+    @web.middleware
+    async def authorize(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.match_info.http_exception is not None or is_open(request.path):
+            return await handler(request)
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        try:
+            access = await reviewer.review(
+                token if scheme.lower() == "bearer" else None, request.path
+            )
+        except ApiError as error:
+            return web.Response(status=503, text=f"cannot check access: {error}\n")
+        if access is Access.UNAUTHENTICATED:
+            return web.Response(status=401, text="the API server does not accept this token\n")
+        if access is Access.FORBIDDEN:
+            fix = f"send the bearer token of an account that may get {request.path}"
+            return web.Response(status=403, text=f"forbidden: {fix}\n")
+        return await handler(request)
+
+    return authorize

@@ -1,0 +1,78 @@
+"""The record of one attempt. Logs, traces, metrics, Events and conditions are views of it."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from berth.framework.points import Point
+from berth.model.pod import Pod
+
+
+class Result(StrEnum):
+    SCHEDULED = "scheduled"
+    UNSCHEDULABLE = "unschedulable"
+    ERROR = "error"
+
+
+class ErrorCode(StrEnum):
+    """Stable names for why an attempt failed. docs/observability.md explains each."""
+
+    NO_NODES = "SCHED_NO_NODES"
+    NODE_UNAVAILABLE = "SCHED_NODE_UNAVAILABLE"
+    POD_REJECTED = "SCHED_POD_REJECTED"
+    RESERVE_REJECTED = "SCHED_RESERVE_REJECTED"
+    PERMIT_REJECTED = "SCHED_PERMIT_REJECTED"
+    PERMIT_TIMEOUT = "SCHED_PERMIT_TIMEOUT"
+    PRE_BIND_REJECTED = "SCHED_PREBIND_REJECTED"
+    BIND_FAILED = "SCHED_BIND_FAILED"
+    NODE_GONE = "SCHED_NODE_GONE"
+    POD_GONE = "SCHED_POD_GONE"
+    PLUGIN_ERROR = "SCHED_PLUGIN_ERROR"
+
+
+class Candidate(NamedTuple):
+    node: str
+    total: int
+    #: Normalised and weighted, by plugin.
+    scores: dict[str, int]
+
+
+class PluginTime(NamedTuple):
+    point: Point
+    plugin: str
+    seconds: float
+
+
+@dataclass(slots=True)
+class Decision:
+    """Times are the engine's monotonic seconds."""
+
+    pod: Pod
+    profile: str
+    attempt: int
+    first_queued_at: float
+    queued_at: float
+    started_at: float
+    ended_at: float = 0.0
+    result: Result = Result.SCHEDULED
+    #: Where the pod was bound. None unless it was.
+    node: str | None = None
+    message: str = ""
+    error_code: ErrorCode | None = None
+    failed_stage: Point | None = None
+    failed_plugins: tuple[str, ...] = ()
+    exception: BaseException | None = None
+    total_nodes: int = 0
+    feasible_nodes: int = 0
+    #: How many nodes gave each reason.
+    rejections: dict[str, int] = field(default_factory=dict)
+    #: The best few nodes, the chosen one first.
+    candidates: list[Candidate] = field(default_factory=list)
+    #: Each stage that ran, and when it ended. It began when the one before it ended.
+    stages: list[tuple[Point, float]] = field(default_factory=list)
+    #: The filters and scorers that had an opinion.
+    evaluated: dict[Point, tuple[str, ...]] = field(default_factory=dict)
+    #: Measured on one attempt in ten, and None on the others.
+    plugin_times: list[PluginTime] | None = None
+    #: Whether the pod was deleted, or bound by someone else, during the attempt.
+    abandoned: bool = False

@@ -1,0 +1,70 @@
+"""How an attempt ends early."""
+
+from collections.abc import Iterable, Mapping
+
+from berth.engine.decision import ErrorCode, Result
+from berth.framework.api import ApiError
+from berth.framework.points import Point
+from berth.framework.status import Code, Status
+
+_REJECTED_AT = {
+    Point.RESERVE: ErrorCode.RESERVE_REJECTED,
+    Point.PERMIT: ErrorCode.PERMIT_REJECTED,
+    Point.PRE_BIND: ErrorCode.PRE_BIND_REJECTED,
+}
+
+
+class AttemptError(Exception):
+    def __init__(
+        self,
+        result: Result,
+        code: ErrorCode,
+        stage: Point,
+        message: str,
+        plugins: Iterable[str] = (),
+    ) -> None:
+        super().__init__(message)
+        self.result = result
+        self.code = code
+        self.stage = stage
+        self.plugins = tuple(plugins)
+
+
+def crashed(point: Point, plugin: str, error: Exception) -> AttemptError:
+    """A plugin raised an exception."""
+    if isinstance(error, AttemptError):
+        return error
+    if isinstance(error, ApiError):
+        code = ErrorCode.BIND_FAILED if point is Point.BIND else ErrorCode.PLUGIN_ERROR
+        return _error(point, plugin, str(error), code)
+    failure = _error(point, plugin, f"{type(error).__name__}: {error}")
+    failure.__cause__ = error
+    return failure
+
+
+def refused(
+    point: Point, plugin: str, status: object, code: ErrorCode | None = None
+) -> AttemptError:
+    """A plugin answered something other than None, at a point where one node is in question."""
+    if not isinstance(status, Status):
+        return _error(point, plugin, f"it returned {status!r}, not a Status or None")
+    if status.code is Code.ERROR or point not in _REJECTED_AT:
+        return _error(point, plugin, status.message)
+    message = no_fit_message(1, histogram(dict.fromkeys(status.reasons, 1)))
+    return AttemptError(Result.UNSCHEDULABLE, code or _REJECTED_AT[point], point, message, [plugin])
+
+
+def _error(
+    point: Point, plugin: str, problem: str, code: ErrorCode = ErrorCode.PLUGIN_ERROR
+) -> AttemptError:
+    message = f'running {point.value} plugin "{plugin}": {problem}'
+    return AttemptError(Result.ERROR, code, point, message, [plugin])
+
+
+def histogram(counts: Mapping[str, int]) -> str:
+    """Upstream's list of reasons, which it sorts as text: 10 comes before 2."""
+    return ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items()))
+
+
+def no_fit_message(total_nodes: int, reasons: str) -> str:
+    return f"0/{total_nodes} nodes are available: {reasons}."

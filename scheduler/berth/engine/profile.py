@@ -1,0 +1,80 @@
+"""A profile's plugins, built and sorted into their extension points."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+from berth.config.profiles import ProfileSpec
+from berth.engine.failure import crashed
+from berth.engine.stages import Stage
+from berth.engine.wakeups import Waker
+from berth.errors import InputError
+from berth.framework.plugin import Context, Plugin
+from berth.framework.points import Point
+from berth.framework.registry import wrong_inputs
+from berth.model.pod import Pod
+from berth.state.cluster import ClusterState
+
+Hooks = list[tuple[str, Callable[..., Any]]]
+
+
+class Keys(NamedTuple):
+    """The stages that have an opinion on a pod, each with its key."""
+
+    filters: list[tuple[Stage, Hashable]]
+    scorers: list[tuple[Stage, Hashable]]
+
+
+class Profile:
+    def __init__(
+        self, spec: ProfileSpec, cluster: ClusterState, context_for: Callable[[str], Context]
+    ) -> None:
+        self.spec = spec
+        self.name = spec.name
+        self.plugins: dict[str, Plugin] = {}
+        self.wakers: dict[str, Waker] = {}
+        for name, (plugin_type, args) in spec.plugins.items():
+            try:
+                plugin = self.plugins[name] = plugin_type(args, context_for(name))
+                self.wakers[name] = Waker(name, plugin.hints())
+            except Exception as error:
+                raise InputError(
+                    f"plugin {name!r} of profile {spec.name!r} failed to start: {error!r}"
+                ) from error
+            if problem := wrong_inputs(plugin):
+                raise InputError(f"plugin {name!r} {problem}")
+
+        self.filters, self.scorers = (
+            [Stage(point, name, self.plugins[name], cluster) for name in spec.order[point]]
+            for point in (Point.FILTER, Point.SCORE)
+        )
+        self.pre_enqueue = self._hooks(Point.PRE_ENQUEUE, "pre_enqueue")
+        (self.sort_key,) = self._hooks(Point.QUEUE_SORT, "sort_key")
+        self.pre_filter = self._hooks(Point.PRE_FILTER, "pre_filter")
+        self.post_filter = self._hooks(Point.POST_FILTER, "post_filter")
+        self.pre_score = self._hooks(Point.PRE_SCORE, "pre_score")
+        self.combine = self._hooks(Point.COMBINE, "combine_scores")
+        self.reserve = self._hooks(Point.RESERVE, "reserve")
+        self.unreserve = self._hooks(Point.RESERVE, "unreserve")
+        self.permit = self._hooks(Point.PERMIT, "permit")
+        self.pre_bind = self._hooks(Point.PRE_BIND, "pre_bind")
+        self.bind = self._hooks(Point.BIND, "bind")
+        self.post_bind = self._hooks(Point.POST_BIND, "post_bind")
+
+    def keys(self, pod: Pod) -> Keys:
+        keys = Keys([], [])
+        for stages, found in (self.filters, keys.filters), (self.scorers, keys.scorers):
+            for stage in stages:
+                try:
+                    key = stage.key(pod)
+                except Exception as error:
+                    raise crashed(stage.point, stage.name, error) from error
+                if key is not None:
+                    found.append((stage, key))
+        return keys
+
+    def _hooks(self, point: Point, method: str) -> Hooks:
+        return [
+            (name, hook)
+            for name in self.spec.order[point]
+            if (hook := getattr(self.plugins[name], method, None)) is not None
+        ]

@@ -1,0 +1,207 @@
+"""activeQ, backoffQ and unschedulableQ."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from sortedcontainers import SortedList
+
+from berth.engine.entry import Entry, Place
+from berth.engine.failure import crashed, refused
+from berth.engine.profile import Profile
+from berth.engine.wakeups import Blocker, Wakeups
+from berth.framework.events import Event
+from berth.framework.points import Point
+from berth.framework.status import Code, Status
+from berth.model.pod import Pod
+
+FLUSH_INTERVAL = 30.0
+
+
+@dataclass(frozen=True, slots=True)
+class QueueTimes:
+    initial_backoff: float = 1.0
+    max_backoff: float = 10.0
+    #: A pod that no event has woken for this long is retried anyway.
+    max_unschedulable: float = 300.0
+
+    def backoff(self, failures: int) -> float:
+        return min(self.initial_backoff * 2.0 ** min(failures - 1, 62), self.max_backoff)
+
+
+class SchedulingQueue:
+    """Every pending pod is in exactly one place, until `remove`."""
+
+    def __init__(
+        self, times: QueueTimes, clock: Callable[[], float], on_error: Callable[[Exception], None]
+    ) -> None:
+        self._times = times
+        self._clock = clock
+        self._serials = count()
+        self.entries: dict[str, Entry] = {}
+        self.wakeups: Wakeups[Entry] = Wakeups(on_error)
+        self.sizes: Counter[Place] = Counter()
+        #: How many pods each cause has moved into each queue.
+        self.arrivals: Counter[tuple[str, Place]] = Counter()
+        # Each holds tuples that end with the entry, after a serial that settles ties.
+        self._active: SortedList[tuple[Any, ...]] = SortedList()
+        self._backoff_by_time: SortedList[tuple[Any, ...]] = SortedList()
+        self._backoff_by_rank: SortedList[tuple[Any, ...]] = SortedList()
+        self._asleep_since: dict[Entry, float] = {}
+        self._next_flush = clock() + FLUSH_INTERVAL
+
+    def add(self, pod: Pod, profile: Profile) -> None:
+        entry = self.entries[pod.uid] = Entry(pod, profile, self._clock(), next(self._serials))
+        self.sizes[Place.NOWHERE] += 1
+        self._admit(entry, "UnscheduledPodAdd")
+
+    def update(self, entry: Entry, pod: Pod) -> None:
+        old = entry.pod
+        entry.set_pod(pod)
+        if _scheduling_fields(old) == _scheduling_fields(pod):
+            return
+        if entry.place is Place.IN_FLIGHT:
+            entry.changed_in_flight = True
+        else:
+            self._admit(entry, "UnscheduledPodUpdate")
+
+    def remove(self, uid: str) -> Entry | None:
+        entry = self.entries.pop(uid, None)
+        if entry is not None:
+            self._move(entry, Place.NOWHERE)
+            self.sizes[Place.NOWHERE] -= 1
+        return entry
+
+    def pop(self) -> Entry | None:
+        """The next pod to try. Backoff only yields to other pods: it never leaves Berth idle."""
+        ready = self._active or self._backoff_by_rank
+        if not ready:
+            return None
+        entry: Entry = ready[0][-1]
+        self._move(entry, Place.IN_FLIGHT)
+        entry.attempts += 1
+        entry.changed_in_flight = entry.looked_ahead = False
+        self.wakeups.listen(entry)
+        return entry
+
+    def peek(self, start: int, stop: int) -> Iterator[Entry]:
+        return (item[-1] for item in self._active.islice(start, stop))
+
+    def requeue(self, entry: Entry, blockers: list[Blocker], *, had_reserved: bool) -> None:
+        """Take back a pod whose attempt failed. No blockers means an error, not a rejection."""
+        if blockers:
+            entry.rejections, entry.errors = entry.rejections + 1, 0
+        else:
+            entry.errors += 1
+        entry.queued_at = self._clock()
+        entry.backoff_until = entry.queued_at + self._times.backoff(
+            entry.errors or entry.rejections
+        )
+        # Giving up a reservation wakes other pods, so two such pods could wake each other forever.
+        entry.may_skip_backoff = bool(blockers) and not had_reserved
+        entry.blockers = blockers
+        if not blockers or entry.changed_in_flight or self.wakeups.missed_wakeup(entry):
+            self._admit(entry, "ScheduleAttemptFailure")
+        else:
+            self._move(entry, Place.UNSCHEDULABLE, "ScheduleAttemptFailure")
+
+    def notify(self, event: Event[Any]) -> None:
+        for entry in self.wakeups.woken_by(event):
+            action = "Add" if event.old is None else "Delete" if event.new is None else "Update"
+            kind = "AssignedPod" if event.resource.kind == "Pod" else event.resource.kind
+            self._admit(entry, kind + action)
+
+    def next_deadline(self) -> float:
+        if self._backoff_by_time:
+            return float(min(self._backoff_by_time[0][0], self._next_flush))
+        return self._next_flush
+
+    def advance(self) -> None:
+        """Do whatever has come due."""
+        now = self._clock()
+        while self._backoff_by_time and self._backoff_by_time[0][0] <= now:
+            self._admit(self._backoff_by_time[0][-1], "BackoffComplete")
+        if now >= self._next_flush:
+            self._next_flush = now + FLUSH_INTERVAL
+            cutoff = now - self._times.max_unschedulable
+            for entry in [each for each, since in self._asleep_since.items() if since <= cutoff]:
+                self._admit(entry, "UnschedulableTimeout")
+
+    def _admit(self, entry: Entry, cause: str) -> None:
+        """Put a pod where it can be tried, unless PreEnqueue holds it."""
+        if entry.place is Place.GATED and not entry.attempts:
+            # Time spent gated is not scheduling latency.
+            entry.first_queued_at = self._clock()
+        self._move(entry, Place.NOWHERE)
+        entry.fault = None
+        if gate := self._gate(entry):
+            entry.blockers = [(entry.profile.wakers[gate], entry.pod.uid)]
+            self._move(entry, Place.GATED, cause)
+            return
+        name, sort_key = entry.profile.sort_key
+        place = Place.BACKOFF if entry.backoff_until > self._clock() else Place.ACTIVE
+        try:
+            entry.rank = (1, sort_key(entry), entry.serial, entry)
+            self._move(entry, place, cause)
+        except Exception as error:
+            entry.fault = crashed(Point.QUEUE_SORT, name, error)
+            entry.rank = (0, (), entry.serial, entry)
+            self._move(entry, place, cause)
+
+    def _gate(self, entry: Entry) -> str | None:
+        for name, pre_enqueue in entry.profile.pre_enqueue:
+            try:
+                status = pre_enqueue(entry.pod)
+            except Exception as error:
+                entry.fault = crashed(Point.PRE_ENQUEUE, name, error)
+                break
+            if isinstance(status, Status) and status.code is not Code.ERROR:
+                return name
+            if status is not None:
+                entry.fault = refused(Point.PRE_ENQUEUE, name, status)
+                break
+        return None
+
+    def _move(self, entry: Entry, place: Place, cause: str = "") -> None:
+        self._take_out(entry)
+        if place is Place.ACTIVE:
+            self._active.add(entry.rank)
+        elif place is Place.BACKOFF:
+            if entry.may_skip_backoff:
+                self._backoff_by_rank.add(entry.rank)
+            self._backoff_by_time.add((entry.backoff_until, entry.serial, entry))
+        elif place is Place.UNSCHEDULABLE or place is Place.GATED:
+            self.wakeups.add(entry)
+            self._asleep_since[entry] = self._clock()
+        self.sizes[entry.place] -= 1
+        self.sizes[place] += 1
+        entry.place = place
+        if cause:
+            self.arrivals[cause, place] += 1
+
+    def _take_out(self, entry: Entry) -> None:
+        place = entry.place
+        if place is Place.ACTIVE:
+            if self._active[0] is entry.rank:
+                self._active.pop(0)
+            else:
+                self._active.remove(entry.rank)
+        elif place is Place.IN_FLIGHT:
+            self.wakeups.stop_listening(entry)
+        elif place is Place.BACKOFF:
+            if entry.may_skip_backoff:
+                self._backoff_by_rank.remove(entry.rank)
+            self._backoff_by_time.remove((entry.backoff_until, entry.serial, entry))
+        elif place is not Place.NOWHERE:
+            self.wakeups.remove(entry)
+            del self._asleep_since[entry]
+        # The rank refers to the entry, and a cycle would wait for the garbage collector.
+        if place is not Place.NOWHERE:
+            entry.rank = ()
+
+
+def _scheduling_fields(pod: Pod) -> tuple[object, ...]:
+    """What can change a pod's fate. The condition that Berth itself writes cannot."""
+    return pod.spec, pod.labels, pod.annotations, pod.status.resource_claim_statuses

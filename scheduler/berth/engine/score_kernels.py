@@ -1,0 +1,91 @@
+"""Normalises, weighs and sums score columns, and picks the best nodes.
+
+`scorers` has one row for each scorer, with the fields below.
+"""
+
+import numpy as np
+
+from berth.state.kernel import INT, MATRIX, VECTOR, Ints, compiled
+
+SLOT, MODE, WEIGHT, LOWEST, HIGHEST = range(5)
+# The values of framework.Normalize, which numba's cache would not see change.
+_NONE, _PROPORTIONAL, _REVERSED, _MIN_MAX = range(4)
+_MOST, _LEAST = np.iinfo(np.int64).max, np.iinfo(np.int64).min
+
+
+@compiled(INT(INT, INT, INT, INT))
+def _normalized(raw: int, mode: int, lowest: int, highest: int) -> int:
+    if mode == _NONE:
+        return raw
+    if mode == _MIN_MAX:
+        # Upstream divides first, in floating point, so 29 of 100 gives 28.
+        return int(100.0 * ((raw - lowest) / max(highest - lowest, 1)))
+    # Float division vectorises, and truncates to the exact quotient below 2**53.
+    share = int(100.0 * raw / max(highest, 1))
+    return share if mode == _PROPORTIONAL else 100 - share
+
+
+@compiled(INT(MATRIX, MATRIX, VECTOR, VECTOR))
+def sum_scores(store: Ints, scorers: Ints, feasible: Ints, totals: Ints) -> int:
+    """Fill `totals` and each scorer's range. Returns the first scorer outside 0 to 100, or -1."""
+    same_everywhere = 0
+    for index in range(scorers.shape[0]):
+        raw, mode = store[scorers[index, SLOT]], scorers[index, MODE]
+        lowest, highest = _MOST, _LEAST
+        for row in range(raw.size):
+            lowest = min(lowest, raw[row] if feasible[row] else _MOST)
+            highest = max(highest, raw[row] if feasible[row] else _LEAST)
+        scorers[index, LOWEST], scorers[index, HIGHEST] = lowest, highest
+        if (mode != _MIN_MAX and lowest < 0) or (mode == _NONE and highest > 100):
+            return index
+        if lowest == highest:
+            same_everywhere += scorers[index, WEIGHT] * _normalized(lowest, mode, lowest, highest)
+    for row in range(totals.size):
+        totals[row] = same_everywhere
+    for index in range(scorers.shape[0]):
+        slot, mode, weight, lowest, highest = scorers[index]
+        if lowest != highest:
+            raw = store[slot]
+            for row in range(totals.size):
+                totals[row] += weight * _normalized(raw[row], mode, lowest, highest)
+    return -1
+
+
+@compiled(MATRIX(MATRIX, MATRIX, VECTOR))
+def normalized_scores(store: Ints, scorers: Ints, rows: Ints) -> Ints:
+    """`[place in rows, scorer]`, once `sum_scores` has found the ranges."""
+    scores = np.empty((rows.size, scorers.shape[0]), np.int64)
+    for index in range(scorers.shape[0]):
+        slot, mode, _, lowest, highest = scorers[index]
+        for place in range(rows.size):
+            scores[place, index] = _normalized(store[slot, rows[place]], mode, lowest, highest)
+    return scores
+
+
+@compiled(INT(INT, INT))
+def _lot(name_hash: int, salt: int) -> int:
+    """A node's place among its equals: a mix of the two hashes, which wraps on purpose."""
+    mixed = (name_hash ^ salt) * 0x2545F4914F6CDD1D
+    return (mixed ^ ((mixed >> 32) & 0xFFFFFFFF)) * 0x5851F42D4C957F2D
+
+
+@compiled(VECTOR(VECTOR, VECTOR, VECTOR, INT, INT))
+def best_rows(totals: Ints, feasible: Ints, name_hashes: Ints, salt: int, count: int) -> Ints:
+    """The `count` best feasible rows, best first. There must be that many."""
+    rows = np.zeros(count, np.int64)
+    best_totals = np.full(count, _LEAST, np.int64)
+    best_lots = np.full(count, _LEAST, np.int64)
+    last_total, last_lot = _LEAST, _LEAST
+    for row in range(totals.size):
+        total = totals[row] if feasible[row] else _LEAST
+        lot = _lot(name_hashes[row], salt)
+        # One branch, rarely taken, whether totals are mostly equal or mostly not.
+        if (total > last_total) | ((total == last_total) & (lot > last_lot)):
+            place = count - 1
+            while place > 0 and (total, lot) > (best_totals[place - 1], best_lots[place - 1]):
+                rows[place] = rows[place - 1]
+                best_totals[place], best_lots[place] = best_totals[place - 1], best_lots[place - 1]
+                place -= 1
+            rows[place], best_totals[place], best_lots[place] = row, total, lot
+            last_total, last_lot = best_totals[count - 1], best_lots[count - 1]
+    return rows

@@ -1,0 +1,121 @@
+"""PreScore, Score and Combine: the best of the feasible nodes."""
+
+from operator import mul
+
+import numpy as np
+
+from berth.engine.cycle import Cycle
+from berth.engine.decision import Candidate
+from berth.engine.failure import crashed, refused
+from berth.engine.score_kernels import (
+    HIGHEST,
+    LOWEST,
+    WEIGHT,
+    best_rows,
+    normalized_scores,
+    sum_scores,
+)
+from berth.engine.stages import Stage
+from berth.framework.points import Normalize, Point
+from berth.framework.status import Status
+from berth.state.cluster import ClusterState
+from berth.state.kernel import Ints
+from berth.state.node_columns import OnDemandColumn
+from berth.state.nodes import stable_hash
+from berth.state.store import Column
+
+
+class Scoring:
+    def __init__(self, cluster: ClusterState, seed: int) -> None:
+        self._cluster = cluster
+        self._seed = seed
+        self._totals = Column(cluster.store)
+
+    def rank(self, cycle: Cycle, count: int) -> list[Candidate]:
+        """The `count` best nodes of `cluster.feasible`, best first."""
+        self._pre_score(cycle)
+        # A column keeps its slot only while something refers to it.
+        names, scorers, _columns = self._evaluate(cycle)
+        cluster, data = self._cluster, self._cluster.store.data
+        feasible, totals = data[cluster.feasible.slot], data[self._totals.slot]
+        if (offender := sum_scores(data, scorers, feasible, totals)) >= 0:
+            lowest, highest = scorers[offender, [LOWEST, HIGHEST]]
+            problem = f"it gave scores from {lowest} to {highest}, and they must be 0 to 100"
+            raise refused(Point.SCORE, names[offender], Status.error(problem))
+        if cycle.profile.combine:
+            self._combine(cycle, scorers)
+        return self._best(cycle, names, scorers, count)
+
+    def _pre_score(self, cycle: Cycle) -> None:
+        if not cycle.profile.pre_score:
+            return
+        for name, pre_score in cycle.profile.pre_score:
+            try:
+                status = pre_score(cycle)
+            except Exception as error:
+                raise crashed(Point.PRE_SCORE, name, error) from error
+            if status is not None:
+                raise refused(Point.PRE_SCORE, name, status)
+        cycle.passed(Point.PRE_SCORE)
+
+    def _evaluate(self, cycle: Cycle) -> tuple[tuple[str, ...], Ints, list[Column]]:
+        names: list[str] = []
+        fields: list[int] = []
+        columns: list[Column] = []
+        weights = cycle.profile.spec.weights
+        since = cycle.clock()
+        for stage, key in cycle.entry.keys.scorers:
+            mode = stage.plugin.normalize
+            try:
+                if (column := stage.plan(key, cycle.pod).column) is None:
+                    continue
+                if isinstance(column, OnDemandColumn):
+                    column.refresh_where(self._cluster.feasible.values)
+                else:
+                    column.refresh()
+                if hasattr(stage.plugin, "normalize_scores"):
+                    column, mode = self._normalized_by_plugin(cycle, stage, column), Normalize.NONE
+            except Exception as error:
+                raise crashed(Point.SCORE, stage.name, error) from error
+            names.append(stage.name)
+            columns.append(column)
+            fields += (column.slot, int(mode), weights[stage.name], 0, 0)
+            since = cycle.time_plugin(Point.SCORE, stage.name, since)
+        evaluated = cycle.decision.evaluated[Point.SCORE] = tuple(names)
+        return evaluated, np.array(fields, np.int64).reshape(-1, 5), columns
+
+    def _normalized_by_plugin(self, cycle: Cycle, stage: Stage, raw: Column) -> Column:
+        rows = np.flatnonzero(self._cluster.feasible.values)
+        scores = stage.plugin.normalize_scores(cycle, raw.values[rows])
+        column = Column(raw.store)
+        column.values[rows] = scores
+        return column
+
+    def _combine(self, cycle: Cycle, scorers: Ints) -> None:
+        ((name, combine_scores),) = cycle.profile.combine
+        rows = np.flatnonzero(self._cluster.feasible.values)
+        scores = normalized_scores(self._cluster.store.data, scorers, rows).T
+        try:
+            totals = combine_scores(scores, scorers[:, WEIGHT].copy())
+            self._totals.values[rows] = totals
+        except Exception as error:
+            raise crashed(Point.COMBINE, name, error) from error
+
+    def _best(
+        self, cycle: Cycle, names: tuple[str, ...], scorers: Ints, count: int
+    ) -> list[Candidate]:
+        cluster, data = self._cluster, self._cluster.store.data
+        totals, name_hashes = data[self._totals.slot], data[cluster.rows.name_hash.slot]
+        salt = stable_hash(f"{self._seed}/{cycle.pod.key}/{cycle.number}")
+        rows = best_rows(totals, data[cluster.feasible.slot], name_hashes, salt, count)
+        weights = scorers[:, WEIGHT].tolist()
+        return [
+            Candidate(
+                cluster.node_at(row).name,
+                int(totals[row]),
+                dict(zip(names, map(mul, scores, weights), strict=True)),
+            )
+            for row, scores in zip(
+                rows.tolist(), normalized_scores(data, scorers, rows).tolist(), strict=True
+            )
+        ]

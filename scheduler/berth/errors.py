@@ -1,0 +1,33 @@
+"""Errors that are shown to people without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """A flag, file or plugin that the operator can correct. Exit status 2."""
+
+
+class RunError(Exception):
+    """A failure at run time whose cause is known. Exit status 1."""
+
+
+class FieldError(InputError):
+    """A wrong value at `path`, such as `profiles[0].plugins`."""
+
+    def __init__(self, path: str, problem: str) -> None:
+        super().__init__(f"{path}: {problem}" if path else problem)
+        self.path = path
+        self.problem = problem
+
+    def under(self, parent: str) -> "FieldError":
+        """The same error, with its path starting at `parent`."""
+        return FieldError(".".join(part for part in (parent, self.path) if part), self.problem)
+
+
+def suggest(word: str, known: Iterable[str], *, otherwise: str) -> str:
+    """A sentence that offers the likeliest intended word."""
+    by_lower_case = {name.lower(): name for name in known}
+    if similar := get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.7):
+        return f"Did you mean {by_lower_case[similar[0]]!r}?"
+    return otherwise

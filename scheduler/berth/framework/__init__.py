@@ -1,0 +1,138 @@
+"""The plugin API, version 1. Everything named in `__all__` is public and keeps working.
+
+docs/plugins.md is the guide.
+"""
+
+from berth.errors import FieldError
+from berth.framework.api import Api, ApiError
+from berth.framework.attempt import Attempt, Diagnosis, QueuedPod, Rejection, Remedy
+from berth.framework.events import Change, Event, Hint
+from berth.framework.plugin import API_VERSION, Args, Context, Input, Plugin
+from berth.framework.points import (
+    MAX_SCORE,
+    Bind,
+    ColumnFilter,
+    ColumnScore,
+    Combine,
+    Filter,
+    Normalize,
+    NormalizeScores,
+    Permit,
+    Point,
+    PostBind,
+    PostFilter,
+    PreBind,
+    PreEnqueue,
+    PreFilter,
+    PreScore,
+    QueueSort,
+    Reserve,
+    Score,
+)
+from berth.framework.status import Code, OnlyNodes, Status, Wait
+from berth.model.constraints import (
+    Affinity,
+    NodeAffinityRules,
+    PodAffinityRules,
+    PodAffinityTerm,
+    SpreadConstraint,
+    Taint,
+    Toleration,
+)
+from berth.model.meta import NAMESPACES, KubeObject, Model, Resource
+from berth.model.node import NODES, Node
+from berth.model.pod import PODS, Pod
+from berth.model.quantity import NANO, Quantity, parse_quantity
+from berth.model.selectors import (
+    LabelSelector,
+    NodeSelector,
+    NodeSelectorTerm,
+    PodSelector,
+    Requirement,
+    Selector,
+    equal_to,
+    matches,
+)
+from berth.state.cluster import Cluster
+from berth.state.kernel import Ints, Kernel, cluster_kernel, kernel, kernel_helper
+from berth.state.nodes import NodeInfo
+from berth.state.selector_index import SelectorIndex
+from berth.state.store import Column, Signal
+
+__all__ = [
+    "API_VERSION",
+    "MAX_SCORE",
+    "NAMESPACES",
+    "NANO",
+    "NODES",
+    "PODS",
+    "Affinity",
+    "Api",
+    "ApiError",
+    "Args",
+    "Attempt",
+    "Bind",
+    "Change",
+    "Cluster",
+    "Code",
+    "Column",
+    "ColumnFilter",
+    "ColumnScore",
+    "Combine",
+    "Context",
+    "Diagnosis",
+    "Event",
+    "FieldError",
+    "Filter",
+    "Hint",
+    "Input",
+    "Ints",
+    "Kernel",
+    "KubeObject",
+    "LabelSelector",
+    "Model",
+    "Node",
+    "NodeAffinityRules",
+    "NodeInfo",
+    "NodeSelector",
+    "NodeSelectorTerm",
+    "Normalize",
+    "NormalizeScores",
+    "OnlyNodes",
+    "Permit",
+    "Plugin",
+    "Pod",
+    "PodAffinityRules",
+    "PodAffinityTerm",
+    "PodSelector",
+    "Point",
+    "PostBind",
+    "PostFilter",
+    "PreBind",
+    "PreEnqueue",
+    "PreFilter",
+    "PreScore",
+    "Quantity",
+    "QueueSort",
+    "QueuedPod",
+    "Rejection",
+    "Remedy",
+    "Requirement",
+    "Reserve",
+    "Resource",
+    "Score",
+    "Selector",
+    "SelectorIndex",
+    "Signal",
+    "SpreadConstraint",
+    "Status",
+    "Taint",
+    "Toleration",
+    "Wait",
+    "cluster_kernel",
+    "equal_to",
+    "kernel",
+    "kernel_helper",
+    "matches",
+    "parse_quantity",
+]

@@ -1,0 +1,84 @@
+"""The base class of plugins, and what they are given."""
+
+from collections.abc import Collection, Sequence
+from enum import Enum, auto
+from typing import Any, ClassVar, Protocol
+
+import msgspec
+
+from berth.framework.api import Api
+from berth.framework.events import Event, Hint
+from berth.framework.points import Normalize, Point
+from berth.model.meta import Resource
+from berth.state.cluster import Cluster
+from berth.state.store import Signal
+
+API_VERSION = 1
+
+
+class Input(Enum):
+    #: Node objects. A plain Python plugin is asked again only about the nodes that changed.
+    NODE = auto()
+    #: The pods on a node. A plain Python plugin is asked again only about that node.
+    PODS_ON_NODE = auto()
+    #: Pods on other nodes too. Every placement voids every remembered answer.
+    ALL_PODS = auto()
+
+
+class Args(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    """The base of a plugin's `pluginConfig` args. `__post_init__` may raise `FieldError`."""
+
+
+class Context(Protocol):
+    """The scheduler, as one plugin of one profile sees it."""
+
+    @property
+    def plugin_name(self) -> str: ...
+
+    @property
+    def scheduler_name(self) -> str: ...
+
+    @property
+    def cluster(self) -> Cluster: ...
+
+    @property
+    def api(self) -> Api: ...
+
+    def now(self) -> float:
+        """Monotonic seconds. Read no other clock, so that runs can be replayed."""
+
+    def allow(self, uid: str) -> bool:
+        """End this plugin's wait at Permit for a pod. False if the pod is not waiting."""
+
+    def reject(self, uid: str, reason: str) -> bool:
+        """Fail the attempt of a pod that waits at Permit. False if it is not waiting."""
+
+
+class Plugin:
+    """Subclass this, add the methods of some extension points, and name it in an entry point."""
+
+    #: The version of this API that the plugin was written for. Write the number itself.
+    api_version: ClassVar[int]
+    extension_points: ClassVar[Collection[Point]]
+    args_type: ClassVar[type[Args]] = Args
+    #: Kinds of object, besides pods and nodes, to keep in `cluster.objects`.
+    watches: ClassVar[Sequence[Resource[Any]]] = ()
+    #: Whether worker threads may run its kernels ahead of time, on a snapshot.
+    runs_in_worker: ClassVar[bool] = False
+    normalize: ClassVar[Normalize] = Normalize.NONE
+
+    #: What its Python reads, besides the key, to filter or score. Answers are remembered until one
+    #: of these changes. The columns that a kernel reads need no mention. None remembers nothing.
+    inputs: Sequence[Input | Resource[Any] | Signal] | None = None
+
+    def __init__(self, args: Any, context: Context) -> None:
+        self.args = args
+        self.context = context
+        self.cluster = context.cluster
+
+    def hints(self) -> Sequence[Hint] | None:
+        """The events that may cure this plugin's rejections. None means all of them."""
+        return None
+
+    def observe(self, event: Event[Any]) -> None:
+        """Called after each change to an object that it `watches`, to keep tables of its own."""

@@ -1,0 +1,171 @@
+"""The extension points, in the order in which a pod meets them.
+
+All run on the event loop, so only the `async` ones may wait. An exception fails the attempt.
+"""
+
+from collections.abc import Hashable
+from enum import Enum, IntEnum
+from typing import Any, Protocol
+
+from berth.framework.attempt import Attempt, Diagnosis, QueuedPod, Remedy
+from berth.framework.status import OnlyNodes, Status, Wait
+from berth.model.pod import Pod
+from berth.state.kernel import Ints
+from berth.state.nodes import NodeInfo
+from berth.state.store import Column
+
+MAX_SCORE = 100
+
+
+class Point(Enum):
+    """The values are upstream's names."""
+
+    PRE_ENQUEUE = "PreEnqueue"
+    QUEUE_SORT = "QueueSort"
+    PRE_FILTER = "PreFilter"
+    FILTER = "Filter"
+    POST_FILTER = "PostFilter"
+    PRE_SCORE = "PreScore"
+    SCORE = "Score"
+    #: Berth's own. A configuration file enables it through `multiPoint`.
+    COMBINE = "Combine"
+    RESERVE = "Reserve"
+    PERMIT = "Permit"
+    PRE_BIND = "PreBind"
+    BIND = "Bind"
+    POST_BIND = "PostBind"
+
+
+class Normalize(IntEnum):
+    """How the raw scores of the feasible nodes become 0 to 100."""
+
+    #: They already are.
+    NONE = 0
+    #: 100 * raw // highest.
+    PROPORTIONAL = 1
+    #: 100 minus that, for costs.
+    REVERSED = 2
+    #: The lowest gets 0 and the highest 100.
+    MIN_MAX = 3
+
+
+class PreEnqueue(Protocol):
+    def pre_enqueue(self, pod: Pod) -> Status | None:
+        """A status keeps the pod out of the queue, silently, until it changes or a hint fires."""
+
+
+class QueueSort(Protocol):
+    def sort_key(self, queued: QueuedPod) -> tuple[Any, ...]:
+        """The pod with the lowest key goes first. Asked each time that a pod enters the queue."""
+
+
+class PreFilter(Protocol):
+    def pre_filter(self, attempt: Attempt) -> Status | OnlyNodes | None:
+        """Reject the pod everywhere, or narrow the nodes. Never cached."""
+
+
+class Filter(Protocol):
+    """A filter in plain Python. With a `filter_key` and `inputs`, its answers are remembered."""
+
+    def filter(self, pod: Pod, node: NodeInfo) -> Status | str | None:
+        """None if the pod may run here, else why not. Text means `Status.unschedulable`."""
+
+
+class ColumnFilter(Protocol):
+    """A filter that judges all nodes at once."""
+
+    def filter_key(self, pod: Pod) -> Hashable | None:
+        """All that the filter needs of the pod, and nothing of the cluster. None skips it."""
+
+    def filter_column(self, key: Any) -> Column | None:
+        """0 for the nodes that pass, else a code below 2**56. None passes them all."""
+
+    def rejection(self, key: Any, code: int) -> Status:
+        """What a code means."""
+
+
+class PostFilter(Protocol):
+    def post_filter(self, attempt: Attempt, diagnosis: Diagnosis) -> Remedy | None:
+        """Called when no node fits, to make room for a later attempt."""
+
+
+class PreScore(Protocol):
+    def pre_score(self, attempt: Attempt) -> Status | None:
+        """Called once `cluster.feasible` is set. A status is an error."""
+
+
+class Score(Protocol):
+    """A scorer in plain Python. With a `score_key` and `inputs`, its answers are remembered."""
+
+    def score(self, pod: Pod, node: NodeInfo) -> int:
+        """The raw score of a feasible node."""
+
+
+class ColumnScore(Protocol):
+    """A scorer that judges all nodes at once."""
+
+    def score_key(self, pod: Pod) -> Hashable | None:
+        """All that the scorer needs of the pod, and nothing of the cluster. None skips it."""
+
+    def score_column(self, key: Any) -> Column | None:
+        """Raw scores. None skips the scorer."""
+
+
+class NormalizeScores(Protocol):
+    """For a scorer that none of the `Normalize` modes suits."""
+
+    def normalize_scores(self, attempt: Attempt, scores: Ints) -> Ints:
+        """From the feasible nodes' raw scores to 0 to 100, in the same order. Never cached."""
+
+
+class Combine(Protocol):
+    def combine_scores(self, scores: Ints, weights: Ints) -> Ints:
+        """Replace the weighted sum: from `scores[scorer, node]` to one total a node."""
+
+
+class Reserve(Protocol):
+    def reserve(self, attempt: Attempt) -> Status | None:
+        """Set aside what the pod needs on `attempt.node_name`, where it already counts."""
+
+    def unreserve(self, attempt: Attempt) -> None:
+        """Undo `reserve`, in reverse order, after any later failure or its own."""
+
+
+class Permit(Protocol):
+    def permit(self, attempt: Attempt) -> Status | Wait | None:
+        """Allow, reject, or wait for `context.allow` or `context.reject`."""
+
+
+class PreBind(Protocol):
+    async def pre_bind(self, attempt: Attempt) -> Status | None:
+        """Do what must precede the binding. Other pods are scheduled meanwhile."""
+
+
+class Bind(Protocol):
+    async def bind(self, attempt: Attempt) -> bool:
+        """Bind the pod and return True, or return False to leave it to the next binder."""
+
+
+class PostBind(Protocol):
+    async def post_bind(self, attempt: Attempt) -> None:
+        """Called after a successful binding. A failure here is only logged."""
+
+
+# A plugin serves a point if it has all the methods of one alternative.
+METHODS: dict[Point, tuple[tuple[str, ...], ...]] = {
+    Point.PRE_ENQUEUE: (("pre_enqueue",),),
+    Point.QUEUE_SORT: (("sort_key",),),
+    # A key does the work of upstream's PreFilter and PreScore, so files may list it there.
+    Point.PRE_FILTER: (("pre_filter",), ("filter_key",)),
+    Point.FILTER: (("filter",), ("filter_key", "filter_column", "rejection")),
+    Point.POST_FILTER: (("post_filter",),),
+    Point.PRE_SCORE: (("pre_score",), ("score_key",)),
+    Point.SCORE: (("score",), ("score_key", "score_column")),
+    Point.COMBINE: (("combine_scores",),),
+    Point.RESERVE: (("reserve", "unreserve"),),
+    Point.PERMIT: (("permit",),),
+    Point.PRE_BIND: (("pre_bind",),),
+    Point.BIND: (("bind",),),
+    Point.POST_BIND: (("post_bind",),),
+}
+ASYNC_METHODS = frozenset({"pre_bind", "bind", "post_bind"})

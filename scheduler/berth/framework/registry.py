@@ -1,0 +1,103 @@
+"""Finds installed plugins, and refuses those whose declarations do not hold."""
+
+import inspect
+from collections.abc import Collection, Mapping
+from importlib.metadata import EntryPoint, entry_points
+
+from berth.errors import InputError, suggest
+from berth.framework.plugin import API_VERSION, Args, Input, Plugin
+from berth.framework.points import ASYNC_METHODS, METHODS, Point
+from berth.model.meta import Resource
+from berth.state.store import Signal
+
+ENTRY_POINT_GROUP = "berth.plugins"
+
+
+class Registry:
+    """Imports a plugin only when a profile asks for it, so a broken one harms no other."""
+
+    def __init__(self, extra: Mapping[str, type[Plugin]] | None = None) -> None:
+        self._extra = dict(extra or {})
+        self._installed: dict[str, dict[str, EntryPoint]] = {}
+        for entry in entry_points(group=ENTRY_POINT_GROUP):
+            self._installed.setdefault(entry.name, {})[entry.value] = entry
+
+    @property
+    def names(self) -> Collection[str]:
+        return self._installed.keys() | self._extra.keys()
+
+    def load(self, name: str) -> type[Plugin]:
+        found = self._extra.get(name) or self._import(name)
+        if not (isinstance(found, type) and issubclass(found, Plugin)):
+            raise InputError(f"plugin {name!r} must be a subclass of berth.framework.Plugin.")
+        if problem := _wrong_declaration(found):
+            raise InputError(f"plugin {name!r} {problem}")
+        return found
+
+    def _import(self, name: str) -> object:
+        if name not in self._installed:
+            otherwise = "Install the package that provides it, or remove this entry."
+            fix = suggest(name, self.names, otherwise=otherwise)
+            raise InputError(f"no plugin named {name!r} is installed. {fix}")
+        entry, *rivals = self._installed[name].values()
+        if rivals:
+            raise InputError(
+                f"plugin {name!r} is provided by both {entry.value} and {rivals[0].value}. "
+                "Uninstall one of them."
+            )
+        try:
+            return entry.load()
+        except Exception as error:
+            raise InputError(
+                f"plugin {name!r} could not be imported from {entry.value}: {error!r}. "
+                "Repair or reinstall its package."
+            ) from error
+
+
+def _wrong_declaration(plugin: type[Plugin]) -> str | None:
+    version = getattr(plugin, "api_version", None)
+    if version is None:
+        return f"does not say which plugin API it uses. Add `api_version = {API_VERSION}`."
+    if version != API_VERSION:
+        return (
+            f"was written for plugin API {version!r}, and this Berth has API {API_VERSION}. "
+            "Install matching versions."
+        )
+    points = getattr(plugin, "extension_points", None)
+    if not (
+        isinstance(points, Collection) and points and all(isinstance(p, Point) for p in points)
+    ):
+        return "must list its extension points, as in `extension_points = {Point.FILTER}`."
+    for point in points:
+        if problem := _missing_methods(plugin, point):
+            return problem
+    if plugin.runs_in_worker and (hasattr(plugin, "filter") or hasattr(plugin, "score")):
+        return "is plain Python, and only kernels may run in a worker. Remove `runs_in_worker`."
+    if not (isinstance(plugin.args_type, type) and issubclass(plugin.args_type, Args)):
+        return "must have an `args_type` that is a subclass of berth.framework.Args."
+    return wrong_inputs(plugin)
+
+
+def _missing_methods(plugin: type[Plugin], point: Point) -> str | None:
+    for methods in METHODS[point]:
+        if all(callable(getattr(plugin, method, None)) for method in methods):
+            for method in methods:
+                must_wait = method in ASYNC_METHODS
+                if inspect.iscoroutinefunction(getattr(plugin, method)) != must_wait:
+                    return f"must define {method} with `{'async def' if must_wait else 'def'}`."
+            return None
+    wanted = ", or ".join(" and ".join(methods) for methods in METHODS[point])
+    return f"declares {point.value} but lacks its methods. Define {wanted}."
+
+
+def wrong_inputs(plugin: Plugin | type[Plugin]) -> str | None:
+    if plugin.inputs is None:
+        return None
+    if not isinstance(plugin.inputs, list | tuple | set):
+        return "must list its inputs, as in `inputs = [Input.NODE]`."
+    for each in plugin.inputs:
+        if not isinstance(each, Input | Resource | Signal):
+            return f"has the input {each!r}, which is not an Input, a Resource or a Signal."
+        if isinstance(each, Resource) and each not in plugin.watches:
+            return f"has {each.plural} among its inputs but does not watch them. Add to `watches`."
+    return None

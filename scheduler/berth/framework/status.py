@@ -1,0 +1,51 @@
+"""What plugins answer. None means success at every extension point."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Code(Enum):
+    #: The pod does not fit now, and evicting other pods might help.
+    UNSCHEDULABLE = "Unschedulable"
+    #: The pod does not fit, whatever is evicted.
+    UNRESOLVABLE = "UnschedulableAndUnresolvable"
+    #: The plugin could not do its job. The pod is retried after a backoff.
+    ERROR = "Error"
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """A refusal. Word a filter's reasons to follow a count: `node(s) had no free port`."""
+
+    code: Code
+    reasons: tuple[str, ...]
+
+    @classmethod
+    def unschedulable(cls, *reasons: str) -> "Status":
+        return cls(Code.UNSCHEDULABLE, reasons)
+
+    @classmethod
+    def unresolvable(cls, *reasons: str) -> "Status":
+        return cls(Code.UNRESOLVABLE, reasons)
+
+    @classmethod
+    def error(cls, reason: str) -> "Status":
+        return cls(Code.ERROR, (reason,))
+
+    @property
+    def message(self) -> str:
+        return ", ".join(self.reasons)
+
+
+@dataclass(frozen=True, slots=True)
+class OnlyNodes:
+    """From PreFilter: no node but these can take the pod."""
+
+    names: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """From Permit: hold the reservation until the plugin allows or rejects, or time runs out."""
+
+    seconds: float

@@ -1,0 +1,155 @@
+"""Kubernetes Events, in the form that kube-scheduler writes."""
+
+import socket
+import time
+from collections import OrderedDict
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import structlog
+
+from berth.framework.api import ApiError
+from berth.kube.backoff import Backoff
+from berth.kube.client import MERGE_PATCH
+from berth.kube.outbox import Outbox
+from berth.kube.throttle import MAX_IN_FLIGHT, Priority
+from berth.kube.writer import Writer, worth_repeating
+from berth.model.pod import Pod
+
+log = structlog.get_logger()
+
+MAX_QUEUED = 20_000
+_MAX_NOTE_BYTES = 1024
+_MAX_SERIES = 10_000
+# A repeating Event's count is written at its first repeat, and then this often.
+_SERIES_INTERVAL = 60.0
+_TRIES = 8
+
+
+class Notice(NamedTuple):
+    pod: Pod
+    controller: str
+    type: str
+    reason: str
+    action: str
+    note: str
+
+
+@dataclass(slots=True)
+class _Series:
+    notice: Notice
+    first_ns: int
+    last_ns: int
+    count: int = 1
+    created: bool = False
+    queued: bool = False
+    updated_at: float = float("-inf")
+
+
+class EventRecorder:
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._hostname = socket.gethostname()
+        self._series: OrderedDict[tuple[str, str, str], _Series] = OrderedDict()
+        self.outbox: Outbox[_Series] = Outbox(self._deliver, senders=MAX_IN_FLIGHT // 2)
+        self.dropped = 0
+
+    def record(self, notice: Notice) -> None:
+        now = time.time_ns()
+        series = _Series(notice, now, now)
+        if notice.type == "Warning":
+            key = (notice.pod.uid, notice.reason, notice.note)
+            if (earlier := self._series.pop(key, None)) is not None:
+                series = earlier
+                series.count, series.last_ns = series.count + 1, now
+            self._series[key] = series
+            if len(self._series) > _MAX_SERIES:
+                self._series.popitem(last=False)
+        if series.queued or time.monotonic() - series.updated_at < _SERIES_INTERVAL:
+            return
+        if len(self.outbox) >= MAX_QUEUED:
+            self.dropped += 1
+            return
+        series.queued = True
+        self.outbox.put(series)
+
+    async def _deliver(self, series: _Series) -> None:
+        backoff = Backoff()
+        try:
+            for tries_left in reversed(range(_TRIES)):
+                try:
+                    return await self._write(series)
+                except ApiError as error:
+                    if error.status == 409:
+                        # An earlier try got through, and its answer was lost.
+                        series.created = True
+                        return None
+                    if error.status == 404 and series.created:
+                        series.created = False
+                    elif not (tries_left and worth_repeating(error)):
+                        self.dropped += 1
+                        log.warning(
+                            "Event not written", pod=series.notice.pod.key, error=str(error)
+                        )
+                        return None
+                await backoff.pause()
+        finally:
+            series.queued = False
+
+    async def _write(self, series: _Series) -> None:
+        pod = series.notice.pod
+        path = f"/apis/events.k8s.io/v1/namespaces/{pod.namespace}/events"
+        name = f"{pod.name[:230].rstrip('.-')}.{series.first_ns:x}"
+        repeats: dict[str, Any] = {}
+        if series.count > 1:
+            series.updated_at = time.monotonic()
+            repeats["series"] = {"count": series.count, "lastObservedTime": _time(series.last_ns)}
+        # Events yield to binds until so many wait that some would soon be lost.
+        priority = Priority.BIND if len(self.outbox) > MAX_QUEUED // 2 else Priority.EVENT
+        if series.created:
+            await self._writer.send(
+                priority, "PATCH", f"{path}/{name}", repeats, content_type=MERGE_PATCH
+            )
+        else:
+            await self._writer.send(priority, "POST", path, self._event(series, name) | repeats)
+            series.created = True
+
+    def _event(self, series: _Series, name: str) -> dict[str, Any]:
+        notice = series.notice
+        return {
+            "apiVersion": "events.k8s.io/v1",
+            "kind": "Event",
+            "metadata": {"name": name},
+            "eventTime": _time(series.first_ns),
+            "reportingController": notice.controller,
+            "reportingInstance": f"{notice.controller}-{self._hostname}"[:128],
+            "type": notice.type,
+            "reason": notice.reason,
+            "action": notice.action,
+            "regarding": _reference(notice.pod),
+            "note": _shortened(notice.note),
+        }
+
+
+def _reference(pod: Pod) -> dict[str, str]:
+    meta = pod.metadata
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "namespace": meta.namespace,
+        "name": meta.name,
+        "uid": meta.uid,
+        "resourceVersion": meta.resource_version,
+    }
+
+
+def _time(nanoseconds: int) -> str:
+    return datetime.fromtimestamp(nanoseconds / 1e9, UTC).isoformat(timespec="microseconds")
+
+
+def _shortened(note: str) -> str:
+    encoded = note.encode(errors="replace")
+    if len(encoded) <= _MAX_NOTE_BYTES:
+        return note
+    return encoded[: _MAX_NOTE_BYTES - 4].decode(errors="ignore") + " ..."

@@ -1,0 +1,102 @@
+"""What all Kubernetes objects share."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import msgspec
+
+# kubectl stores a whole manifest here, environment values included.
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+class Model(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
+    """A read-only projection of part of an object. Fields that it does not name are skipped."""
+
+
+class OwnerReference(Model, frozen=True):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class ObjectMeta(Model, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[OwnerReference, ...] = ()
+    finalizers: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        self.annotations.pop(_LAST_APPLIED, None)
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
+
+
+class KubeObject(Model, frozen=True, gc=True, dict=True):
+    """A whole object. Subclasses may use `functools.cached_property`."""
+
+    metadata: ObjectMeta
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        return self.metadata.namespace
+
+    @property
+    def uid(self) -> str:
+        return self.metadata.uid
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return self.metadata.labels
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        return self.metadata.annotations
+
+    @property
+    def key(self) -> str:
+        """`namespace/name`, or the name alone for an object outside any namespace."""
+        meta = self.metadata
+        return f"{meta.namespace}/{meta.name}" if meta.namespace else meta.name
+
+
+ObjectT = TypeVar("ObjectT", bound=KubeObject)
+
+
+@dataclass(frozen=True, eq=False)
+class Resource(Generic[ObjectT]):
+    """A kind of object on the API server, and the struct that it is decoded into.
+
+    Berth runs without an `optional` resource if the server does not offer it.
+    """
+
+    api_version: str
+    kind: str
+    plural: str
+    model: type[ObjectT]
+    optional: bool = False
+
+    def path(self, namespace: str = "", name: str = "") -> str:
+        root = "/apis" if "/" in self.api_version else "/api"
+        scope = f"/namespaces/{namespace}" if namespace else ""
+        return f"{root}/{self.api_version}{scope}/{self.plural}" + (f"/{name}" if name else "")
+
+
+NAMESPACES = Resource("v1", "Namespace", "namespaces", KubeObject)

@@ -1,0 +1,175 @@
+"""Pods, and the resources that they count for."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from msgspec import field
+
+from berth.model.constraints import Affinity, SpreadConstraint, Toleration
+from berth.model.meta import KubeObject, Model, Resource
+from berth.model.quantity import Quantity, parse_quantities, to_amounts
+from berth.model.volumes import Volume
+
+
+class Resources(Model, frozen=True):
+    requests: dict[str, Quantity] = {}
+
+
+class ContainerPort(Model, frozen=True):
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = "TCP"
+
+
+class Container(Model, frozen=True):
+    name: str = ""
+    image: str = ""
+    resources: Resources = Resources()
+    ports: tuple[ContainerPort, ...] = ()
+    restart_policy: str = ""
+
+    @property
+    def is_sidecar(self) -> bool:
+        """For an init container: whether it keeps running beside the others."""
+        return self.restart_policy == "Always"
+
+
+class SchedulingGate(Model, frozen=True):
+    name: str
+
+
+class PodResourceClaim(Model, frozen=True):
+    name: str
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+
+
+class PodSpec(Model, frozen=True):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources = Resources()
+    overhead: dict[str, Quantity] = {}
+    scheduler_name: str = "default-scheduler"
+    node_name: str = ""
+    priority: int = 0
+    preemption_policy: str = "PreemptLowerPriority"
+    node_selector: dict[str, str] = {}
+    affinity: Affinity | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+    scheduling_gates: tuple[SchedulingGate, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
+
+
+class PodCondition(Model, frozen=True):
+    type: str
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    observed_generation: int = 0
+
+
+class ContainerStatus(Model, frozen=True):
+    name: str = ""
+    resources: Resources | None = None
+    allocated_resources: dict[str, Quantity] = {}
+
+
+class PodStatus(Model, frozen=True):
+    phase: str = "Pending"
+    start_time: str | None = None
+    nominated_node_name: str = ""
+    conditions: tuple[PodCondition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[PodResourceClaim, ...] = ()
+
+
+class Pod(KubeObject, frozen=True):
+    spec: PodSpec = PodSpec()
+    status: PodStatus = PodStatus()
+
+    def __post_init__(self) -> None:
+        # A bad quantity must fail decoding, not some later change of state.
+        _ = self.requests
+
+    @property
+    def terminating(self) -> bool:
+        return self.metadata.deletion_timestamp is not None
+
+    @cached_property
+    def label_pairs(self) -> tuple[tuple[str, str], ...]:
+        """The labels in a hashable form, for keys."""
+        return tuple(sorted(self.metadata.labels.items()))
+
+    @cached_property
+    def requests(self) -> dict[str, int]:
+        """What the pod holds on its node: millicores for CPU, whole units for the rest."""
+        return self.total_requests()
+
+    def condition(self, kind: str) -> PodCondition | None:
+        return next((each for each in self.status.conditions if each.type == kind), None)
+
+    def total_requests(
+        self, *, fill_missing: Mapping[str, int] | None = None, pod_level: bool = True
+    ) -> dict[str, int]:
+        """The peak of the pod's requests over its life, plus overhead.
+
+        `fill_missing` stands in, in billionths, for requests that a container leaves out.
+        """
+        spec, status = self.spec, self.status
+        total: dict[str, int] = {}
+        for container in spec.containers:
+            _add(total, self._held_by(container, status.container_statuses, fill_missing))
+
+        sidecars: dict[str, int] = {}
+        start_up_peak: dict[str, int] = {}
+        for container in spec.init_containers:
+            if container.is_sidecar:
+                held = self._held_by(container, status.init_container_statuses, fill_missing)
+                _add(total, held)
+                _add(sidecars, held)
+            else:
+                held = self._held_by(container, (), fill_missing)
+                _add(held, sidecars)
+                _raise_to(start_up_peak, held)
+        _raise_to(total, start_up_peak)
+
+        if pod_level and spec.resources.requests:
+            for name, value in parse_quantities(spec.resources.requests).items():
+                if name in ("cpu", "memory") or name.startswith("hugepages-"):
+                    total[name] = value
+        if spec.overhead:
+            _add(total, parse_quantities(spec.overhead))
+        return to_amounts(total)
+
+    def _held_by(
+        self,
+        container: Container,
+        statuses: tuple[ContainerStatus, ...],
+        fill_missing: Mapping[str, int] | None,
+    ) -> dict[str, int]:
+        held = parse_quantities(container.resources.requests)
+        for status in statuses:
+            if status.name == container.name and status.resources is not None:
+                # During a resize the node holds the larger size, unless it has refused the new one.
+                resize = self.condition("PodResizePending")
+                if resize is not None and resize.reason == "Infeasible":
+                    held = {}
+                _raise_to(held, parse_quantities(status.resources.requests))
+                _raise_to(held, parse_quantities(status.allocated_resources))
+        return {**fill_missing, **held} if fill_missing else held
+
+
+def _add(total: dict[str, int], more: Mapping[str, int]) -> None:
+    for name, value in more.items():
+        total[name] = total.get(name, 0) + value
+
+
+def _raise_to(peak: dict[str, int], other: Mapping[str, int]) -> None:
+    for name, value in other.items():
+        peak[name] = max(peak.get(name, 0), value)
+
+
+PODS = Resource("v1", "Pod", "pods", Pod)

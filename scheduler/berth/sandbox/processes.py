@@ -1,0 +1,64 @@
+"""Child processes that log to a file and end with their parent."""
+
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from os import environ
+from pathlib import Path
+
+from berth.errors import RunError
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        sockets = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [each.getsockname()[1] for each in sockets]
+
+
+def berth_command(*arguments: str | Path) -> list[str | Path]:
+    return [sys.executable, "-m", "berth.cli", *arguments]
+
+
+class Process:
+    def __init__(
+        self, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None
+    ) -> None:
+        self.log = log
+        self._name = log.stem
+        with log.open("ab") as output:
+            try:
+                self.child = subprocess.Popen(
+                    command,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=subprocess.STDOUT,
+                    env={**environ, **(env or {})},
+                    # Ctrl-C reaches the parent alone, which then stops its children in order.
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise RunError(f"cannot run {command[0]}: {error.strerror}") from error
+
+    def __enter__(self) -> "Process":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    def check_running(self) -> None:
+        if self.child.poll() is not None:
+            tail = "\n".join(self.log.read_text(errors="replace").splitlines()[-10:])
+            raise RunError(f"{self._name} exited with status {self.child.returncode}:\n{tail}")
+
+    def stop(self, timeout: float = 30) -> int:
+        """Ask it to end, and return its exit status."""
+        self.child.terminate()
+        return self.child.wait(timeout)
+
+    def kill(self) -> None:
+        self.child.kill()
+        self.child.wait()

@@ -1,0 +1,1 @@
+"""The cluster as columns. The event loop is its only writer."""

@@ -1,0 +1,107 @@
+"""Columns that a kernel computes from other columns, and recomputes only as needed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from berth.state.kernel import INT, MATRIX, VECTOR, VOID, Ints, Kernel, compiled
+from berth.state.store import JOURNAL_LENGTH, NO_ROW, Column
+
+NEVER = -1
+# Gathering a row costs about as much as running a vectorised kernel over this many.
+_ROWS_PER_GATHER = 16
+
+
+class Derived(Column):
+    """`kernel(params, inputs)`, kept from one pod to the next."""
+
+    __slots__ = ("_lazy_inputs", "_sources", "fresh_at", "inputs", "kernel", "params", "slots")
+
+    lazy = True
+
+    def __init__(
+        self, kernel: Kernel, params: Sequence[int], inputs: Sequence[Column], live: Column
+    ) -> None:
+        super().__init__(live.store, zeroed=False)
+        self.params = np.array(params, np.int64)
+        self.kernel = kernel
+        self.inputs = tuple(inputs)
+        self.slots = np.array([column.slot for column in inputs], np.int64)
+        self.fresh_at = NEVER
+        self._lazy_inputs = [column for column in inputs if column.lazy]
+        # A new node needs a value even if every input holds zero for it.
+        self._sources = (*inputs, live)
+
+    def refresh(self) -> None:
+        store = self.store
+        fresh_at = self.fresh_at
+        if fresh_at == store.clock:
+            return
+        self.refresh_inputs()
+        if self.changed_at > fresh_at:
+            if self.needs_all_rows():
+                self.kernel.run(self.params, store.data, self.slots, store.data[self.slot])
+            else:
+                self._refresh_rows()
+        self.fresh_at = store.clock
+
+    def refresh_inputs(self) -> None:
+        """Bring the inputs up to date, and take over the dates of their changes."""
+        for column in self._lazy_inputs:
+            column.refresh()
+        changed_at = voided_at = 0
+        for column in self._sources:
+            if column.changed_at > changed_at:
+                changed_at = column.changed_at
+            if column.voided_at > voided_at:
+                voided_at = column.voided_at
+        self.changed_at = changed_at
+        self.voided_at = voided_at if self.kernel.rowwise else changed_at
+
+    def needs_all_rows(self) -> bool:
+        behind = self.store.clock - self.fresh_at
+        return (
+            self.voided_at > self.fresh_at
+            or behind > JOURNAL_LENGTH
+            or behind > 4 + self.store.width // _ROWS_PER_GATHER
+        )
+
+    def _refresh_rows(self) -> None:
+        store = self.store
+        rows = _gather(store.data, self.slots, store.journal, self.fresh_at, store.clock)
+        self.kernel.run(self.params, rows, identity(len(self.slots)), rows[-2])
+        _scatter(rows, store.data, self.slot)
+
+
+_identities: dict[int, Ints] = {}
+
+
+def identity(count: int) -> Ints:
+    """The `columns` argument for a matrix that holds just a kernel's inputs, in order."""
+    if count not in _identities:
+        _identities[count] = np.arange(count, dtype=np.int64)
+    return _identities[count]
+
+
+@compiled(MATRIX(MATRIX, VECTOR, VECTOR, INT, INT))
+def _gather(store: Ints, slots: Ints, journal: Ints, since: int, until: int) -> Ints:
+    """The inputs at the rows that changed, then room for the output, then the row numbers."""
+    count = 0
+    for date in range(since, until):
+        count += journal[date % JOURNAL_LENGTH] != NO_ROW
+    gathered = np.empty((slots.size + 2, count), np.int64)
+    place = 0
+    for date in range(since, until):
+        row = journal[date % JOURNAL_LENGTH]
+        if row != NO_ROW:
+            gathered[-1, place] = row
+            for index in range(slots.size):
+                gathered[index, place] = store[slots[index], row]
+            place += 1
+    return gathered
+
+
+@compiled(VOID(MATRIX, MATRIX, INT))
+def _scatter(gathered: Ints, store: Ints, slot: int) -> None:
+    for place in range(gathered.shape[1]):
+        store[slot, gathered[-1, place]] = gathered[-2, place]

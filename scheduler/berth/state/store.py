@@ -1,0 +1,110 @@
+"""One matrix that holds every column, and the clock that dates their changes."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from berth.state.kernel import Ints
+
+JOURNAL_LENGTH = 1024
+NO_ROW = -1
+
+
+class ColumnStore:
+    """`data[slot]` is a column and `data[:, row]` a node.
+
+    `data` is replaced when it grows, so a view of it lasts only until the next new column or node.
+    """
+
+    def __init__(self) -> None:
+        self.data: Ints = np.zeros((32, 8), np.int64)
+        self.width = self.data.shape[1]
+        self.clock = 0
+        # journal[t % JOURNAL_LENGTH] is the row that changed when the clock left t.
+        self.journal: Ints = np.full(JOURNAL_LENGTH, NO_ROW, np.int64)
+        self._free_slots = list(reversed(range(len(self.data))))
+        # The garbage collector may drop a column at any point, on any thread, so it only queues.
+        self.dropped: list[tuple[int, Callable[[], None] | None]] = []
+
+    def tick(self, row: int = NO_ROW) -> int:
+        """Record a change to one row, and return its date."""
+        self.journal[self.clock % JOURNAL_LENGTH] = row
+        self.clock += 1
+        return self.clock
+
+    @property
+    def slots_in_use(self) -> int:
+        self._reap()
+        return len(self.data) - len(self._free_slots)
+
+    def allocate(self) -> int:
+        self._reap()
+        if not self._free_slots:
+            height = len(self.data)
+            self._resize(height + height // 2, self.width)
+            self._free_slots.extend(reversed(range(height, len(self.data))))
+        return self._free_slots.pop()
+
+    def widen(self) -> None:
+        """Make room for more nodes. Kernels run over spare rows too, so there are few."""
+        self.width += max(8, self.width // 64 * 8)
+        self._resize(len(self.data), self.width)
+
+    def _resize(self, height: int, width: int) -> None:
+        old, self.data = self.data, np.zeros((height, width), np.int64)
+        self.data[: old.shape[0], : old.shape[1]] = old
+
+    def _reap(self) -> None:
+        while self.dropped:
+            slot, clean_up = self.dropped.pop()
+            self._free_slots.append(slot)
+            if clean_up is not None:
+                clean_up()
+
+
+class Column:
+    """One integer a node. It keeps its slot for as long as anything refers to it."""
+
+    __slots__ = ("__weakref__", "changed_at", "clean_up", "slot", "store", "voided_at")
+
+    # Whether `refresh` has work to do. Other columns are kept current as the cluster changes.
+    lazy = False
+
+    def __init__(self, store: ColumnStore, *, zeroed: bool = True) -> None:
+        self.store = store
+        self.slot = store.allocate()
+        self.changed_at = 0
+        # The date of the last change that the journal cannot pin to rows.
+        self.voided_at = 0
+        self.clean_up: Callable[[], None] | None = None
+        if zeroed:
+            store.data[self.slot] = 0
+
+    def __del__(self) -> None:
+        self.store.dropped.append((self.slot, self.clean_up))
+
+    @property
+    def values(self) -> Ints:
+        """The current values by row. Do not keep the array."""
+        self.refresh()
+        column: Ints = self.store.data[self.slot]
+        return column
+
+    def refresh(self) -> None:
+        """Bring the values up to date."""
+
+    def void(self) -> None:
+        """Announce that any row may have changed."""
+        self.changed_at = self.voided_at = self.store.tick()
+
+
+class Signal:
+    """A version number for something that plugins read outside the columns."""
+
+    __slots__ = ("version",)
+
+    def __init__(self) -> None:
+        self.version = 0
+
+    def bump(self) -> None:
+        self.version += 1

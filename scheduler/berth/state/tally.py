@@ -1,0 +1,146 @@
+"""Running sums by node: sparse for everything, dense for what is being read."""
+
+import weakref
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from berth.state.store import Column, ColumnStore
+
+SubjectT = TypeVar("SubjectT")
+ItemT = TypeVar("ItemT", bound=Hashable)
+
+
+class SumColumn(Column):
+    """A weighted sum of some items of a tally."""
+
+    __slots__ = ("tally", "weights")
+
+    def __init__(self, tally: "Tally[Any, Any]") -> None:
+        super().__init__(tally.store)
+        self.tally = tally
+        self.weights: dict[Hashable, int] = {}
+        self.clean_up = partial(tally.forget_reader, self.slot, self.weights)
+
+
+class Tally(Generic[SubjectT, ItemT]):
+    """For each item, how much of it each node has.
+
+    `amounts(subject)` says what one pod, or one node, adds to its row. It must give the same
+    answer each time that it is asked about the same object.
+    """
+
+    def __init__(
+        self,
+        store: ColumnStore,
+        amounts: Callable[[SubjectT], Mapping[ItemT, int]],
+        on_error: Callable[[Exception], None],
+    ) -> None:
+        self.store = store
+        self.rows: dict[ItemT, dict[int, int]] = {}
+        self._amounts = amounts
+        self._on_error = on_error
+        self._listeners: list[Callable[[ItemT, bool], None]] = []
+        self._readers: dict[ItemT, dict[int, tuple[weakref.ref[SumColumn], int]]] = {}
+        self._columns: weakref.WeakValueDictionary[Hashable, SumColumn] = (
+            weakref.WeakValueDictionary()
+        )
+
+    def column(self, item: ItemT) -> Column:
+        """The amount of one item on each node."""
+        column = self._columns.get((item,))
+        if column is None:
+            column = self._columns[item,] = SumColumn(self)
+            self.attach(column, item, 1)
+        return column
+
+    def weighted(self, weights: Mapping[ItemT, int]) -> Column:
+        """The weighted sum of several items on each node."""
+        key = frozenset(weights.items())
+        column = self._columns.get(key)
+        if column is None:
+            column = self._columns[key] = SumColumn(self)
+            for item, weight in weights.items():
+                self.attach(column, item, weight)
+        return column
+
+    def listen(self, listener: Callable[[ItemT, bool], None]) -> None:
+        """Call `listener(item, present)` for each item there is, and as items come and go."""
+        self._listeners.append(listener)
+        for item in self.rows:
+            listener(item, True)
+
+    def amounts(self, subject: SubjectT | None) -> Mapping[ItemT, int]:
+        if subject is None:
+            return {}
+        try:
+            return self._amounts(subject)
+        except Exception as error:
+            # It fails again on removal, so the sums stay consistent.
+            self._on_error(error)
+            return {}
+
+    def replace(self, old: SubjectT | None, new: SubjectT | None, row: int, date: int) -> None:
+        before, after = self.amounts(old), self.amounts(new)
+        if before == after:
+            return
+        for item, amount in after.items():
+            if change := amount - before.get(item, 0):
+                self._add(item, row, change, date)
+        for item, amount in before.items():
+            if amount and item not in after:
+                self._add(item, row, -amount, date)
+
+    def attach(self, column: SumColumn, item: ItemT, weight: int) -> None:
+        column.weights[item] = weight
+        self._readers.setdefault(item, {})[column.slot] = (weakref.ref(column), weight)
+        if not (by_row := self.rows.get(item)):
+            return
+        values = column.values
+        if len(by_row) < 16:
+            for row, amount in by_row.items():
+                values[row] += amount * weight
+        else:
+            rows = np.fromiter(by_row, np.int64, len(by_row))
+            values[rows] += np.fromiter(by_row.values(), np.int64, len(by_row)) * weight
+
+    def detach(self, item: ItemT) -> None:
+        """Take an item that no node has any more out of the columns that read it."""
+        for reference, _ in self._readers.pop(item, {}).values():
+            if (column := reference()) is not None:
+                del column.weights[item]
+
+    def forget_reader(self, slot: int, items: Mapping[Any, int]) -> None:
+        for item in items:
+            if (readers := self._readers.get(item)) is not None:
+                readers.pop(slot, None)
+                if not readers:
+                    del self._readers[item]
+
+    def _add(self, item: ItemT, row: int, change: int, date: int) -> None:
+        by_row = self.rows.get(item)
+        if by_row is None:
+            by_row = self.rows[item] = {}
+            self._announce(item, present=True)
+        if readers := self._readers.get(item):
+            data = self.store.data
+            for slot, (reference, weight) in readers.items():
+                if (column := reference()) is not None:
+                    data[slot, row] += change * weight
+                    column.changed_at = date
+        if total := by_row.get(row, 0) + change:
+            by_row[row] = total
+        else:
+            del by_row[row]
+            if not by_row:
+                del self.rows[item]
+                self._announce(item, present=False)
+
+    def _announce(self, item: ItemT, *, present: bool) -> None:
+        for listener in self._listeners:
+            try:
+                listener(item, present)
+            except Exception as error:
+                self._on_error(error)

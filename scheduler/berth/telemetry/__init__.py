@@ -1,0 +1,1 @@
+"""Views of a Decision: a log line, spans and metrics."""

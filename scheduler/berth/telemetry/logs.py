@@ -1,0 +1,140 @@
+"""Sets up structlog, and turns a Decision into its log line."""
+
+import logging
+import time
+from collections.abc import MutableMapping
+from typing import Any
+
+import msgspec
+import structlog
+from structlog.typing import Processor
+
+from berth.engine.decision import Decision, Result
+from berth.telemetry.identity import TraceIdentity
+from berth.telemetry.output import LineWriter
+
+log = structlog.get_logger()
+
+_DEBUG_VERBOSITY = 4
+_REPEAT_INTERVAL = 10.0
+
+EventDict = MutableMapping[str, Any]
+
+
+def configure_logging(output: LineWriter, *, console: bool, colors: bool, verbosity: int) -> None:
+    level = logging.DEBUG if verbosity >= _DEBUG_VERBOSITY else logging.INFO
+    processors: list[Processor] = [structlog.processors.add_log_level]
+    if console:
+        processors += [
+            structlog.processors.TimeStamper(fmt="%H:%M:%S", utc=False),
+            _shorten_decision,
+            structlog.dev.ConsoleRenderer(
+                colors=colors,
+                sort_keys=False,
+                pad_event_to=0,
+                # The default would print local variables, and those may be credentials.
+                exception_formatter=structlog.dev.plain_traceback,
+            ),
+        ]
+    else:
+        processors += [
+            structlog.processors.TimeStamper(fmt="iso", utc=True),
+            structlog.processors.format_exc_info,
+            _render_json,
+        ]
+    structlog.configure(
+        processors=processors,
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=lambda *_: output,
+        cache_logger_on_first_use=True,
+    )
+    logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+
+
+def log_decision(decision: Decision, identity: TraceIdentity) -> None:
+    fields: dict[str, Any] = {
+        "pod": decision.pod.key,
+        "result": decision.result.value,
+        "node": decision.node,
+        "profile": decision.profile,
+        "attempt": decision.attempt,
+        "duration_ms": round((decision.ended_at - decision.started_at) * 1e3, 3),
+        "queue_wait_ms": round((decision.started_at - decision.queued_at) * 1e3, 3),
+        "total_nodes": decision.total_nodes,
+        "feasible_nodes": decision.feasible_nodes,
+        "rejections": decision.rejections,
+        "top_nodes": [
+            {"node": node, "total": total, "scores": scores}
+            for node, total, scores in decision.candidates
+        ],
+        "trace_id": f"{identity.trace_id:032x}",
+        "span_id": f"{identity.span_id:016x}",
+    }
+    if identity.upstream is not None:
+        fields["upstream_trace_id"] = f"{identity.upstream.trace_id:032x}"
+    if decision.result is Result.SCHEDULED:
+        log.info("decision", **fields)
+        return
+    fields["error_code"] = decision.error_code
+    fields["failed_stage"] = decision.failed_stage and decision.failed_stage.value
+    fields["failed_plugins"] = decision.failed_plugins
+    fields["message"] = decision.message
+    if decision.exception is not None:
+        fields["exc_info"] = decision.exception
+    is_fault = decision.result is Result.ERROR and not decision.abandoned
+    (log.error if is_fault else log.info)("decision", **fields)
+
+
+_encode = msgspec.json.Encoder(enc_hook=str).encode
+
+
+def _render_json(_: object, __: str, event: EventDict) -> bytes:
+    try:
+        return _encode(event)
+    except UnicodeEncodeError:
+        # A lone surrogate, as from a file name that is not UTF-8.
+        return _encode({name: ascii(v) if _unencodable(v) else v for name, v in event.items()})
+
+
+def _unencodable(value: object) -> bool:
+    try:
+        _encode(value)
+    except UnicodeEncodeError:
+        return True
+    return False
+
+
+def _shorten_decision(_: object, __: str, event: EventDict) -> EventDict:
+    """For a terminal: a sentence, and the few fields that people look at."""
+    if event["event"] != "decision":
+        return event
+    short = {name: event[name] for name in ("level", "timestamp", "exc_info") if name in event}
+    if event["node"] is None:
+        message = "".join(c if c.isprintable() else " " for c in event["message"])
+        short |= {
+            "event": f"{event['pod']} is pending: {message}",
+            "code": str(event["error_code"]),
+        }
+    else:
+        short["event"] = f"{event['pod']} -> {event['node']}"
+        short["feasible"] = f"{event['feasible_nodes']}/{event['total_nodes']}"
+        short["best"] = ",".join(f"{top['node']}:{top['total']}" for top in event["top_nodes"])
+    return short | {"attempt": event["attempt"], "trace_id": event["trace_id"]}
+
+
+class _LibraryHandler(logging.Handler):
+    """Passes libraries' warnings on. One such as "Queue full" may come with every span."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._last_said: dict[tuple[str, int], float] = {}
+
+    def emit(self, record: logging.LogRecord) -> None:
+        origin, now = (record.pathname, record.lineno), time.monotonic()
+        if now - self._last_said.get(origin, float("-inf")) < _REPEAT_INTERVAL:
+            return
+        self._last_said[origin] = now
+        say = log.error if record.levelno >= logging.ERROR else log.warning
+        more = {"exc_info": record.exc_info} if record.exc_info else {}
+        say(record.getMessage(), logger=record.name, **more)

@@ -1,0 +1,205 @@
+"""Prometheus metrics. Those that start with `scheduler_` have upstream's names and buckets."""
+
+from collections import Counter as Tally
+from collections.abc import Callable, Iterator
+from functools import cache
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from berth.engine.decision import Decision, Result
+from berth.engine.engine import Engine
+from berth.engine.entry import Place
+from berth.framework.points import Point
+
+_QUEUES = (Place.ACTIVE, Place.BACKOFF, Place.UNSCHEDULABLE, Place.GATED)
+_AFTER_CHOICE = {Point.RESERVE, Point.PERMIT, Point.PRE_BIND, Point.BIND, Point.POST_BIND}
+_FAILED_STATUS = {Result.UNSCHEDULABLE: "Unschedulable", Result.ERROR: "Error"}
+# Upstream's cap on the `attempts` label.
+_MOST_ATTEMPTS = 15
+
+
+def _exponential(start: float, factor: float, count: int) -> list[float]:
+    buckets = [start]
+    while len(buckets) < count:
+        buckets.append(buckets[-1] * factor)
+    return buckets
+
+
+class Metrics(Collector):
+    """Records decisions as they come, and reads the engine's state when it is scraped."""
+
+    def __init__(self, engine: Engine, losses: Callable[[], dict[str, int]]) -> None:
+        self._engine = engine
+        self._losses = losses
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        self._evaluations: Tally[tuple[Point, tuple[str, ...], str]] = Tally()
+
+        def histogram(name: str, text: str, labels: list[str], buckets: list[float]) -> Histogram:
+            return Histogram(name, text, labels, buckets=buckets, registry=self.registry)
+
+        # Finding a labelled child costs more than observing it, so they are cached.
+        self._attempts = cache(
+            Counter(
+                "scheduler_schedule_attempts",
+                "Attempts to place a pod.",
+                ["profile", "result"],
+                registry=self.registry,
+            ).labels
+        )
+        self._attempt_seconds = cache(
+            histogram(
+                "scheduler_scheduling_attempt_duration_seconds",
+                "From leaving the queue to the end of the binding, or to the failure.",
+                ["profile", "result"],
+                _exponential(0.001, 2, 15),
+            ).labels
+        )
+        self._algorithm_seconds = histogram(
+            "scheduler_scheduling_algorithm_duration_seconds",
+            "Time spent choosing a node.",
+            [],
+            _exponential(0.001, 2, 15),
+        )
+        self._pod_seconds = cache(
+            histogram(
+                "scheduler_pod_scheduling_sli_duration_seconds",
+                "From first entering the queue to being bound, over all attempts.",
+                ["attempts"],
+                _exponential(0.01, 2, 20),
+            ).labels
+        )
+        self._pod_attempts = histogram(
+            "scheduler_pod_scheduling_attempts",
+            "Attempts that it took to bind a pod.",
+            [],
+            _exponential(1, 2, 5),
+        )
+        self._stage_seconds = cache(
+            histogram(
+                "scheduler_framework_extension_point_duration_seconds",
+                "Time spent at one extension point.",
+                ["extension_point", "profile", "status"],
+                _exponential(0.0001, 2, 12),
+            ).labels
+        )
+        self._plugin_seconds = cache(
+            histogram(
+                "scheduler_plugin_execution_duration_seconds",
+                "Time that a filter or scorer took for all nodes, on one attempt in ten.",
+                ["extension_point", "plugin", "status"],
+                _exponential(0.00001, 1.5, 20),
+            ).labels
+        )
+        self.loop_lag = histogram(
+            "berth_event_loop_lag_seconds",
+            "How late the event loop ran a timer.",
+            [],
+            _exponential(0.001, 2, 14),
+        )
+        self.worker_columns = Counter(
+            "berth_worker_columns",
+            "Columns that snapshot workers computed in time to be used.",
+            registry=self.registry,
+        )
+        for profile in engine.profiles:
+            for result in Result:
+                self._attempts(profile, result.value)
+        self.registry.register(self)
+
+    def record(self, decision: Decision) -> None:
+        profile, result = decision.profile, decision.result.value
+        self._attempts(profile, result).inc()
+        self._attempt_seconds(profile, result).observe(decision.ended_at - decision.started_at)
+        start = chosen_at = decision.started_at
+        for point, end in decision.stages:
+            status = (
+                _FAILED_STATUS[decision.result] if point is decision.failed_stage else "Success"
+            )
+            self._stage_seconds(point.value, profile, status).observe(end - start)
+            start = end
+            if point not in _AFTER_CHOICE:
+                chosen_at = end
+        self._algorithm_seconds.observe(chosen_at - decision.started_at)
+        for point, plugins in decision.evaluated.items():
+            nodes = decision.total_nodes if point is Point.FILTER else decision.feasible_nodes
+            self._evaluations[point, plugins, profile] += nodes
+        for point, plugin, seconds in decision.plugin_times or ():
+            self._plugin_seconds(point.value, plugin, "Success").observe(seconds)
+        if decision.result is Result.SCHEDULED:
+            tries = decision.attempt
+            label = str(tries) if tries < _MOST_ATTEMPTS else f"{_MOST_ATTEMPTS}+"
+            self._pod_seconds(label).observe(decision.ended_at - decision.first_queued_at)
+            self._pod_attempts.observe(tries)
+
+    def collect(self) -> Iterator[Metric]:
+        engine, queue = self._engine, self._engine.queue
+        yield _family(
+            GaugeMetricFamily,
+            "scheduler_pending_pods",
+            "Pods in each queue.",
+            ["queue"],
+            {(place.value,): queue.sizes[place] for place in _QUEUES},
+        )
+        yield _family(
+            CounterMetricFamily,
+            "scheduler_queue_incoming_pods",
+            "Pods that each kind of event moved into each queue.",
+            ["event", "queue"],
+            {(cause, place.value): pods for (cause, place), pods in queue.arrivals.items()},
+        )
+        asleep = queue.wakeups.counts()
+        yield _family(
+            GaugeMetricFamily,
+            "scheduler_unschedulable_pods",
+            "Waiting pods, counted under each plugin that refused them.",
+            ["plugin", "profile"],
+            {
+                (plugin, profile.name): asleep.get(waker, 0)
+                for profile in engine.profiles.values()
+                for plugin, waker in profile.wakers.items()
+            },
+        )
+        evaluations: Tally[tuple[str, ...]] = Tally()
+        for (point, plugins, profile_name), nodes in self._evaluations.items():
+            evaluations.update({(point.value, plugin, profile_name): nodes for plugin in plugins})
+        yield _family(
+            CounterMetricFamily,
+            "scheduler_plugin_evaluation",
+            "Nodes that each filter and scorer judged.",
+            ["extension_point", "plugin", "profile"],
+            evaluations,
+        )
+        yield _family(
+            GaugeMetricFamily,
+            "scheduler_cache_size",
+            "Objects that the scheduler holds.",
+            ["type"],
+            {
+                ("nodes",): len(engine.cluster.nodes),
+                ("pods",): len(engine.cluster.placements),
+                ("assumed_pods",): len(engine.assumed),
+            },
+        )
+        yield _family(
+            CounterMetricFamily,
+            "berth_dropped",
+            "Log lines and Events that could not be written.",
+            ["kind"],
+            {(kind,): lost for kind, lost in self._losses().items()},
+        )
+
+
+def _family(
+    kind: type[GaugeMetricFamily | CounterMetricFamily],
+    name: str,
+    text: str,
+    labels: list[str],
+    values: dict[tuple[str, ...], int],
+) -> Metric:
+    family = kind(name, text, labels=labels)
+    for label_values, value in values.items():
+        family.add_metric(label_values, value)
+    return family

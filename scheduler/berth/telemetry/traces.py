@@ -1,0 +1,197 @@
+"""Builds a Decision's spans after the fact, and exports them over OTLP."""
+
+import os
+import threading
+import time
+from collections.abc import Mapping
+from importlib.metadata import version
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.sdk.resources import SERVICE_NAME, SERVICE_VERSION, Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
+from opentelemetry.sdk.trace.id_generator import IdGenerator
+from opentelemetry.util.types import AttributeValue
+
+from berth.engine.decision import Decision, Result
+from berth.errors import InputError
+from berth.framework.points import Point
+from berth.model.pod import Pod
+from berth.telemetry.identity import TraceIdentity, new_span_id, trace_id_of
+
+_ROOT_NAME = "schedule pod"
+# The SDK's default holds a quarter of a second of spans at full speed.
+_QUEUED_SPANS = 32_768
+
+
+class _ChosenIds(IdGenerator):
+    """Gives the SDK the ids that the log line already has."""
+
+    def __init__(self) -> None:
+        self.trace_id = 0
+        self.span_id = 0
+
+    def generate_trace_id(self) -> int:
+        return self.trace_id
+
+    def generate_span_id(self) -> int:
+        chosen, self.span_id = self.span_id, 0
+        return chosen or new_span_id()
+
+
+class Tracing:
+    """One trace a pod. Its root goes out with the first attempt, so a pending pod's is whole."""
+
+    def __init__(self, exporter: SpanExporter) -> None:
+        self._ids = _ChosenIds()
+        self._root_salt = new_span_id()
+        defaults = {SERVICE_VERSION: version("berth-scheduler")}
+        if str(Resource.create().attributes[SERVICE_NAME]).startswith("unknown_service"):
+            defaults[SERVICE_NAME] = "berth"
+        self._provider = TracerProvider(
+            resource=Resource.create(defaults), id_generator=self._ids, shutdown_on_exit=False
+        )
+        queue_size = None if "OTEL_BSP_MAX_QUEUE_SIZE" in os.environ else _QUEUED_SPANS
+        self._provider.add_span_processor(BatchSpanProcessor(exporter, max_queue_size=queue_size))
+        self._tracer = self._provider.get_tracer("berth")
+
+    @classmethod
+    def from_environment(cls) -> "Tracing | None":
+        """None unless the `OTEL_*` variables ask for export."""
+        try:
+            exporter = _exporter(os.environ)
+            return None if exporter is None else cls(exporter)
+        except ValueError as error:
+            raise InputError(f"an OTEL_* variable is not valid: {error}") from error
+
+    def headers(self, pod: Pod) -> dict[str, str] | None:
+        """For API requests, so that the API server's own spans join the pod's trace."""
+        trace_id = trace_id_of(pod)
+        if not self._is_sampled(trace_id):
+            return None
+        return {"traceparent": f"00-{trace_id:032x}-{self._root_id(trace_id):016x}-01"}
+
+    def record(self, decision: Decision, identity: TraceIdentity) -> None:
+        if not self._is_sampled(identity.trace_id):
+            return
+        epoch = time.time_ns() - time.monotonic_ns()
+
+        def span(
+            name: str,
+            parent: Context,
+            start: float,
+            attributes: Mapping[str, AttributeValue] | None,
+        ) -> trace.Span:
+            start_time = epoch + int(start * 1e9)
+            return self._tracer.start_span(
+                name, parent, attributes=attributes, start_time=start_time
+            )
+
+        def end(opened: trace.Span, at: float, *, failed: bool = False) -> None:
+            if failed:
+                opened.set_status(trace.StatusCode.ERROR, decision.message)
+            opened.end(epoch + int(at * 1e9))
+
+        failed = decision.result is not Result.SCHEDULED
+        root_id = self._root_id(identity.trace_id)
+        if decision.attempt == 1:
+            self._ids.trace_id, self._ids.span_id = identity.trace_id, root_id
+            root = span(_ROOT_NAME, Context(), decision.queued_at, _pod_attributes(decision))
+            if identity.upstream is not None:
+                root.add_link(identity.upstream)
+            end(root, decision.ended_at)
+        sampled = trace.TraceFlags(trace.TraceFlags.SAMPLED)
+        root_context = trace.SpanContext(identity.trace_id, root_id, False, sampled)
+        in_root = trace.set_span_in_context(trace.NonRecordingSpan(root_context))
+        end(span("queue", in_root, decision.queued_at, None), decision.started_at)
+
+        self._ids.span_id = identity.span_id
+        attempt = span("attempt", in_root, decision.started_at, _attempt_attributes(decision))
+        in_attempt, start = trace.set_span_in_context(attempt), decision.started_at
+        for point, ended_at in decision.stages:
+            stage = span(point.value, in_attempt, start, _stage_attributes(decision, point))
+            end(stage, ended_at, failed=point is decision.failed_stage)
+            start = ended_at
+        end(attempt, decision.ended_at, failed=failed)
+
+    def close(self, timeout: float) -> None:
+        """Send what is left, but do not wait out a dead collector's retries."""
+        flush = threading.Thread(target=self._provider.shutdown, daemon=True)
+        flush.start()
+        flush.join(timeout)
+
+    def _is_sampled(self, trace_id: int) -> bool:
+        answer = self._provider.sampler.should_sample(Context(), trace_id, _ROOT_NAME)
+        return bool(answer.decision.is_sampled())
+
+    def _root_id(self, trace_id: int) -> int:
+        return (trace_id ^ self._root_salt) % 2**64 or 1
+
+
+def _exporter(environment: Mapping[str, str]) -> SpanExporter | None:
+    def otlp_setting(name: str) -> str:
+        specific = environment.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}")
+        return (specific or environment.get(f"OTEL_EXPORTER_OTLP_{name}", "")).strip()
+
+    kind = environment.get("OTEL_TRACES_EXPORTER", "").strip().lower()
+    if kind not in ("", "otlp", "none"):
+        raise InputError(f"OTEL_TRACES_EXPORTER={kind!r} is not supported. Use otlp or none.")
+    disabled = environment.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+    if disabled or kind == "none" or not (kind or otlp_setting("ENDPOINT")):
+        return None
+    protocol = otlp_setting("PROTOCOL")
+    if not protocol:
+        protocol = (
+            "grpc" if otlp_setting("ENDPOINT").rstrip("/").endswith(":4317") else "http/protobuf"
+        )
+    # Each exporter takes a third of a second to import.
+    if protocol == "grpc":
+        from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as grpc
+
+        return grpc.OTLPSpanExporter()
+    if protocol == "http/protobuf":
+        from opentelemetry.exporter.otlp.proto.http import trace_exporter as http
+
+        return http.OTLPSpanExporter()
+    raise InputError(
+        f"OTEL_EXPORTER_OTLP_PROTOCOL={protocol!r} is not supported. Use grpc or http/protobuf."
+    )
+
+
+def _pod_attributes(decision: Decision) -> dict[str, AttributeValue]:
+    pod = decision.pod
+    return {
+        "k8s.namespace.name": pod.namespace,
+        "k8s.pod.name": pod.name,
+        "k8s.pod.uid": pod.uid,
+        "berth.profile": decision.profile,
+    }
+
+
+def _attempt_attributes(decision: Decision) -> dict[str, AttributeValue]:
+    attributes: dict[str, AttributeValue] = {
+        "berth.attempt": decision.attempt,
+        "berth.result": decision.result.value,
+    }
+    if decision.node is not None:
+        attributes["k8s.node.name"] = decision.node
+    if decision.error_code is not None and decision.failed_stage is not None:
+        attributes["berth.error_code"] = decision.error_code.value
+        attributes["berth.failed_stage"] = decision.failed_stage.value
+    return attributes
+
+
+def _stage_attributes(decision: Decision, point: Point) -> dict[str, AttributeValue] | None:
+    if point is Point.FILTER:
+        return {
+            "berth.total_nodes": decision.total_nodes,
+            "berth.feasible_nodes": decision.feasible_nodes,
+            "berth.rejections": [f"{n} {reason}" for reason, n in decision.rejections.items()],
+        }
+    if point is Point.SCORE and decision.candidates:
+        return {
+            "berth.top_nodes": [f"{each.node} {each.total}" for each in decision.candidates],
+            "berth.scores": [f"{name} {n}" for name, n in decision.candidates[0].scores.items()],
+        }
+    return None
