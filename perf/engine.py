@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from berth.config.load import load_configuration
+from berth.daemon.memory import settle_heap
 from berth.engine.decision import Decision
 from berth.engine.engine import Engine
 from berth.model.decode import from_plain
@@ -37,6 +38,7 @@ def microseconds_per_decision(workload: str, node_count: int, pod_count: int) ->
     engine = Engine(load_configuration(None), _Host())
     _load(engine, NODES, nodes(node_count))
     _load(engine, PODS, map(WORKLOADS[workload], range(pod_count)))
+    settle_heap()
     began = time.process_time()
     while engine.step():
         engine.tasks.pop().close()

@@ -1,7 +1,6 @@
 """Starts the daemon's parts in order, and stops them again."""
 
 import asyncio
-import gc
 import signal
 import time
 from contextlib import suppress
@@ -10,6 +9,7 @@ from importlib.metadata import version
 import structlog
 
 from berth.config.load import Configuration, load_configuration
+from berth.daemon.memory import settle_heap
 from berth.daemon.scheduler import Scheduler
 from berth.daemon.server import serving
 from berth.daemon.settings import Settings
@@ -128,9 +128,7 @@ async def _decide_once_synced(scheduler: Scheduler, reflectors: list[Reflector])
     began = time.monotonic()
     for reflector in reflectors:
         await reflector.synced.wait()
-    # What is loaded now mostly lives on, and each full collection would walk all of it.
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    settle_heap()
     cluster = scheduler.engine.cluster
     log.info(
         "ready",

@@ -6,8 +6,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
-from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import aiohttp
 import msgspec
@@ -17,15 +16,17 @@ from yarl import URL
 
 from berth.errors import InputError
 from berth.framework.api import ApiError
-from berth.kube.credentials import Endpoint, load_credentials
+from berth.kube.credentials import Endpoint, load_credentials, tls_context
+from berth.kube.pool import ConnectError, ConnectionPool, Reply
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
-_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=10)
+Query = Mapping[str, str | int]
+
+_REQUEST_SECONDS = 60.0
 _TOKEN_LIFE = 60.0
-_CONNECTIONS = 256
 
 
 class ThrottledError(ApiError):
@@ -45,28 +46,33 @@ class _Status(msgspec.Struct):
 
 
 class KubeClient:
-    """Every failure is an `ApiError`."""
+    """Every failure is an `ApiError`.
+
+    kubernetes-asyncio's session carries reads, and everything if there is a proxy.
+    """
 
     def __init__(self, endpoint: Endpoint, configuration: Configuration) -> None:
         self._endpoint = endpoint
+        self._configuration = configuration
         try:
-            self._rest = RESTClientObject(configuration, maxsize=_CONNECTIONS)
-            self._root = str(URL(str(configuration.host)))
+            server = URL(str(configuration.host)).with_user(None)
+            self._pool = ConnectionPool(
+                server, tls_context(configuration), configuration.tls_server_name
+            )
         except (ssl.SSLError, OSError, ValueError) as error:
             problem = f"the server's address, a certificate or a key is not usable ({error})"
             raise InputError(f"kubeconfig: {problem}. Try it in kubectl.") from error
-        self.host = str(URL(self._root).with_user(None))
-        self._options: dict[str, Any] = {
-            "proxy": configuration.proxy,
-            "server_hostname": configuration.tls_server_name,
-            "allow_redirects": False,
-        }
+        self._rest = RESTClientObject(configuration, maxsize=0)
+        self.host = str(server).rstrip("/")
+        self._prefix = server.raw_path.rstrip("/")
         self._headers = {
+            "Host": server.host_port_subcomponent or "",
             "User-Agent": f"berth/{version('berth-scheduler')}",
             "Accept": JSON,
             # Compressing a list costs the API server more than sending it does.
             "Accept-Encoding": "identity",
         }
+        self._header_lines = ""
         self._token_read_at = self._token_expires = 0.0
         self._use_token(configuration)
 
@@ -77,6 +83,7 @@ class KubeClient:
         try:
             yield client
         finally:
+            client._pool.close()
             await client._rest.close()
 
     async def request(
@@ -85,63 +92,76 @@ class KubeClient:
         path: str,
         body: object = None,
         *,
-        query: Mapping[str, str | int] | None = None,
+        query: Query | None = None,
         content_type: str = JSON,
         headers: Mapping[str, str] | None = None,
+        seconds: float = _REQUEST_SECONDS,
     ) -> bytes:
-        data = None if body is None else msgspec.json.encode(body)
-        more = (
-            {"Content-Type": content_type, **headers} if headers else {"Content-Type": content_type}
-        )
+        if time.monotonic() > self._token_expires:
+            await self._reload_token()
+        data = b"" if body is None else msgspec.json.encode(body)
+        target = _target(path, query)
         try:
-            async with await self._send(method, path, query, data, more, _REQUEST_TIMEOUT) as reply:
-                return await reply.read()
+            if method == "GET" or self._configuration.proxy:
+                more = {"Content-Type": content_type, **(headers or {})}
+                limits = aiohttp.ClientTimeout(total=seconds, sock_connect=10)
+                async with await self._open(method, target, data, more, limits) as response:
+                    reply = await _read(response)
+            else:
+                head = (
+                    f"{method} {self._prefix}{target} HTTP/1.1\r\n{self._header_lines}"
+                    f"{_lines(headers) if headers else ''}"
+                    f"Content-Type: {content_type}\r\nContent-Length: {len(data)}\r\n\r\n"
+                )
+                reply = await self._pool.exchange(head.encode() + data, seconds)
         except (aiohttp.ClientError, OSError) as error:
             raise self._no_answer(error) from error
+        if reply.status >= 300:
+            raise self._refusal(reply)
+        return reply.body
 
     async def lines(
-        self, path: str, query: Mapping[str, str | int], *, silence: float
+        self, path: str, query: Query, *, silence: float
     ) -> AsyncGenerator[list[bytes], None]:
         """The whole lines of a stream, as they arrive. It fails after `silence` seconds of none."""
-        timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=silence)
+        if time.monotonic() > self._token_expires:
+            await self._reload_token()
+        limits = aiohttp.ClientTimeout(sock_connect=10, sock_read=silence)
         try:
-            async with await self._send("GET", path, query, None, {}, timeout) as reply:
+            async with await self._open("GET", _target(path, query), b"", {}, limits) as response:
+                if response.status >= 300:
+                    raise self._refusal(await _read(response))
                 unfinished = b""
-                while chunk := await reply.content.readany():
+                while chunk := await response.content.readany():
                     *lines, unfinished = (unfinished + chunk).split(b"\n")
                     yield lines
         except (aiohttp.ClientError, OSError) as error:
             raise self._no_answer(error) from error
 
-    async def _send(
+    async def _open(
         self,
         method: str,
-        path: str,
-        query: Mapping[str, str | int] | None,
-        data: bytes | None,
+        target: str,
+        data: bytes,
         headers: dict[str, str],
         limits: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
-        if time.monotonic() > self._token_expires:
-            await self._reload_token()
-        url = URL(self._root + path + (f"?{urlencode(query)}" if query else ""), encoded=True)
-        reply: aiohttp.ClientResponse = await self._rest.pool_manager.request(
-            method, url, data=data, headers=self._headers | headers, timeout=limits, **self._options
+        response: aiohttp.ClientResponse = await self._rest.pool_manager.request(
+            method,
+            URL(self.host + target, encoded=True),
+            data=data or None,
+            headers=self._headers | headers,
+            timeout=limits,
+            proxy=self._configuration.proxy,
+            server_hostname=self._configuration.tls_server_name,
+            allow_redirects=False,
         )
-        if reply.status < 300:
-            return reply
-        async with reply:
-            message = _message(await reply.read()) or f"{reply.status} {reply.reason}"
-        if reply.status == 429:
-            wait = reply.headers.get("Retry-After", "")
-            raise ThrottledError(message, min(int(wait), 60) if wait.isdecimal() else 1)
-        if reply.status == 401:
-            self._token_expires = min(self._token_expires, self._token_read_at + 1)
-        raise ApiError(reply.status, message)
+        return response
 
     def _use_token(self, configuration: Configuration) -> None:
         if token := configuration.api_key.get("BearerToken"):
-            self._headers["Authorization"] = token.strip()
+            self._headers["Authorization"] = token
+        self._header_lines = _lines(self._headers)
         self._token_read_at = time.monotonic()
         self._token_expires = self._token_read_at + _TOKEN_LIFE
 
@@ -152,15 +172,37 @@ class KubeClient:
             async with asyncio.timeout(30):
                 self._use_token(await load_credentials(self._endpoint))
 
+    def _refusal(self, reply: Reply) -> ApiError:
+        try:
+            message = msgspec.json.decode(reply.body, type=_Status).message
+        except msgspec.MsgspecError:
+            message = reply.body[:200].decode(errors="replace").strip()
+        message = message or f"HTTP status {reply.status}"
+        if reply.status == 429:
+            wait = reply.retry_after
+            return ThrottledError(message, min(int(wait), 60) if wait.isdecimal() else 1)
+        if reply.status == 401:
+            self._token_expires = min(self._token_expires, self._token_read_at + 1)
+        return ApiError(reply.status, message)
+
     def _no_answer(self, error: BaseException) -> ApiError:
         if isinstance(error, aiohttp.ClientConnectorError):
             return NotSentError(0, f"cannot connect to {self.host}: {error.os_error}")
+        if isinstance(error, ConnectError):
+            return NotSentError(0, f"cannot connect to {self.host}: {error}")
         # Some of aiohttp's errors would print the request's headers.
         return ApiError(0, f"no complete answer from {self.host}: {type(error).__name__}")
 
 
-def _message(body: bytes) -> str:
-    try:
-        return msgspec.json.decode(body, type=_Status).message
-    except msgspec.MsgspecError:
-        return body[:200].decode(errors="replace").strip()
+def _target(path: str, query: Query | None) -> str:
+    return f"{quote(path)}?{urlencode(query)}" if query else quote(path)
+
+
+def _lines(headers: Mapping[str, str]) -> str:
+    if not all(value.isprintable() for value in headers.values()):
+        raise ValueError("a header holds a control character")
+    return "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+
+
+async def _read(response: aiohttp.ClientResponse) -> Reply:
+    return Reply(response.status, await response.read(), response.headers.get("Retry-After", ""))

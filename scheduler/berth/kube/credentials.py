@@ -1,8 +1,13 @@
 """Finds the API server and the credentials for it."""
 
 import os
+import ssl
+from contextlib import suppress
 from dataclasses import dataclass
+from ipaddress import ip_address, ip_network
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 from kubernetes_asyncio.client import Configuration
 from kubernetes_asyncio.config.incluster_config import load_incluster_config
@@ -57,7 +62,38 @@ async def load_credentials(endpoint: Endpoint) -> Configuration:
         )
     host = (endpoint.master or configuration.host or "").rstrip("/")
     configuration.host = host if "://" in host else f"https://{host}"
+    if token := configuration.api_key.get("BearerToken"):
+        configuration.api_key["BearerToken"] = token = token.strip()
+        if not (token.isascii() and token.isprintable()):
+            raise InputError("kubeconfig: the token is not one line of ASCII. Copy it in again.")
+    # aiohttp would look for a proxy, and for ~/.netrc, in a thread on every request.
+    configuration.trust_env = False
+    configuration.proxy = configuration.proxy or _proxy_for(configuration.host)
     return configuration
+
+
+def tls_context(configuration: Configuration) -> ssl.SSLContext:
+    context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if configuration.cert_file:
+        context.load_cert_chain(configuration.cert_file, configuration.key_file)
+    if not configuration.verify_ssl:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    return context
+
+
+def _proxy_for(server: str) -> str | None:
+    """From HTTPS_PROXY and NO_PROXY. As in Go, NO_PROXY may list networks; loopback is direct."""
+    url, proxies = urlsplit(server), getproxies()
+    host = url.hostname or ""
+    if host == "localhost" or proxy_bypass(url.netloc):
+        return None
+    for network in ["127.0.0.0/8", "::1", *proxies.get("no", "").split(",")]:
+        with suppress(ValueError):
+            if ip_address(host) in ip_network(network.strip(), strict=False):
+                return None
+    return proxies.get(url.scheme)
 
 
 def _in_a_pod() -> bool:

@@ -1,0 +1,5 @@
+# What `berth run` does with no file: upstream's default plugins, under the name "berth".
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+  - schedulerName: berth
