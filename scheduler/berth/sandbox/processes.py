@@ -1,5 +1,7 @@
 """Child processes that log to a file and end with their parent."""
 
+import ctypes
+import signal
 import socket
 import subprocess
 import sys
@@ -9,6 +11,13 @@ from os import environ
 from pathlib import Path
 
 from berth.errors import RunError
+
+_LIBC = ctypes.CDLL(None)
+_PR_SET_PDEATHSIG = 1
+
+
+def _die_with_parent() -> None:
+    _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def free_ports(count: int) -> list[int]:
@@ -39,6 +48,7 @@ class Process:
                     env={**environ, **(env or {})},
                     # Ctrl-C reaches the parent alone, which then stops its children in order.
                     start_new_session=True,
+                    preexec_fn=_die_with_parent if sys.platform == "linux" else None,
                 )
             except OSError as error:
                 raise RunError(f"cannot run {command[0]}: {error.strerror}") from error

@@ -1,0 +1,39 @@
+import asyncio
+import os
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Kernels have no bounds checks of their own. Checked builds get a cache apart from the usual one.
+os.environ["NUMBA_BOUNDSCHECK"] = "1"
+os.environ["NUMBA_CACHE_DIR"] = str(Path(__file__).parent.parent / ".numba_cache")
+for name in [name for name in os.environ if name.startswith("OTEL_")]:
+    del os.environ[name]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def plane():
+    """One control plane for all tests. Set BERTH_BINARIES to use programs of your own."""
+    from berth.sandbox.binaries import find_binaries
+    from berth.sandbox.control_plane import ControlPlane
+
+    named = os.environ.get("BERTH_BINARIES")
+    with asyncio.Runner() as runner:
+        binaries = runner.run(find_binaries(Path(named) if named else None))
+        stack = AsyncExitStack()
+        yield runner.run(stack.enter_async_context(ControlPlane.running(binaries)))
+        runner.run(stack.aclose())
+
+
+@pytest.fixture
+async def cluster(plane, tmp_path):
+    """The shared control plane, emptied after the test, and whatever the test starts on it."""
+    from tests.support.live import LiveCluster
+
+    async with LiveCluster.on(plane, tmp_path) as live:
+        yield live

@@ -1,0 +1,55 @@
+"""The real kube-scheduler, and what its log and its writes say about a pod."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+
+from tests.support.live import condition_of, configuration, eventually
+
+_SCORE = re.compile(
+    r'"Plugin scored node for pod" pod="(.*?)" plugin="(.*?)" node="(.*?)" score=(\d+)'
+)
+
+
+@dataclass
+class Verdict:
+    pod: dict
+    node: str | None
+    message: str
+    # By node, then by plugin. Empty if only one node was feasible.
+    scores: dict
+
+
+class KubeScheduler:
+    def __init__(self, cluster, **config):
+        self._cluster = cluster
+        document = configuration(
+            clientConnection={"kubeconfig": str(cluster.plane.kubeconfig), "qps": -1},
+            leaderElection={"leaderElect": False},
+            percentageOfNodesToScore=100,
+            **config,
+        )
+        path = cluster.write("kube-scheduler.json", document)
+        self.process = cluster.run(
+            "kube-scheduler", f"--config={path}", "--secure-port=0", "--vmodule=schedule_one=10"
+        )
+        self._read_up_to = 0
+
+    async def verdict(self, manifest):
+        async def decided():
+            self.process.check_running()
+            pod = await self._cluster.get(manifest)
+            return condition_of(pod) and pod
+
+        pod = await eventually(decided)
+        with self.process.log.open("rb") as log:
+            log.seek(self._read_up_to)
+            text = log.read().decode(errors="replace")
+            self._read_up_to = log.tell()
+        scores = defaultdict(dict)
+        for key, plugin, node, score in _SCORE.findall(text):
+            if key == f"{pod['metadata']['namespace']}/{pod['metadata']['name']}":
+                scores[node][plugin] = int(score)
+        return Verdict(
+            pod, pod["spec"].get("nodeName"), condition_of(pod).get("message", ""), scores
+        )

@@ -1,0 +1,239 @@
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from berth.config.load import load_configuration, parse_configuration
+from berth.errors import InputError
+from berth.framework import Point
+from tests.support.live import configuration
+
+EXAMPLES = sorted((Path(__file__).parents[2] / "config").glob("*.yaml"))
+
+
+def profile(**fields):
+    return parse_configuration(configuration(profiles=[fields])).profiles[0]
+
+
+def names(*listed):
+    return [{"name": name} for name in listed]
+
+
+def with_plugins(**plugins):
+    return {"profiles": [{"plugins": plugins}]}
+
+
+def with_args(plugin, **args):
+    return {"profiles": [{"pluginConfig": [{"name": plugin, "args": args}]}]}
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
+def test_the_example_files_load_without_warnings(path):
+    assert load_configuration(path).warnings == ()
+
+
+def test_the_profile_is_named_berth_with_no_file_and_as_upstream_names_it_with_one():
+    assert [each.name for each in load_configuration(None).profiles] == ["berth"]
+    assert [each.name for each in parse_configuration(configuration()).profiles] == [
+        "default-scheduler"
+    ]
+
+
+def test_default_weights():
+    assert profile().weights == {
+        "TaintToleration": 3,
+        "NodeAffinity": 2,
+        "NodeResourcesFit": 1,
+        "PodTopologySpread": 2,
+        "InterPodAffinity": 2,
+        "NodeResourcesBalancedAllocation": 1,
+        "ImageLocality": 1,
+    }
+
+
+def test_a_scorer_that_is_listed_again_moves_first_and_loses_its_default_weight():
+    spec = profile(plugins={"score": {"enabled": names("InterPodAffinity")}})
+
+    assert spec.order[Point.SCORE][0] == "InterPodAffinity"
+    assert spec.weights["InterPodAffinity"] == 1
+
+
+def test_a_default_that_multi_point_lists_again_keeps_its_place():
+    spec = profile(plugins={"multiPoint": {"enabled": [{"name": "NodeAffinity", "weight": 7}]}})
+
+    assert spec.order == profile().order
+    assert spec.weights["NodeAffinity"] == 7
+
+
+def test_a_star_disables_one_point_or_all_defaults():
+    one = profile(plugins={"score": {"disabled": names("*"), "enabled": names("ImageLocality")}})
+    bare = profile(
+        plugins={
+            "multiPoint": {
+                "disabled": names("*"),
+                "enabled": names("PrioritySort", "DefaultBinder"),
+            }
+        }
+    )
+
+    assert one.order[Point.SCORE] == ["ImageLocality"]
+    assert one.order[Point.FILTER] == profile().order[Point.FILTER]
+    assert list(bare.plugins) == ["PrioritySort", "DefaultBinder"]
+
+
+def test_a_profile_overrides_the_percentage_even_with_zero():
+    profiles = [{"schedulerName": "a"}, {"schedulerName": "b", "percentageOfNodesToScore": 0}]
+    parsed = parse_configuration(configuration(percentageOfNodesToScore=30, profiles=profiles))
+
+    assert [each.percentage_of_nodes_to_score for each in parsed.profiles] == [30, 0]
+
+
+def test_settings_without_effect_are_accepted_with_a_warning():
+    document = configuration(
+        enableProfiling=True, **with_plugins(score={"disabled": names("ImageLocalty")})
+    )
+
+    first, second = parse_configuration(document).warnings
+
+    assert first.startswith("enableProfiling: has no effect")
+    assert second.startswith("profiles[0].plugins.score.disabled[0].name:")
+    assert second.endswith("Did you mean 'ImageLocality'?")
+
+
+FIT = "profiles[0].pluginConfig[0].args"
+SOFT = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "path", "fix"),
+    [
+        ({"paralelism": 2}, "paralelism", "Did you mean 'parallelism'?"),
+        ({"parallelism": "2"}, "parallelism", "'2' is not allowed. Use a whole number."),
+        ({"percentageOfNodesToScore": 101}, "percentageOfNodesToScore", "a whole number <= 100"),
+        ({"podInitialBackoffSeconds": 20}, "podMaxBackoffSeconds", "Use 20 or more."),
+        ({"kind": "Pod"}, "kind", "Write `kind: KubeSchedulerConfiguration`."),
+        ({"profiles": {}}, "profiles", "Use a list."),
+        (
+            {"profiles": [{"schedulerName": "a"}, {}]},
+            "profiles[1].schedulerName",
+            "a name of its own",
+        ),
+        ({"profiles": [{"schedulerName": "a"}] * 2}, "profiles[1].schedulerName", "Rename one."),
+        (
+            with_plugins(filter={"enabled": names("NodeAfinity")}),
+            "profiles[0].plugins.filter.enabled[0].name",
+            "Did you mean 'NodeAffinity'?",
+        ),
+        (
+            with_plugins(filter={"enabled": names("ImageLocality")}),
+            "profiles[0].plugins.filter.enabled[0].name",
+            "List it under score.",
+        ),
+        (
+            with_plugins(score={"enabled": [{}]}),
+            "profiles[0].plugins.score.enabled[0]",
+            "'name' is missing",
+        ),
+        (
+            with_plugins(bind={"disabled": names("*")}),
+            "profiles[0].plugins.bind",
+            "Enable DefaultBinder.",
+        ),
+        (
+            with_args("NodeResourcesFit", scoringStrategy={"type": "Most"}),
+            f"{FIT}.scoringStrategy.type",
+            "Use one of 'LeastAllocated', 'MostAllocated'",
+        ),
+        (
+            with_args(
+                "NodeResourcesFit", scoringStrategy={"resources": [{"name": "cpu", "weight": 101}]}
+            ),
+            f"{FIT}.scoringStrategy.resources[0].weight",
+            "<= 100",
+        ),
+        (
+            with_args("NodeResourcesFit", scoringStrategy={"type": "RequestedToCapacityRatio"}),
+            f"{FIT}.scoringStrategy.requestedToCapacityRatio.shape",
+            "List points",
+        ),
+        (
+            with_args("NodeResourcesFit", kind="NodeAffinityArgs"),
+            f"{FIT}.kind",
+            "NodeResourcesFitArgs",
+        ),
+        (
+            with_args("NodeResourcesBalancedAllocation", resources=[{"name": "cpu", "weight": 2}]),
+            f"{FIT}.resources[0].weight",
+            "Use 1.",
+        ),
+        (
+            with_args("PodTopologySpread", defaultConstraints=[SOFT]),
+            f"{FIT}.defaultingType",
+            "List",
+        ),
+        (
+            with_args(
+                "PodTopologySpread", defaultingType="List", defaultConstraints=[SOFT | {"skew": 1}]
+            ),
+            f"{FIT}.defaultConstraints[0].skew",
+            "Did you mean 'maxSkew'?",
+        ),
+        (with_args("NodePorts", size=1), f"{FIT}.size", "Remove it."),
+    ],
+)
+def test_a_mistake_is_reported_with_the_file_the_path_and_the_fix(tmp_path, fields, path, fix):
+    file = tmp_path / "config.yaml"
+    file.write_text(yaml.safe_dump(configuration() | fields))
+
+    with pytest.raises(InputError) as raised:
+        load_configuration(file)
+
+    assert str(raised.value).startswith(f"{file}: {path}: ")
+    assert fix in str(raised.value)
+
+
+DOCUMENT = configuration(parallelism=3, profiles=[{"schedulerName": "größe"}])
+YAML = yaml.safe_dump(DOCUMENT, allow_unicode=True)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        YAML.encode("utf-8-sig"),
+        YAML.encode("utf-16"),
+        YAML.encode("utf-16-be"),
+        YAML.replace("\n", "\r\n").encode(),
+        f"---\n# nothing\n---\n{YAML}extenders:\n---\n".encode(),
+        json.dumps(DOCUMENT, indent="\t").encode("utf-8-sig"),
+    ],
+)
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, saved):
+    (tmp_path / "config").write_bytes(saved)
+
+    assert load_configuration(tmp_path / "config") == parse_configuration(DOCUMENT)
+
+
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
+
+
+@pytest.mark.parametrize(
+    ("saved", "problem"),
+    [
+        (b"", "the file is empty"),
+        (b"a:\n\tb: 1\n", "line 2: .*Indent with spaces"),
+        (f"{YAML}parallelism: 4\n".encode(), "line 6: 'parallelism' appears twice"),
+        (b'{"a": 1, "a": 2}', "'a' appears twice"),
+        (f"{YAML}---\n{YAML}".encode(), "holds 2 documents"),
+        (YAML.encode("latin-1"), "line 5: .*Save the file as UTF-8"),
+        (b"just words", "this is not a KubeSchedulerConfiguration"),
+        (b"a: &a [*a]", "nested over"),
+        (BOMB.encode(), "expands to over"),
+        (b"[" * 5000, "not valid YAML or JSON"),
+    ],
+)
+def test_an_unreadable_file_is_refused_with_its_cause(tmp_path, saved, problem):
+    (tmp_path / "config").write_bytes(saved)
+
+    with pytest.raises(InputError, match=problem):
+        load_configuration(tmp_path / "config")
