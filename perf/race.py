@@ -8,6 +8,7 @@ import json
 import statistics
 import sys
 import time
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -23,7 +24,7 @@ from berth.sandbox.processes import Process, berth_command
 from perf.workloads import SCHEDULER_NAME, WORKLOADS, nodes
 
 CONTENDERS = ("berth", "kube-scheduler", "binder")
-_PATIENCE_SECONDS = 120
+_PATIENCE = 120
 _EVENTS_QUIET_SECONDS = 2
 
 
@@ -72,22 +73,16 @@ def _command(contender: str, plane: ControlPlane) -> list[str | Path]:
 
 async def _measure(admin: Admin, process: Process, pod_count: int) -> Outcome:
     launched, usage = time.monotonic(), psutil.Process(process.child.pid)
-    query = {"watch": "true", "fieldSelector": "spec.nodeName!="}
-    watch = admin.client.lines(collection("v1", "Pod", "default"), query, silence=_PATIENCE_SECONDS)
     bound = uncounted = 0
     began = cpu_before = 0.0
-    async with aclosing(watch):
-        async for lines in watch:
-            bound += sum(line.startswith(b'{"type":"ADDED"') for line in lines)
+    async with aclosing(_binds(admin)) as binds:
+        async for count in binds:
+            bound += count
             if bound and not uncounted:
                 began, cpu_before, uncounted = time.monotonic(), _cpu_seconds(usage), bound
             if bound >= pod_count:
                 break
-            # Reading in larger pieces takes less from the contenders.
-            await asyncio.sleep(0.01 if uncounted else 0)
-    process.check_running()
-    if bound < pod_count:
-        raise click.ClickException(f"the watch ended with {bound} of {pod_count} pods bound")
+            process.check_running()
     all_bound = time.monotonic()
     events, all_told = await _wait_for_events(admin, pod_count)
     counted = pod_count - uncounted
@@ -101,6 +96,21 @@ async def _measure(admin: Admin, process: Process, pod_count: int) -> Outcome:
     )
 
 
+async def _binds(admin: Admin) -> AsyncGenerator[int, None]:
+    """How many more pods have been bound. It decodes little, so as to leave the CPU to others."""
+    query = {"watch": "true", "fieldSelector": "spec.nodeName!="}
+    while True:
+        watch = admin.client.lines(collection("v1", "Pod", "default"), query, silence=_PATIENCE)
+        async with aclosing(watch):
+            async for lines in watch:
+                if lines:
+                    # Under load the API server drops watches, and this is where to resume.
+                    last = json.loads(lines[-1])["object"]
+                    query["resourceVersion"] = last["metadata"]["resourceVersion"]
+                yield sum(line.startswith(b'{"type":"ADDED"') for line in lines)
+                await asyncio.sleep(0.01)
+
+
 async def _wait_for_events(admin: Admin, expected: int) -> tuple[int, float]:
     """How many were written, and when the last was. kube-scheduler drops some under load."""
     seen, changed_at = 0, time.monotonic()
@@ -111,7 +121,8 @@ async def _wait_for_events(admin: Admin, expected: int) -> tuple[int, float]:
         if count != seen:
             seen, changed_at = count, time.monotonic()
         await asyncio.sleep(0.05)
-    return seen, changed_at
+    selector = "reason=Scheduled"
+    return len(await admin.list("Event", namespace="default", fieldSelector=selector)), changed_at
 
 
 def _cpu_seconds(process: psutil.Process) -> float:

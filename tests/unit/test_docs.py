@@ -11,7 +11,9 @@ async def test_the_plugin_guides_examples_pass_their_own_tests(tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.DOTALL)
     (tmp_path / "guide.py").write_text("\n".join(blocks))
 
-    tests = [v for k, v in runpy.run_path(str(tmp_path / "guide.py")).items() if k.startswith("test_")]
+    tests = [
+        v for k, v in runpy.run_path(str(tmp_path / "guide.py")).items() if k.startswith("test_")
+    ]
 
     assert len(tests) == 2
     for test in tests:
