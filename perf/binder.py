@@ -11,7 +11,8 @@ from typing import Any
 
 import uvloop
 
-from berth.kube.events import EventRecorder, Notice
+from berth.engine.host import Notice
+from berth.kube.events import EventRecorder
 from berth.kube.reflector import Reflector
 from berth.kube.throttle import Throttle
 from berth.kube.writer import Writer

@@ -13,10 +13,11 @@ from berth.config.load import load_configuration
 from berth.daemon.memory import settle_heap
 from berth.engine.decision import Decision
 from berth.engine.engine import Engine
+from berth.engine.host import Notice
 from berth.model.decode import from_plain
 from berth.model.meta import Resource
 from berth.model.node import NODES
-from berth.model.pod import PODS
+from berth.model.pod import PODS, Pod
 from perf.workloads import WORKLOADS, Manifest, nodes
 
 
@@ -29,6 +30,12 @@ class _Host:
 
     def decided(self, decision: Decision) -> None:
         raise click.ClickException(f"{decision.pod.key} was not placed: {decision.message}")
+
+    def announce(self, notice: Notice) -> None:
+        raise click.ClickException(f"unexpected Event: {notice.note}")
+
+    def nomination_lost(self, pod: Pod) -> None:
+        """No pod here preempts."""
 
     def plugin_failed(self, error: Exception) -> None:
         raise error
@@ -48,7 +55,7 @@ def microseconds_per_decision(workload: str, node_count: int, pod_count: int) ->
 def _load(engine: Engine, resource: Resource[Any], manifests: Iterable[Manifest]) -> None:
     for manifest in manifests:
         manifest["metadata"]["uid"] = manifest["metadata"]["name"]
-        engine.put(resource, from_plain(manifest, resource.model))
+        engine.intake.put(resource, from_plain(manifest, resource.model))
 
 
 @click.command(help=__doc__.splitlines()[0], context_settings={"show_default": True})

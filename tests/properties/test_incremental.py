@@ -19,7 +19,7 @@ PARSED = parse_configuration(configuration(**CONFIG))
 
 @pytest.fixture(autouse=True)
 def _parse_once(monkeypatch):
-    monkeypatch.setattr("berth.testing._configure", lambda *_: PARSED)
+    monkeypatch.setattr("berth.testing.harness._configure", lambda *_: PARSED)
 
 
 class World:

@@ -27,8 +27,21 @@ NAMESPACED = [
     ("v1", "ReplicationController"),
     ("apps/v1", "ReplicaSet"),
     ("apps/v1", "StatefulSet"),
+    ("policy/v1", "PodDisruptionBudget"),
+    ("v1", "PersistentVolumeClaim"),
+    ("storage.k8s.io/v1", "CSIStorageCapacity"),
+    ("resource.k8s.io/v1", "ResourceClaim"),
+    ("resource.k8s.io/v1", "ResourceClaimTemplate"),
 ]
-CLUSTER_WIDE = [("v1", "Node")]
+CLUSTER_WIDE = [
+    ("v1", "Node"),
+    ("v1", "PersistentVolume"),
+    *(
+        ("storage.k8s.io/v1", k)
+        for k in ("StorageClass", "CSINode", "CSIDriver", "VolumeAttachment")
+    ),
+    *(("resource.k8s.io/v1", kind) for kind in ("DeviceClass", "ResourceSlice")),
+]
 
 
 async def eventually(check, patience=PATIENCE):
@@ -111,7 +124,12 @@ class LiveCluster(Admin):
 
     async def _delete_all(self, api_version, kind, namespace=""):
         path = collection(api_version, kind, namespace)
-        await self.client.request("DELETE", path, {"gracePeriodSeconds": 0})
+        try:
+            await self.client.request("DELETE", path, {"gracePeriodSeconds": 0})
+        except ApiError as error:
+            if error.status == 404:
+                return
+            raise
         for held in await self.list(kind, api_version, namespace):
             with suppress(ApiError):
                 await self.patch(held, {"metadata": {"finalizers": None}})

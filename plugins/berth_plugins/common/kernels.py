@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from berth.framework import Ints, cluster_kernel, kernel
+from berth.framework import Ints, kernel, summing_kernel
 
 
 @kernel
@@ -33,7 +33,25 @@ def first_unmet(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
             out[row] = out[row] if (values[row] != 0) == wanted else index + 1
 
 
-@cluster_kernel
+@kernel
+def if_labelled(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
+    """For columns of amounts and of domain ids: the amount, or 0 for a node in no domain."""
+    amounts, domains = store[columns[0]], store[columns[1]]
+    for row in range(out.size):
+        out[row] = amounts[row] if domains[row] else 0
+
+
+@summing_kernel(share=if_labelled)
+def labelled_total(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
+    """For columns of amounts and of domain ids: in every row, the total over labelled nodes."""
+    amounts, domains = store[columns[0]], store[columns[1]]
+    total = 0
+    for row in range(out.size):
+        total += amounts[row] if domains[row] else 0
+    out[:] = total
+
+
+@summing_kernel(share=if_labelled)
 def domain_sum(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
     """For columns of amounts and of domain ids: the total in each node's domain, or 0 in none."""
     amounts, domains = store[columns[0]], store[columns[1]]

@@ -1,16 +1,6 @@
-"""Kernels for required affinity."""
+"""The kernel for required affinity."""
 
-from berth.framework import Ints, cluster_kernel, kernel
-
-
-@cluster_kernel
-def labelled_total(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
-    """For columns of counts and of domain ids: in every row, the total over labelled nodes."""
-    counts, domains = store[columns[0]], store[columns[1]]
-    total = 0
-    for row in range(out.size):
-        total += counts[row] if domains[row] else 0
-    out[:] = total
+from berth.framework import Ints, kernel
 
 
 @kernel

@@ -23,7 +23,7 @@ from berth.framework import (
     Point,
     Status,
 )
-from berth_plugins.common.kernels import domain_sum, first_unmet, weighted_sum
+from berth_plugins.common.kernels import domain_sum, first_unmet, labelled_total, weighted_sum
 from berth_plugins.inter_pod_affinity import kernels
 from berth_plugins.inter_pod_affinity.terms import (
     HeldTerm,
@@ -143,8 +143,7 @@ class InterPodAffinity(Plugin):
         columns = [c for key in keys for c in (cluster.label(key), self._in_domain(counts, key))]
         if all(term.selects(demands.namespace, dict(demands.labels), cluster) for term in terms):
             columns += [
-                cluster.derive(kernels.labelled_total, (), [counts, cluster.label(key)])
-                for key in keys
+                cluster.derive(labelled_total, (), [counts, cluster.label(key)]) for key in keys
             ]
         return cluster.derive(kernels.has_company, [len(terms)], columns)
 

@@ -107,6 +107,7 @@ class NodeResourcesFit(Plugin):
     def _ignores(self, name: str) -> bool:
         return is_extended(name) and (
             name in self.args.ignored_resources
+            or name in self.context.unchecked_resources
             or name.partition("/")[0] in self.args.ignored_resource_groups
         )
 

@@ -4,14 +4,22 @@ import math
 
 import numpy as np
 
-from berth.framework import Ints, cluster_kernel, kernel
+from berth.framework import Ints, cluster_kernel, kernel, summing_kernel
 
 SKEWED, UNLABELLED = 1, 2
 # Stands for the count of a domain that does not exist, and is far above any real count.
 _NO_DOMAIN = 1 << 40
 
 
-@cluster_kernel
+@kernel
+def own_count(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
+    """What each node adds to its own `lead`."""
+    counts, excluded = store[columns[0]], store[columns[2]]
+    for row in range(out.size):
+        out[row] = 0 if excluded[row] else counts[row]
+
+
+@summing_kernel(share=own_count)
 def lead(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
     """By how many pods each node's domain is ahead of the emptiest other domain.
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from berth.config.convert import convert
+from berth.config.extenders import check_extenders
 from berth.config.files import read_document
 from berth.config.profiles import ProfileSpec, resolve_profile
 from berth.config.schema import API_VERSION, KIND, ConfigFile, ProfileEntry
@@ -52,10 +53,8 @@ def resolve(file: ConfigFile, registry: Registry | None = None) -> Configuration
             f"{file.pod_max_backoff_seconds} is below podInitialBackoffSeconds. "
             f"Use {file.pod_initial_backoff_seconds} or more.",
         )
-    if file.extenders:
-        raise FieldError("extenders", "Berth cannot call extenders yet. Remove them.")
     registry = registry or Registry()
-    warnings = list(_without_effect(file))
+    warnings = _without_effect(file) + check_extenders(file.extenders)
     profiles: list[ProfileSpec] = []
     for index, entry in enumerate(file.profiles or (ProfileEntry(),)):
         path = f"profiles[{index}]"

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from berth.config.extenders import ExtenderConfig
 from berth.framework.plugin import Args as Strict
 
 API_VERSION = "kubescheduler.config.k8s.io/v1"
@@ -80,7 +81,7 @@ class ConfigFile(Strict, frozen=True):
     client_connection: ClientConnection = ClientConnection()
     leader_election: LeaderElection = LeaderElection()
     profiles: tuple[ProfileEntry, ...] = ()
-    extenders: tuple[dict[str, Any], ...] = ()
+    extenders: tuple[ExtenderConfig, ...] = ()
     delay_cache_until_active: bool = False
     enable_profiling: bool | None = None
     enable_contention_profiling: bool | None = None

@@ -71,8 +71,11 @@ async def _serve(
 ) -> None:
     engine = scheduler.engine
     reflectors = [
-        Reflector(client, PODS, engine, field_selector=_UNFINISHED_PODS),
-        *(Reflector(client, resource, engine) for resource in (NODES, *engine.watched)),
+        Reflector(client, PODS, engine.intake, field_selector=_UNFINISHED_PODS),
+        *(
+            Reflector(client, resource, engine.intake)
+            for resource in (NODES, *engine.intake.watched)
+        ),
     ]
     server = serving(
         settings.serving,

@@ -9,8 +9,9 @@ from berth.config.load import Configuration
 from berth.daemon.workers import SnapshotWorkers
 from berth.engine.decision import Decision, Result
 from berth.engine.engine import Engine
+from berth.engine.host import Notice
 from berth.kube.conditions import ConditionWriter, Pending
-from berth.kube.events import EventRecorder, Notice
+from berth.kube.events import EventRecorder
 from berth.kube.throttle import MAX_IN_FLIGHT
 from berth.kube.writer import Writer
 from berth.model.pod import Pod
@@ -84,7 +85,13 @@ class Scheduler:
             reason = (
                 "Unschedulable" if decision.result is Result.UNSCHEDULABLE else "SchedulerError"
             )
-            self.conditions.set(pod.uid, Pending(reason, message))
+            self.conditions.set(pod.uid, Pending(reason, message, decision.nominated_node))
+
+    def announce(self, notice: Notice) -> None:
+        self.events.record(notice)
+
+    def nomination_lost(self, pod: Pod) -> None:
+        self.conditions.clear_nomination(self._still_pending(pod.uid) or pod)
 
     def plugin_failed(self, error: Exception) -> None:
         log.error("plugin failed", error=str(error), exc_info=error.__cause__ or error)

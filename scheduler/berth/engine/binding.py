@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from berth.engine.cycle import Cycle
 from berth.engine.decision import ErrorCode, Result
-from berth.engine.failure import AttemptError, crashed, refused
+from berth.engine.failure import AttemptError, failed, refused
 from berth.framework.points import Point
 from berth.framework.status import Wait
 
@@ -17,7 +17,7 @@ def reserve(cycle: Cycle) -> None:
         try:
             status = hook(cycle)
         except Exception as error:
-            raise crashed(Point.RESERVE, name, error) from error
+            raise failed(Point.RESERVE, name, error) from error
         if status is not None:
             raise refused(Point.RESERVE, name, status)
     cycle.passed(Point.RESERVE)
@@ -28,7 +28,7 @@ def unreserve(cycle: Cycle, on_error: OnError) -> None:
         try:
             hook(cycle)
         except Exception as error:
-            on_error(crashed(Point.RESERVE, name, error))
+            on_error(failed(Point.RESERVE, name, error))
     cycle.reserved_plugins = 0
 
 
@@ -42,7 +42,7 @@ def permit(cycle: Cycle) -> dict[str, float]:
                 waits[name] = max(0.0, float(answer.seconds))
                 continue
         except Exception as error:
-            raise crashed(Point.PERMIT, name, error) from error
+            raise failed(Point.PERMIT, name, error) from error
         if answer is not None:
             raise refused(Point.PERMIT, name, answer)
     return waits
@@ -53,7 +53,7 @@ async def pre_bind(cycle: Cycle) -> None:
         try:
             status = await hook(cycle)
         except Exception as error:
-            raise crashed(Point.PRE_BIND, name, error) from error
+            raise failed(Point.PRE_BIND, name, error) from error
         if status is not None:
             raise refused(Point.PRE_BIND, name, status)
     if cycle.profile.pre_bind:
@@ -65,9 +65,8 @@ async def bind(cycle: Cycle) -> None:
         try:
             bound = await hook(cycle)
         except Exception as error:
-            raise crashed(Point.BIND, name, error) from error
+            raise failed(Point.BIND, name, error) from error
         if bound:
-            cycle.passed(Point.BIND)
             return
     message = "every Bind plugin declined the pod. Enable DefaultBinder after them"
     raise AttemptError(Result.ERROR, ErrorCode.BIND_FAILED, Point.BIND, message)
@@ -78,6 +77,6 @@ async def post_bind(cycle: Cycle, on_error: OnError) -> None:
         try:
             await hook(cycle)
         except Exception as error:
-            on_error(crashed(Point.POST_BIND, name, error))
+            on_error(failed(Point.POST_BIND, name, error))
     if cycle.profile.post_bind:
         cycle.passed(Point.POST_BIND)

@@ -1,43 +1,64 @@
 """From PreFilter to the choice of a node, or to the reason that there is none."""
 
+from functools import partial
+
 from berth.engine.cycle import Cycle
 from berth.engine.decision import ErrorCode, Result
+from berth.engine.diagnosis import NoFit
+from berth.engine.extenders import Extenders
 from berth.engine.failure import AttemptError, crashed, histogram, no_fit_message
 from berth.engine.filtering import Filtered, Filtering
 from berth.engine.sampling import Sampling
 from berth.engine.scoring import Scoring
-from berth.framework.attempt import Diagnosis, Remedy
+from berth.framework.diagnosis import Remedy
 from berth.framework.points import Point
-from berth.state.cluster import ClusterState
+from berth.state.cluster_state import ClusterState
 
 
 class Chooser:
-    def __init__(self, cluster: ClusterState, seed: int, candidates: int) -> None:
+    def __init__(
+        self, cluster: ClusterState, extenders: Extenders, seed: int, candidates: int
+    ) -> None:
         self._cluster = cluster
+        self._extenders = extenders
         self._candidates = candidates
-        self.filtering = Filtering(cluster)
+        self._filtering = Filtering(cluster)
         self._sampling = Sampling(cluster)
         self._scoring = Scoring(cluster, seed)
 
     def choose(self, cycle: Cycle) -> str:
-        """The best node's name. Raises `AttemptError` if there is none."""
+        """The best node's name. Raises `AttemptError` if there is none, or `StepAside`."""
         decision = cycle.decision
         decision.total_nodes = len(self._cluster.nodes)
         if not decision.total_nodes:
             message = "no nodes available to schedule pods"
             raise AttemptError(Result.UNSCHEDULABLE, ErrorCode.NO_NODES, Point.FILTER, message)
-        filtered = self.filtering.run(cycle)
+        filtered = self._filtering.run(cycle)
+        if cycle.entry.lane and filtered.feasible:
+            pick = partial(self._pick_for_scoring, cycle, filtered.feasible)
+            self._extenders.narrow(cycle, self._filtering, filtered, pick)
         decision.feasible_nodes = filtered.feasible
         decision.rejections = filtered.nodes_by_reason
         cycle.passed(Point.FILTER if filtered.pod_rejection is None else Point.PRE_FILTER)
         if not filtered.feasible:
             raise self._no_fit(cycle, filtered)
 
-        percentage = cycle.profile.spec.percentage_of_nodes_to_score
-        scored = self._sampling.narrow(percentage, filtered.feasible)
-        decision.candidates = self._scoring.rank(cycle, min(scored, self._candidates))
+        count = min(self._pick_for_scoring(cycle, filtered.feasible), self._candidates)
+        decision.candidates = self._scoring.rank(cycle, count, self._extenders.scores(cycle))
         cycle.passed(Point.SCORE)
         return decision.candidates[0].node
+
+    def _pick_for_scoring(self, cycle: Cycle, feasible: int) -> int:
+        """Narrow `cluster.feasible`, and return how many nodes are left."""
+        cluster = self._cluster
+        node = cluster.nodes.get(cycle.nominated_node) if cycle.nominated_node else None
+        if node is not None and cluster.feasible.values[node.row]:
+            # Pods were evicted to make this room, so the pod takes it.
+            cluster.feasible.values[:] = 0
+            cluster.feasible.values[node.row] = 1
+            cluster.feasible.void()
+            return 1
+        return self._sampling.narrow(cycle.profile.spec.percentage_of_nodes_to_score, feasible)
 
     def _no_fit(self, cycle: Cycle, filtered: Filtered) -> AttemptError:
         if filtered.pod_rejection is None:
@@ -45,7 +66,7 @@ class Chooser:
             reasons = histogram(filtered.nodes_by_reason)
         else:
             code, stage = ErrorCode.POD_REJECTED, Point.PRE_FILTER
-            reasons = filtered.pod_rejection.message
+            reasons = filtered.pod_rejection.status.message
         message = no_fit_message(len(self._cluster.nodes), reasons)
         if remedies := self._post_filter(cycle, filtered):
             message += " " + ", ".join(remedies)
@@ -54,7 +75,8 @@ class Chooser:
     def _post_filter(self, cycle: Cycle, filtered: Filtered) -> list[str]:
         if not cycle.profile.post_filter:
             return []
-        diagnosis = Diagnosis(self.filtering.verdicts.values.copy(), filtered.rejections)
+        verdicts = self._filtering.verdicts.values.copy()
+        diagnosis = NoFit(self._cluster, self._extenders, cycle, filtered, verdicts)
         messages: list[str] = []
         for name, post_filter in cycle.profile.post_filter:
             try:
@@ -63,10 +85,13 @@ class Chooser:
                     raise TypeError(f"it returned {remedy!r}, not a Remedy or None")
             except Exception as error:
                 raise crashed(Point.POST_FILTER, name, error) from error
-            if remedy is not None and remedy.helped:
+            if remedy is None:
+                continue
+            if remedy.nominated_node is not None:
+                cycle.nominated_node = remedy.nominated_node
+            if remedy.helped:
                 messages = [remedy.message]
                 break
-            if remedy is not None:
-                messages.append(remedy.message)
+            messages.append(remedy.message)
         cycle.passed(Point.POST_FILTER)
         return [message for message in messages if message]

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 
-from berth.engine.decision import Decision, PluginTime
+from berth.engine.decision import Decision, ErrorCode, PluginTime
 from berth.engine.entry import Entry
+from berth.engine.failure import AttemptError
+from berth.engine.profile import Keys
 from berth.framework.attempt import Attempt
 from berth.framework.points import Point
 
 
 class Cycle(Attempt):
-    __slots__ = ("clock", "decision", "entry", "profile", "reserved_plugins")
+    __slots__ = ("clock", "decision", "entry", "profile", "reserved_plugins", "resumptions")
 
     def __init__(self, entry: Entry, clock: Callable[[], float], *, timed: bool) -> None:
         super().__init__(entry.pod, entry.attempts)
@@ -18,6 +20,7 @@ class Cycle(Attempt):
         self.clock = clock
         #: How many Reserve plugins have been called, and so must be undone.
         self.reserved_plugins = 0
+        self.resumptions = 0
         self.decision = Decision(
             entry.pod,
             entry.profile.name,
@@ -28,8 +31,37 @@ class Cycle(Attempt):
             plugin_times=[] if timed else None,
         )
 
+    @property
+    def keys(self) -> Keys:
+        return self.entry.keys
+
+    def resume(self) -> None:
+        """Start again after stepping aside. The time away counts towards Filter."""
+        self.resumptions += 1
+        del self.decision.stages[1:]
+        if self.entry.changed_in_flight:
+            self.entry.changed_in_flight = False
+            self.pod = self.entry.pod
+            self.data.clear()
+
     def passed(self, point: Point) -> None:
-        self.decision.stages.append((point, self.clock()))
+        stages = self.decision.stages
+        if not stages or stages[-1][0] is not point:
+            stages.append((point, self.clock()))
+
+    def record_failure(self, failure: AttemptError) -> None:
+        decision = self.decision
+        if all(point is not failure.stage for point, _ in decision.stages):
+            self.passed(failure.stage)
+        decision.pod = self.entry.pod
+        decision.result = failure.result
+        decision.message = str(failure)
+        decision.error_code = failure.code
+        decision.failed_stage = failure.stage
+        decision.failed_plugins = failure.plugins
+        if failure.code is ErrorCode.PLUGIN_ERROR:
+            decision.exception = failure.__cause__
+        decision.ended_at = self.clock()
 
     def time_plugin(self, point: Point, plugin: str, since: float) -> float:
         """Record a plugin's time if this attempt is timed. Returns the next plugin's start."""

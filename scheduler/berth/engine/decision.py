@@ -24,6 +24,7 @@ class ErrorCode(StrEnum):
     PERMIT_REJECTED = "SCHED_PERMIT_REJECTED"
     PERMIT_TIMEOUT = "SCHED_PERMIT_TIMEOUT"
     PRE_BIND_REJECTED = "SCHED_PREBIND_REJECTED"
+    EXTENDER_FAILED = "SCHED_EXTENDER_FAILED"
     BIND_FAILED = "SCHED_BIND_FAILED"
     NODE_GONE = "SCHED_NODE_GONE"
     POD_GONE = "SCHED_POD_GONE"
@@ -57,6 +58,8 @@ class Decision:
     result: Result = Result.SCHEDULED
     #: Where the pod was bound. None unless it was.
     node: str | None = None
+    #: Where room is held for a pod that has to wait for others to leave.
+    nominated_node: str = ""
     message: str = ""
     error_code: ErrorCode | None = None
     failed_stage: Point | None = None

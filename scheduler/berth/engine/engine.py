@@ -1,50 +1,34 @@
-"""The engine: objects go in; bindings to carry out and decisions come out."""
+"""The engine: objects go in; work to carry out and decisions come out."""
 
 from collections import deque
 from collections.abc import Coroutine
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 from berth.config.load import Configuration
 from berth.engine import binding
 from berth.engine.choosing import Chooser
-from berth.engine.context import PluginContext
+from berth.engine.context import PluginContext, Services
 from berth.engine.cycle import Cycle
-from berth.engine.decision import Decision, ErrorCode, Result
+from berth.engine.decision import ErrorCode, Result
 from berth.engine.entry import Place
-from berth.engine.failure import AttemptError
+from berth.engine.extender_protocol import Extender, ExtenderLink
+from berth.engine.extenders import Extenders
+from berth.engine.failure import AttemptError, SteppedAsideError, failed, pod_gone
+from berth.engine.host import Host
+from berth.engine.intake import Intake
 from berth.engine.permits import WaitingRoom
 from berth.engine.profile import Profile
 from berth.engine.queue import QueueTimes, SchedulingQueue
-from berth.engine.wakeups import NO_NODES, Blocker
-from berth.framework.api import Api
-from berth.framework.events import Event
-from berth.framework.plugin import Plugin
+from berth.engine.timers import Timers
+from berth.engine.wakeups import ANY_EVENT, NO_NODES, Blocker
+from berth.errors import InputError
 from berth.framework.points import Point
-from berth.model.meta import KubeObject, Resource
-from berth.model.node import NODES, Node
-from berth.model.pod import PODS, Pod
-from berth.state.cluster import ClusterState
+from berth.framework.status import StepAside
+from berth.state.cluster_state import ClusterState
 
 _TIMED_ATTEMPTS = 10
-
-
-class Host(Protocol):
-    """What runs the engine: the daemon, or the test harness."""
-
-    @property
-    def api(self) -> Api: ...
-
-    def now(self) -> float:
-        """Monotonic seconds."""
-
-    def wake(self) -> None:
-        """There may be new work for `Engine.step`, or an earlier deadline."""
-
-    def decided(self, decision: Decision) -> None: ...
-
-    def plugin_failed(self, error: Exception) -> None:
-        """A plugin raised where no attempt could be failed for it."""
+_MAX_STEPS_ASIDE = 100
 
 
 class Engine:
@@ -53,6 +37,7 @@ class Engine:
         configuration: Configuration,
         host: Host,
         *,
+        link: ExtenderLink | None = None,
         seed: int = 0,
         candidates: int = 3,
         max_unschedulable: float = QueueTimes().max_unschedulable,
@@ -60,62 +45,48 @@ class Engine:
         self._host = host
         self._clock = host.now
         file = configuration.file
+        if file.extenders and link is None:
+            raise InputError("extenders can be called only by `berth run`. Remove them.")
         times = QueueTimes(
             file.pod_initial_backoff_seconds, file.pod_max_backoff_seconds, max_unschedulable
         )
-        self.cluster = ClusterState(host.plugin_failed)
-        self.queue = SchedulingQueue(times, host.now, host.plugin_failed)
-        self.waiting = WaitingRoom(host.now)
-        self.chooser = Chooser(self.cluster, seed, candidates)
-        self.profiles = {
-            spec.name: Profile(spec, self.cluster, partial(self._context, spec.name))
-            for spec in configuration.profiles
-        }
-        #: The kinds of object to feed in, besides pods and nodes, and who observes each.
-        self.watched: dict[Resource[Any], list[Plugin]] = {}
-        for profile in self.profiles.values():
-            for plugin in profile.plugins.values():
-                for resource in plugin.watches:
-                    self.watched.setdefault(resource, []).append(plugin)
         #: Coroutines for the host to run, many at once.
         self.tasks: deque[Coroutine[Any, Any, None]] = deque()
         #: Pods that are past Permit and not yet bound, less those that wait in PreBind.
         self.binds_due = 0
-        #: The UIDs of the pods that count against a node that the API server has not confirmed.
-        self.assumed: set[str] = set()
+        self.cluster = ClusterState(host.plugin_failed)
+        self._timers = Timers(host.now, host.wake)
+        extenders = [Extender(each, link) for each in file.extenders] if link else []
+        self._extenders = Extenders(extenders, self.cluster, self._timers, host.plugin_failed)
+        self.queue = SchedulingQueue(times, host.now, host.plugin_failed, self._extenders.lane_of)
+        self._waiting = WaitingRoom(host.now)
+        self._chooser = Chooser(self.cluster, self._extenders, seed, candidates)
+        unchecked = {
+            resource.name
+            for extender in file.extenders
+            for resource in extender.managed_resources
+            if resource.ignored_by_scheduler
+        }
+        services = Services(
+            host, self.cluster, self.queue, self._waiting, self._timers, self._start, unchecked
+        )
+        self.profiles = {
+            spec.name: Profile(spec, self.cluster, partial(PluginContext, services, spec.name))
+            for spec in configuration.profiles
+        }
+        self.intake = Intake(host, self.cluster, self.queue, self._waiting, self.profiles)
+        self._returned: deque[Cycle] = deque()
         self._attempts = 0
-
-    def put(self, resource: Resource[Any], item: KubeObject) -> None:
-        """An object was added or has changed."""
-        if isinstance(item, Pod):
-            self._put_pod(item)
-        elif isinstance(item, Node):
-            old = self.cluster.put_node(item)
-            if old is None or not item.schedules_like(old):
-                self.queue.notify(Event(NODES, old, item))
-        else:
-            self._announce(Event(resource, self.cluster.objects(resource).put(item), item))
-        self._host.wake()
-
-    def delete(self, resource: Resource[Any], item: KubeObject) -> None:
-        if isinstance(item, Pod):
-            self._withdraw(item.uid)
-            self._release(item.uid)
-        elif isinstance(item, Node):
-            if (node := self.cluster.remove_node(item.name)) is not None:
-                self.queue.notify(Event(NODES, node, None))
-        elif (old := self.cluster.objects(resource).remove(item)) is not None:
-            self._announce(Event(resource, old, None))
-        self._host.wake()
 
     def next_deadline(self) -> float:
         """When `advance` next has something to do."""
-        return min(self.queue.next_deadline(), self.waiting.next_deadline())
+        return min(each.next_deadline() for each in (self.queue, self._waiting, self._timers))
 
     def advance(self) -> None:
         """Act on the passing of time, and on answers from Permit plugins."""
         self.queue.advance()
-        for cycle, failure in self.waiting.settled():
+        self._timers.advance()
+        for cycle, failure in self._waiting.settled():
             if failure is None:
                 self._start_binding(cycle)
             else:
@@ -123,73 +94,63 @@ class Engine:
 
     def step(self) -> bool:
         """Decide on the next pod, as far as Permit. False if no pod is ready."""
-        entry = self.queue.pop()
-        if entry is None:
+        cycle = self._next_cycle()
+        if cycle is None:
             return False
-        cycle = Cycle(entry, self._clock, timed=self._attempts % _TIMED_ATTEMPTS == 0)
-        self._attempts += 1
         try:
-            if entry.fault is not None:
-                raise entry.fault
-            self._assume(cycle, self.chooser.choose(cycle))
+            if cycle.entry.place is not Place.IN_FLIGHT:
+                raise pod_gone(Point.FILTER)
+            if cycle.entry.fault is not None:
+                raise cycle.entry.fault
+            cycle.nominated_node = self.cluster.nominated_node(cycle.pod.metadata.uid)
+            cycle.node_name = self._chooser.choose(cycle)
+            self.intake.assume(cycle.pod, cycle.node_name)
             binding.reserve(cycle)
             waits = binding.permit(cycle)
+        except StepAside as request:
+            self._step_aside(cycle, request)
         except AttemptError as failure:
             self._fail(cycle, failure)
-            return True
-        if waits:
-            self.waiting.hold(cycle, waits)
         else:
-            self._start_binding(cycle)
+            if waits:
+                self._waiting.hold(cycle, waits)
+            else:
+                self._start_binding(cycle)
         return True
 
-    def _context(self, profile: str, plugin: str) -> PluginContext:
-        host = self._host
-        return PluginContext(
-            plugin, profile, self.cluster, host.api, host.now, self.waiting, host.wake
-        )
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        self.tasks.append(work)
+        self._host.wake()
 
-    def _announce(self, event: Event[Any]) -> None:
-        for plugin in self.watched.get(event.resource, ()):
-            try:
-                plugin.observe(event)
-            except Exception as error:
-                self._host.plugin_failed(error)
-        self.queue.notify(event)
+    def _next_cycle(self) -> Cycle | None:
+        if self._returned:
+            # It was at the head of the queue when it stepped aside, and keeps that place.
+            cycle = self._returned.popleft()
+            self.queue.closed_lanes.discard(cycle.entry.lane)
+            cycle.resume()
+            return cycle
+        if (entry := self.queue.pop()) is None:
+            return None
+        self._attempts += 1
+        return Cycle(entry, self._clock, timed=self._attempts % _TIMED_ATTEMPTS == 1)
 
-    def _put_pod(self, pod: Pod) -> None:
-        uid, node_name = pod.metadata.uid, pod.spec.node_name
-        if pod.status.phase in ("Succeeded", "Failed"):
-            self.delete(PODS, pod)
-        elif node_name:
-            self._withdraw(uid)
-            placed = self.cluster.placements.get(uid)
-            if placed is not None and placed.node_name != node_name:
-                self._release(uid)
-            self.assumed.discard(uid)
-            self.queue.notify(Event(PODS, self.cluster.put_pod(pod, node_name), pod))
-        elif pod.terminating:
-            self._withdraw(uid)
-        elif (entry := self.queue.entries.get(uid)) is not None:
-            self.queue.update(entry, pod)
-        elif uid not in self.assumed and (profile := self.profiles.get(pod.spec.scheduler_name)):
-            self.queue.add(pod, profile)
+    def _step_aside(self, cycle: Cycle, request: StepAside) -> None:
+        if cycle.entry.lane:
+            # Extenders keep state of their own, and expect one pod at a time.
+            self.queue.closed_lanes.add(cycle.entry.lane)
+        self.tasks.append(self._work_aside(cycle, request))
 
-    def _withdraw(self, uid: str) -> None:
-        """The pod no longer needs a node."""
-        if self.queue.remove(uid) is not None and len(self.waiting):
-            self.waiting.reject(uid, _pod_gone(Point.PERMIT))
-
-    def _assume(self, cycle: Cycle, node_name: str) -> None:
-        cycle.node_name = node_name
-        self.assumed.add(cycle.pod.metadata.uid)
-        self.cluster.put_pod(cycle.pod, node_name)
-        self.queue.notify(Event(PODS, None, cycle.pod))
-
-    def _release(self, uid: str) -> None:
-        self.assumed.discard(uid)
-        if (pod := self.cluster.remove_pod(uid)) is not None:
-            self.queue.notify(Event(PODS, pod, None))
+    async def _work_aside(self, cycle: Cycle, request: StepAside) -> None:
+        try:
+            if cycle.resumptions >= _MAX_STEPS_ASIDE:
+                raise RuntimeError(f"the pod stepped aside {cycle.resumptions} times")
+            await request.work()
+        except Exception as error:
+            by = request if isinstance(request, SteppedAsideError) else None
+            point, plugin = (by.point, by.plugin) if by else (Point.FILTER, "extenders")
+            cycle.entry.fault = failed(point, plugin, error)
+        self._returned.append(cycle)
+        self._host.wake()
 
     def _start_binding(self, cycle: Cycle) -> None:
         if cycle.profile.permit:
@@ -204,15 +165,18 @@ class Engine:
             self._host.wake()
             await binding.pre_bind(cycle)
             self._check_still_wanted(cycle)
-            self.binds_due += 1
-            try:
-                await binding.bind(cycle)
-            finally:
-                self.binds_due -= 1
-                self._host.wake()
+            # So may an extender.
+            if not (self._extenders.all and await self._extenders.bind(cycle)):
+                self.binds_due += 1
+                try:
+                    await binding.bind(cycle)
+                finally:
+                    self.binds_due -= 1
+                    self._host.wake()
         except AttemptError as failure:
             self._fail(cycle, failure)
             return
+        cycle.passed(Point.BIND)
         self.queue.remove(cycle.pod.metadata.uid)
         cycle.decision.node = cycle.node_name
         await binding.post_bind(cycle, self._host.plugin_failed)
@@ -221,38 +185,25 @@ class Engine:
 
     def _check_still_wanted(self, cycle: Cycle) -> None:
         if cycle.entry.place is not Place.IN_FLIGHT:
-            raise _pod_gone(Point.BIND)
+            raise pod_gone(Point.BIND)
         if cycle.node_name not in self.cluster.nodes:
             message = f"node {cycle.node_name} was deleted before the pod was bound"
             raise AttemptError(Result.ERROR, ErrorCode.NODE_GONE, Point.BIND, message)
 
     def _fail(self, cycle: Cycle, failure: AttemptError) -> None:
-        entry, decision = cycle.entry, cycle.decision
+        entry, decision, uid = cycle.entry, cycle.decision, cycle.pod.uid
         binding.unreserve(cycle, self._host.plugin_failed)
-        if cycle.pod.uid in self.assumed:
-            self._release(cycle.pod.uid)
+        if uid in self.intake.assumed:
+            self.intake.release(uid)
         decision.abandoned = entry.place is not Place.IN_FLIGHT
         if not decision.abandoned:
+            if failure.code is ErrorCode.NODE_UNAVAILABLE or failure.code is ErrorCode.POD_REJECTED:
+                self.intake.nominate(entry.pod, cycle.nominated_node)
+            decision.nominated_node = self.cluster.nominated_node(uid)
             self.queue.requeue(entry, _blockers(cycle, failure), had_reserved=bool(cycle.node_name))
-        if all(point is not failure.stage for point, _ in decision.stages):
-            cycle.passed(failure.stage)
-        # Views compare the condition that they would write with the pod's newest.
-        decision.pod = entry.pod
-        decision.result = failure.result
-        decision.message = str(failure)
-        decision.error_code = failure.code
-        decision.failed_stage = failure.stage
-        decision.failed_plugins = failure.plugins
-        if failure.code is ErrorCode.PLUGIN_ERROR:
-            decision.exception = failure.__cause__
-        decision.ended_at = self._clock()
+        cycle.record_failure(failure)
         self._host.decided(decision)
         self._host.wake()
-
-
-def _pod_gone(stage: Point) -> AttemptError:
-    message = "the pod was deleted, or bound by someone else, during the attempt"
-    return AttemptError(Result.ERROR, ErrorCode.POD_GONE, stage, message)
 
 
 def _blockers(cycle: Cycle, failure: AttemptError) -> list[Blocker]:
@@ -262,6 +213,11 @@ def _blockers(cycle: Cycle, failure: AttemptError) -> list[Blocker]:
         return [(NO_NODES, None)]
     # A filter's key stands for the pod only where the filter itself refused it.
     by_filter = failure.stage is Point.FILTER
-    keys = {stage.name: key for stage, key in cycle.entry.keys.filters} if by_filter else {}
+    keys = {stage.name: key for stage, key in cycle.keys.filters} if by_filter else {}
     wakers = cycle.profile.wakers
-    return [(wakers[name], keys.get(name, cycle.pod.uid)) for name in failure.plugins]
+    # An extender gives no hints.
+    blockers = [
+        (wakers[name], keys.get(name, cycle.pod.uid)) if name in wakers else (ANY_EVENT, None)
+        for name in failure.plugins
+    ]
+    return list(dict.fromkeys(blockers))

@@ -1,5 +1,6 @@
 """A pending pod, and what the engine remembers about it between attempts."""
 
+from collections.abc import Hashable
 from enum import StrEnum
 from typing import Any
 
@@ -30,6 +31,7 @@ class Entry:
         "errors",
         "fault",
         "first_queued_at",
+        "lane",
         "looked_ahead",
         "may_skip_backoff",
         "place",
@@ -46,6 +48,7 @@ class Entry:
         self.profile = profile
         self.serial = serial
         self.place = Place.NOWHERE
+        self.lane: Hashable = ()
         self.rank: tuple[Any, ...] = ()
         self.first_queued_at = self.queued_at = now
         self.attempts = 0
@@ -56,7 +59,7 @@ class Entry:
         self.blockers: list[Blocker] = []
         self.changed_in_flight = False
         self.looked_ahead = False
-        #: A plugin's failure while the pod was being queued. It fails the next attempt.
+        #: A plugin's failure while the pod was being queued, or stood aside. It fails the attempt.
         self.fault: AttemptError | None = None
         self._keys: Keys | None = None
 

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from berth.engine.decision import ErrorCode, Result
 from berth.framework.api import ApiError
 from berth.framework.points import Point
-from berth.framework.status import Code, Status
+from berth.framework.status import Code, Status, StepAside
 
+_BEFORE_CHOICE = {Point.PRE_FILTER, Point.FILTER, Point.POST_FILTER, Point.PRE_SCORE, Point.SCORE}
 _REJECTED_AT = {
     Point.RESERVE: ErrorCode.RESERVE_REJECTED,
     Point.PERMIT: ErrorCode.PERMIT_REJECTED,
@@ -30,8 +31,25 @@ class AttemptError(Exception):
         self.plugins = tuple(plugins)
 
 
-def crashed(point: Point, plugin: str, error: Exception) -> AttemptError:
-    """A plugin raised an exception."""
+class SteppedAsideError(StepAside):
+    """A plugin's `StepAside`, with who raised it."""
+
+    def __init__(self, request: StepAside, point: Point, plugin: str) -> None:
+        super().__init__(request.work)
+        self.point = point
+        self.plugin = plugin
+
+
+def crashed(point: Point, plugin: str, error: Exception) -> AttemptError | StepAside:
+    """What to raise when a plugin has raised."""
+    if isinstance(error, SteppedAsideError):
+        return error
+    if isinstance(error, StepAside) and point in _BEFORE_CHOICE:
+        return SteppedAsideError(error, point, plugin)
+    return failed(point, plugin, error)
+
+
+def failed(point: Point, plugin: str, error: Exception) -> AttemptError:
     if isinstance(error, AttemptError):
         return error
     if isinstance(error, ApiError):
@@ -61,10 +79,15 @@ def _error(
     return AttemptError(Result.ERROR, code, point, message, [plugin])
 
 
+def pod_gone(stage: Point) -> AttemptError:
+    message = "the pod was deleted, or bound by someone else, during the attempt"
+    return AttemptError(Result.ERROR, ErrorCode.POD_GONE, stage, message)
+
+
 def histogram(counts: Mapping[str, int]) -> str:
     """Upstream's list of reasons, which it sorts as text: 10 comes before 2."""
     return ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items()))
 
 
 def no_fit_message(total_nodes: int, reasons: str) -> str:
-    return f"0/{total_nodes} nodes are available: {reasons}."
+    return f"0/{total_nodes} nodes are available:" + (f" {reasons}." if reasons else "")

@@ -1,32 +1,20 @@
 """PreFilter and Filter: which nodes can take a pod, and why the others cannot."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from berth.engine.cycle import Cycle
 from berth.engine.failure import crashed, refused
-from berth.engine.filter_kernels import (
-    CODE_BITS,
-    CODE_MASK,
-    apply_filters,
-    count_verdicts,
-    start_verdicts,
-)
-from berth.engine.stages import Plan, Stage
+from berth.engine.filter_kernels import CODE_BITS, apply_filters, count_verdicts, start_verdicts
+from berth.engine.what_if import Evaluated, FilterOverlay, check_node, decode, evaluate
 from berth.framework.attempt import Rejection
 from berth.framework.points import Point
 from berth.framework.status import Code, OnlyNodes, Status
-from berth.state.cluster import ClusterState
+from berth.state.cluster_state import ClusterState
 from berth.state.kernel import Ints
 from berth.state.node_columns import OnDemandColumn
 from berth.state.store import Column
-
-# Filters count from position 1, so no filter gives this verdict.
-_BY_PRE_FILTER = 1
-
-Evaluated = tuple[Stage, Hashable, Plan]
 
 
 @dataclass(slots=True)
@@ -34,18 +22,18 @@ class Filtered:
     """The outcome. `Filtering.verdicts` and `cluster.feasible` hold it node by node."""
 
     feasible: int = 0
+    filters: list[Evaluated] = field(default_factory=list)
+    #: The verdicts that no filter's column gave. Filters' verdicts are all far above these.
+    others: dict[Rejection, int] = field(default_factory=dict)
     rejections: dict[int, Rejection] = field(default_factory=dict)
     nodes_by_reason: dict[str, int] = field(default_factory=dict)
     #: The plugins that refused any node.
     plugins: dict[str, None] = field(default_factory=dict)
     #: Set if PreFilter refused them all.
-    pod_rejection: Status | None = None
+    pod_rejection: Rejection | None = None
 
-    def record(self, verdict: int, rejection: Rejection, nodes: int) -> None:
-        self.rejections[verdict] = rejection
-        self.plugins[rejection.plugin] = None
-        for reason in rejection.status.reasons:
-            self.nodes_by_reason[reason] = self.nodes_by_reason.get(reason, 0) + nodes
+    def verdict_for(self, rejection: Rejection) -> int:
+        return self.others.setdefault(rejection, len(self.others) + 1)
 
 
 class Filtering:
@@ -54,28 +42,32 @@ class Filtering:
         self.verdicts = Column(cluster.store)
 
     def run(self, cycle: Cycle) -> Filtered:
-        cluster = self._cluster
         outcome = Filtered()
-        narrowed, refusal = self._pre_filter(cycle, outcome)
-        self._start(narrowed)
-        evaluated: list[Evaluated] = []
+        self._pre_filter(cycle, outcome)
         if outcome.pod_rejection is None:
             cycle.passed(Point.PRE_FILTER)
-            evaluated = self._apply_filters(cycle)
-
-        outcome.feasible, *counts = count_verdicts(
-            self.verdicts.values, cluster.feasible.values
-        ).tolist()
-        cluster.feasible.void()
-        for verdict, nodes in zip(counts[::2], counts[1::2], strict=True):
-            rejection = refusal if verdict == _BY_PRE_FILTER else None
-            outcome.record(verdict, rejection or _decode(verdict, evaluated), nodes)
+            self._apply_filters(cycle, outcome.filters)
+            if self._cluster.nominations.by_uid:
+                self._hold_nominated_room(cycle, outcome)
+        self.count(outcome)
         return outcome
 
-    def _pre_filter(
-        self, cycle: Cycle, outcome: Filtered
-    ) -> tuple[frozenset[str] | None, Rejection | None]:
-        """The only nodes worth trying, if any plugin names some, and what to say of the rest."""
+    def count(self, outcome: Filtered) -> None:
+        """Bring the outcome and `cluster.feasible` in line with the verdicts."""
+        feasible = self._cluster.feasible
+        outcome.feasible, *counts = count_verdicts(self.verdicts.values, feasible.values).tolist()
+        feasible.void()
+        by_reason = outcome.nodes_by_reason = {}
+        others = list(outcome.others)
+        for verdict, nodes in zip(counts[::2], counts[1::2], strict=True):
+            by_filter = verdict >> CODE_BITS
+            rejection = decode(verdict, outcome.filters) if by_filter else others[verdict - 1]
+            outcome.rejections[verdict] = rejection
+            outcome.plugins[rejection.plugin] = None
+            for reason in rejection.status.reasons:
+                by_reason[reason] = by_reason.get(reason, 0) + nodes
+
+    def _pre_filter(self, cycle: Cycle, outcome: Filtered) -> None:
         narrowed: frozenset[str] | None = None
         narrowers: list[str] = []
         for name, pre_filter in cycle.profile.pre_filter:
@@ -88,49 +80,42 @@ class Filtering:
             if isinstance(answer, OnlyNodes):
                 narrowed = answer.names if narrowed is None else narrowed & answer.names
                 narrowers.append(name)
+                outcome.plugins[name] = None
                 if narrowed:
                     continue
-                outcome.plugins.update(dict.fromkeys(narrowers))
                 answer = Status.unresolvable(_narrowed_to_nothing(narrowers))
             elif not isinstance(answer, Status) or answer.code is Code.ERROR:
                 raise refused(Point.PRE_FILTER, name, answer)
-            outcome.pod_rejection = answer
-            return frozenset(), Rejection(name, answer)
+            outcome.pod_rejection = Rejection(name, answer)
+            self._start(outcome.verdict_for(outcome.pod_rejection))
+            return
         if narrowed is None:
-            return None, None
-        outcome.plugins.update(dict.fromkeys(narrowers))
+            self._start(0)
+            return
         reason = f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(narrowers))}]"
-        return narrowed, Rejection(narrowers[0], Status.unresolvable(reason))
+        self._start(outcome.verdict_for(Rejection(narrowers[0], Status.unresolvable(reason))))
+        nodes = self._cluster.nodes
+        self.verdicts.values[[nodes[name].row for name in narrowed if name in nodes]] = 0
 
-    def _start(self, narrowed: frozenset[str] | None) -> None:
-        cluster, verdicts = self._cluster, self.verdicts.values
-        start_verdicts(cluster.live.values, 0 if narrowed is None else _BY_PRE_FILTER, verdicts)
-        for name in narrowed or ():
-            if (node := cluster.nodes.get(name)) is not None:
-                verdicts[node.row] = 0
+    def _start(self, verdict: int) -> None:
+        start_verdicts(self._cluster.live.values, verdict, self.verdicts.values)
 
-    def _apply_filters(self, cycle: Cycle) -> list[Evaluated]:
-        evaluated: list[Evaluated] = []
+    def _apply_filters(self, cycle: Cycle, filters: list[Evaluated]) -> None:
         unapplied: list[int] = []
         since = cycle.clock()
-        for stage, key in cycle.entry.keys.filters:
-            try:
-                plan = stage.plan(key, cycle.pod)
-                if (column := plan.column) is None:
-                    continue
-                if isinstance(column, OnDemandColumn):
-                    self._apply(unapplied, len(evaluated))
-                    column.refresh_where(self.verdicts.values == 0)
-                else:
-                    column.refresh()
-            except Exception as error:
-                raise crashed(Point.FILTER, stage.name, error) from error
-            evaluated.append((stage, key, plan))
-            unapplied.append(column.slot)
+        for stage, key in cycle.keys.filters:
+            if (each := evaluate(stage, key, cycle.pod)) is None:
+                continue
+            if isinstance(each.column, OnDemandColumn):
+                self._apply(unapplied, len(filters))
+                each.codes((self.verdicts.values == 0).astype(np.int64))
+            else:
+                each.codes(self.verdicts.values)
+            filters.append(each)
+            unapplied.append(each.column.slot)
             since = cycle.time_plugin(Point.FILTER, stage.name, since)
-        self._apply(unapplied, len(evaluated))
-        cycle.decision.evaluated[Point.FILTER] = tuple([stage.name for stage, _, _ in evaluated])
-        return evaluated
+        self._apply(unapplied, len(filters))
+        cycle.decision.evaluated[Point.FILTER] = tuple([each.stage.name for each in filters])
 
     def _apply(self, slots: list[int], last_position: int) -> None:
         columns: Ints = np.array(slots, np.int64)
@@ -138,16 +123,28 @@ class Filtering:
         apply_filters(self._cluster.store.data, columns, first_position, self.verdicts.values)
         slots.clear()
 
-
-def _decode(verdict: int, evaluated: list[Evaluated]) -> Rejection:
-    stage, key, plan = evaluated[(verdict >> CODE_BITS) - 1]
-    try:
-        status = stage.status(plan, key, verdict & CODE_MASK)
-    except Exception as error:
-        raise crashed(Point.FILTER, stage.name, error) from error
-    if status.code is Code.ERROR:
-        raise refused(Point.FILTER, stage.name, status)
-    return Rejection(stage.name, status)
+    def _hold_nominated_room(self, cycle: Cycle, outcome: Filtered) -> None:
+        """Filter again, on the nodes that other pods have been promised, as if those were there."""
+        cluster, pod = self._cluster, cycle.pod
+        rows = cluster.nominations.rows()
+        before = self.verdicts.values[rows]
+        filtered = (before == 0) | (before >> CODE_BITS != 0)
+        rows, before = rows[filtered], before[filtered]
+        if not len(rows):
+            return
+        overlay = FilterOverlay(cluster, pod, outcome.filters, rows)
+        after = overlay.verdicts(np.zeros((len(overlay.sums), len(rows)), np.int64))
+        # A filter that the overlay cannot follow keeps its say, if it comes first.
+        keeps = overlay.inexact & ((after == 0) | (before >> CODE_BITS < after >> CODE_BITS))
+        after[keeps] = before[keeps]
+        if overlay.is_partial:
+            for index in np.flatnonzero(after == 0).tolist():
+                node = cluster.node_at(rows[index])
+                if cluster.nominations.ahead_of(pod, node.name) and (
+                    rejection := check_node(cluster, pod, cycle.keys.filters, node)
+                ):
+                    after[index] = outcome.verdict_for(rejection)
+        self.verdicts.values[rows] = after
 
 
 def _narrowed_to_nothing(plugins: list[str]) -> str:

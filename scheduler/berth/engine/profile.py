@@ -12,7 +12,7 @@ from berth.framework.plugin import Context, Plugin
 from berth.framework.points import Point
 from berth.framework.registry import wrong_inputs
 from berth.model.pod import Pod
-from berth.state.cluster import ClusterState
+from berth.state.cluster_state import ClusterState
 
 Hooks = list[tuple[str, Callable[..., Any]]]
 

@@ -1,7 +1,7 @@
 """activeQ, backoffQ and unschedulableQ."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -9,7 +9,8 @@ from typing import Any
 from sortedcontainers import SortedList
 
 from berth.engine.entry import Entry, Place
-from berth.engine.failure import crashed, refused
+from berth.engine.failure import failed, refused
+from berth.engine.lanes import Lanes
 from berth.engine.profile import Profile
 from berth.engine.wakeups import Blocker, Wakeups
 from berth.framework.events import Event
@@ -35,8 +36,14 @@ class SchedulingQueue:
     """Every pending pod is in exactly one place, until `remove`."""
 
     def __init__(
-        self, times: QueueTimes, clock: Callable[[], float], on_error: Callable[[Exception], None]
+        self,
+        times: QueueTimes,
+        clock: Callable[[], float],
+        on_error: Callable[[Exception], None],
+        lane_of: Callable[[Pod], Hashable],
     ) -> None:
+        self._lane_of = lane_of
+        self.closed_lanes: set[Hashable] = set()
         self._times = times
         self._clock = clock
         self._serials = count()
@@ -45,10 +52,9 @@ class SchedulingQueue:
         self.sizes: Counter[Place] = Counter()
         #: How many pods each cause has moved into each queue.
         self.arrivals: Counter[tuple[str, Place]] = Counter()
-        # Each holds tuples that end with the entry, after a serial that settles ties.
-        self._active: SortedList[tuple[Any, ...]] = SortedList()
-        self._backoff_by_time: SortedList[tuple[Any, ...]] = SortedList()
-        self._backoff_by_rank: SortedList[tuple[Any, ...]] = SortedList()
+        self._active = Lanes()
+        self._backoff_by_rank = Lanes()
+        self._backoff_by_time: SortedList[tuple[float, int, Entry]] = SortedList()
         self._asleep_since: dict[Entry, float] = {}
         self._next_flush = clock() + FLUSH_INTERVAL
 
@@ -57,15 +63,25 @@ class SchedulingQueue:
         self.sizes[Place.NOWHERE] += 1
         self._admit(entry, "UnscheduledPodAdd")
 
-    def update(self, entry: Entry, pod: Pod) -> None:
-        old = entry.pod
+    def update(self, entry: Entry, pod: Pod) -> bool:
+        """Returns whether the change bears on scheduling."""
+        if _scheduling_fields(entry.pod) == _scheduling_fields(pod):
+            entry.pod = pod
+            return False
         entry.set_pod(pod)
-        if _scheduling_fields(old) == _scheduling_fields(pod):
-            return
         if entry.place is Place.IN_FLIGHT:
             entry.changed_in_flight = True
         else:
             self._admit(entry, "UnscheduledPodUpdate")
+        return True
+
+    def retry(self, uid: str) -> None:
+        if (entry := self.entries.get(uid)) is None:
+            return
+        if entry.place is Place.IN_FLIGHT:
+            entry.changed_in_flight = True
+        elif entry.place is Place.UNSCHEDULABLE or entry.place is Place.GATED:
+            self._admit(entry, "ForceActivate")
 
     def remove(self, uid: str) -> Entry | None:
         entry = self.entries.pop(uid, None)
@@ -76,10 +92,10 @@ class SchedulingQueue:
 
     def pop(self) -> Entry | None:
         """The next pod to try. Backoff only yields to other pods: it never leaves Berth idle."""
-        ready = self._active or self._backoff_by_rank
-        if not ready:
+        closed = self.closed_lanes
+        entry = self._active.first(closed) or self._backoff_by_rank.first(closed)
+        if entry is None:
             return None
-        entry: Entry = ready[0][-1]
         self._move(entry, Place.IN_FLIGHT)
         entry.attempts += 1
         entry.changed_in_flight = entry.looked_ahead = False
@@ -87,7 +103,7 @@ class SchedulingQueue:
         return entry
 
     def peek(self, start: int, stop: int) -> Iterator[Entry]:
-        return (item[-1] for item in self._active.islice(start, stop))
+        return self._active.peek(start, stop)
 
     def requeue(self, entry: Entry, blockers: list[Blocker], *, had_reserved: bool) -> None:
         """Take back a pod whose attempt failed. No blockers means an error, not a rejection."""
@@ -115,7 +131,7 @@ class SchedulingQueue:
 
     def next_deadline(self) -> float:
         if self._backoff_by_time:
-            return float(min(self._backoff_by_time[0][0], self._next_flush))
+            return min(self._backoff_by_time[0][0], self._next_flush)
         return self._next_flush
 
     def advance(self) -> None:
@@ -136,6 +152,7 @@ class SchedulingQueue:
             entry.first_queued_at = self._clock()
         self._move(entry, Place.NOWHERE)
         entry.fault = None
+        entry.lane = self._lane_of(entry.pod)
         if gate := self._gate(entry):
             entry.blockers = [(entry.profile.wakers[gate], entry.pod.uid)]
             self._move(entry, Place.GATED, cause)
@@ -146,7 +163,7 @@ class SchedulingQueue:
             entry.rank = (1, sort_key(entry), entry.serial, entry)
             self._move(entry, place, cause)
         except Exception as error:
-            entry.fault = crashed(Point.QUEUE_SORT, name, error)
+            entry.fault = failed(Point.QUEUE_SORT, name, error)
             entry.rank = (0, (), entry.serial, entry)
             self._move(entry, place, cause)
 
@@ -155,7 +172,7 @@ class SchedulingQueue:
             try:
                 status = pre_enqueue(entry.pod)
             except Exception as error:
-                entry.fault = crashed(Point.PRE_ENQUEUE, name, error)
+                entry.fault = failed(Point.PRE_ENQUEUE, name, error)
                 break
             if isinstance(status, Status) and status.code is not Code.ERROR:
                 return name
@@ -167,10 +184,10 @@ class SchedulingQueue:
     def _move(self, entry: Entry, place: Place, cause: str = "") -> None:
         self._take_out(entry)
         if place is Place.ACTIVE:
-            self._active.add(entry.rank)
+            self._active.add(entry)
         elif place is Place.BACKOFF:
             if entry.may_skip_backoff:
-                self._backoff_by_rank.add(entry.rank)
+                self._backoff_by_rank.add(entry)
             self._backoff_by_time.add((entry.backoff_until, entry.serial, entry))
         elif place is Place.UNSCHEDULABLE or place is Place.GATED:
             self.wakeups.add(entry)
@@ -184,15 +201,12 @@ class SchedulingQueue:
     def _take_out(self, entry: Entry) -> None:
         place = entry.place
         if place is Place.ACTIVE:
-            if self._active[0] is entry.rank:
-                self._active.pop(0)
-            else:
-                self._active.remove(entry.rank)
+            self._active.remove(entry)
         elif place is Place.IN_FLIGHT:
             self.wakeups.stop_listening(entry)
         elif place is Place.BACKOFF:
             if entry.may_skip_backoff:
-                self._backoff_by_rank.remove(entry.rank)
+                self._backoff_by_rank.remove(entry)
             self._backoff_by_time.remove((entry.backoff_until, entry.serial, entry))
         elif place is not Place.NOWHERE:
             self.wakeups.remove(entry)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from berth.engine.filter_kernels import keep_sample
-from berth.state.cluster import ClusterState
+from berth.state.cluster_state import ClusterState
 from berth.state.kernel import Ints
 
 _MIN_SAMPLE = 100
@@ -27,7 +27,7 @@ class Sampling:
         if self._ordered_at != cluster.live.changed_at:
             self._ordered_at = cluster.live.changed_at
             rows = np.flatnonzero(cluster.live.values)
-            self._order = rows[np.argsort(cluster.rows.name_hash.values[rows])]
+            self._order = rows[np.argsort(cluster.name_hash.values[rows])]
         self._start = keep_sample(self._order, self._start, wanted, cluster.feasible.values)
         cluster.feasible.void()
         return wanted

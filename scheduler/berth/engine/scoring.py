@@ -18,7 +18,7 @@ from berth.engine.score_kernels import (
 from berth.engine.stages import Stage
 from berth.framework.points import Normalize, Point
 from berth.framework.status import Status
-from berth.state.cluster import ClusterState
+from berth.state.cluster_state import ClusterState
 from berth.state.kernel import Ints
 from berth.state.node_columns import OnDemandColumn
 from berth.state.nodes import stable_hash
@@ -31,8 +31,8 @@ class Scoring:
         self._seed = seed
         self._totals = Column(cluster.store)
 
-    def rank(self, cycle: Cycle, count: int) -> list[Candidate]:
-        """The `count` best nodes of `cluster.feasible`, best first."""
+    def rank(self, cycle: Cycle, count: int, extra: dict[str, dict[str, int]]) -> list[Candidate]:
+        """The `count` best nodes of `cluster.feasible`. `extra` has scores by extender and node."""
         self._pre_score(cycle)
         # A column keeps its slot only while something refers to it.
         names, scorers, _columns = self._evaluate(cycle)
@@ -44,7 +44,15 @@ class Scoring:
             raise refused(Point.SCORE, names[offender], Status.error(problem))
         if cycle.profile.combine:
             self._combine(cycle, scorers)
-        return self._best(cycle, names, scorers, count)
+        for scores in extra.values():
+            for name, score in scores.items():
+                if (node := cluster.nodes.get(name)) is not None:
+                    self._totals.values[node.row] += score
+        best = self._best(cycle, names, scorers, count)
+        for extender, scores in extra.items():
+            for candidate in best:
+                candidate.scores[extender] = scores.get(candidate.node, 0)
+        return best
 
     def _pre_score(self, cycle: Cycle) -> None:
         if not cycle.profile.pre_score:
@@ -64,7 +72,7 @@ class Scoring:
         columns: list[Column] = []
         weights = cycle.profile.spec.weights
         since = cycle.clock()
-        for stage, key in cycle.entry.keys.scorers:
+        for stage, key in cycle.keys.scorers:
             mode = stage.plugin.normalize
             try:
                 if (column := stage.plan(key, cycle.pod).column) is None:
@@ -105,7 +113,7 @@ class Scoring:
         self, cycle: Cycle, names: tuple[str, ...], scorers: Ints, count: int
     ) -> list[Candidate]:
         cluster, data = self._cluster, self._cluster.store.data
-        totals, name_hashes = data[self._totals.slot], data[cluster.rows.name_hash.slot]
+        totals, name_hashes = data[self._totals.slot], data[cluster.name_hash.slot]
         salt = stable_hash(f"{self._seed}/{cycle.pod.key}/{cycle.number}")
         rows = best_rows(totals, data[cluster.feasible.slot], name_hashes, salt, count)
         weights = scorers[:, WEIGHT].tolist()

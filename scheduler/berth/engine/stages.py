@@ -9,7 +9,7 @@ from berth.framework.points import Point
 from berth.framework.status import Status
 from berth.model.meta import Resource
 from berth.model.pod import Pod
-from berth.state.cluster import ClusterState
+from berth.state.cluster_state import ClusterState
 from berth.state.node_columns import OnDemandColumn
 from berth.state.nodes import NodeInfo
 from berth.state.store import Column, Signal
@@ -42,6 +42,10 @@ class Stage:
         declared_key = getattr(plugin, f"{verb}_key", None)
         self.key: Callable[[Pod], Hashable | None] = declared_key or _uid
         self._remembers = declared_key is not None and plugin.inputs is not None
+        #: Whether its Python, and not only its columns, may look at placed pods.
+        self.looks_at_pods = plugin.inputs is None or any(
+            each in (Input.PODS_ON_NODE, Input.ALL_PODS) for each in plugin.inputs
+        )
         self._signals = self._signals_of_inputs()
         self._plans: OrderedDict[Hashable, Plan] = OrderedDict()
 
@@ -84,12 +88,11 @@ class Stage:
                 raise TypeError(f"it returned a {type(plan.column).__name__}, not a Column or None")
             return plan
         rows = self._cluster.rows
-        reads_pods = Input.PODS_ON_NODE in (self.plugin.inputs or ())
         if self.point is Point.FILTER:
             compute = _as_codes(self._per_node, pod, plan.statuses)
         else:
             compute = _as_scores(self._per_node, pod)
-        dates = rows.pod_dates if reads_pods else rows.node_dates
+        dates = rows.pod_dates if self.looks_at_pods else rows.node_dates
         plan.column = OnDemandColumn(rows, dates, compute)
         return plan
 

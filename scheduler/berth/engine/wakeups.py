@@ -33,6 +33,7 @@ class Waker:
 
 # Stands in for the plugins when a pod failed for want of any node.
 NO_NODES = Waker("", [Hint(NODES, Change.ADDED)])
+ANY_EVENT = Waker("", None)
 
 # A plugin that rejected a pod, and a key that the pods which it cannot tell apart share.
 Blocker = tuple[Waker, Hashable]

@@ -5,7 +5,8 @@ docs/plugins.md is the guide.
 
 from berth.errors import FieldError
 from berth.framework.api import Api, ApiError
-from berth.framework.attempt import Attempt, Diagnosis, QueuedPod, Rejection, Remedy
+from berth.framework.attempt import Attempt, QueuedPod, Rejection
+from berth.framework.diagnosis import Diagnosis, Eviction, Remedy, WhatIf
 from berth.framework.events import Change, Event, Hint
 from berth.framework.plugin import API_VERSION, Args, Context, Input, Plugin
 from berth.framework.points import (
@@ -29,7 +30,7 @@ from berth.framework.points import (
     Reserve,
     Score,
 )
-from berth.framework.status import Code, OnlyNodes, Status, Wait
+from berth.framework.status import Code, OnlyNodes, Status, StepAside, Wait
 from berth.model.constraints import (
     Affinity,
     NodeAffinityRules,
@@ -39,6 +40,7 @@ from berth.model.constraints import (
     Taint,
     Toleration,
 )
+from berth.model.duration import parse_duration
 from berth.model.meta import NAMESPACES, KubeObject, Model, Resource
 from berth.model.node import NODES, Node
 from berth.model.pod import PODS, Pod
@@ -53,11 +55,14 @@ from berth.model.selectors import (
     equal_to,
     matches,
 )
+from berth.model.volumes import Volume
 from berth.state.cluster import Cluster
-from berth.state.kernel import Ints, Kernel, cluster_kernel, kernel, kernel_helper
+from berth.state.kernel import Ints, Kernel, cluster_kernel, kernel, kernel_helper, summing_kernel
 from berth.state.nodes import NodeInfo
+from berth.state.pod_table import start_time
 from berth.state.selector_index import SelectorIndex
 from berth.state.store import Column, Signal
+from berth.state.tally import SumColumn
 
 __all__ = [
     "API_VERSION",
@@ -82,6 +87,7 @@ __all__ = [
     "Context",
     "Diagnosis",
     "Event",
+    "Eviction",
     "FieldError",
     "Filter",
     "Hint",
@@ -126,13 +132,20 @@ __all__ = [
     "Signal",
     "SpreadConstraint",
     "Status",
+    "StepAside",
+    "SumColumn",
     "Taint",
     "Toleration",
+    "Volume",
     "Wait",
+    "WhatIf",
     "cluster_kernel",
     "equal_to",
     "kernel",
     "kernel_helper",
     "matches",
+    "parse_duration",
     "parse_quantity",
+    "start_time",
+    "summing_kernel",
 ]

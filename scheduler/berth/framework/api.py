@@ -1,7 +1,9 @@
-"""The writes that plugins may ask for."""
+"""The requests that plugins may make."""
 
-from typing import Protocol
+from collections.abc import Mapping
+from typing import Any, Protocol
 
+from berth.model.meta import ObjectT, Resource
 from berth.model.pod import Pod
 
 
@@ -12,9 +14,35 @@ class ApiError(Exception):
         super().__init__(message)
         self.status = status
 
+    @property
+    def outcome_unknown(self) -> bool:
+        """Whether the request may have taken effect all the same."""
+        return self.status == 0 or self.status >= 500
+
 
 class Api(Protocol):
     """The daemon queues, rate-limits and sends these. The test harness applies them in memory."""
 
     async def bind(self, pod: Pod, node_name: str) -> None:
         """Returns once the pod is bound there, and raises only once it is known not to be."""
+
+    async def get(self, resource: Resource[ObjectT], item: ObjectT) -> ObjectT:
+        """The object of that name as it is now, which the watch may not have shown yet."""
+
+    async def patch(
+        self,
+        resource: Resource[ObjectT],
+        item: ObjectT,
+        patch: Mapping[str, Any],
+        *,
+        subresource: str = "",
+        strategic: bool = False,
+    ) -> ObjectT:
+        """Apply a merge patch, and return the result.
+
+        With `metadata.resourceVersion` in the patch, it fails with 409 if the object has changed.
+        A strategic patch merges lists such as `conditions` and `finalizers`, not replacing them.
+        """
+
+    async def delete(self, resource: Resource[ObjectT], item: ObjectT) -> None:
+        """Delete this very object, not a later one of the same name."""

@@ -1,6 +1,7 @@
 """The base class of plugins, and what they are given."""
 
-from collections.abc import Collection, Sequence
+import asyncio
+from collections.abc import Collection, Coroutine, Sequence
 from enum import Enum, auto
 from typing import Any, ClassVar, Protocol
 
@@ -10,6 +11,7 @@ from berth.framework.api import Api
 from berth.framework.events import Event, Hint
 from berth.framework.points import Normalize, Point
 from berth.model.meta import Resource
+from berth.model.pod import Pod
 from berth.state.cluster import Cluster
 from berth.state.store import Signal
 
@@ -44,8 +46,26 @@ class Context(Protocol):
     @property
     def api(self) -> Api: ...
 
+    @property
+    def unchecked_resources(self) -> Collection[str]:
+        """The extended resources that extenders have asked the scheduler not to check."""
+
     def now(self) -> float:
         """Monotonic seconds. Read no other clock, so that runs can be replayed."""
+
+    async def wait(self, awaited: asyncio.Future[Any], seconds: float) -> bool:
+        """Wait for a future, for at most this long by `now`. Returns whether it is done."""
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run a coroutine in the background. An exception from it is logged."""
+
+    def retry(self, uid: str) -> None:
+        """Wake a pending pod, as a hint would."""
+
+    def record_event(
+        self, pod: Pod, reason: str, action: str, note: str, related: Pod | None = None
+    ) -> None:
+        """Write a Normal Event about a pod."""
 
     def allow(self, uid: str) -> bool:
         """End this plugin's wait at Permit for a pod. False if the pod is not waiting."""

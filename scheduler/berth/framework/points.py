@@ -7,7 +7,8 @@ from collections.abc import Hashable
 from enum import Enum, IntEnum
 from typing import Any, Protocol
 
-from berth.framework.attempt import Attempt, Diagnosis, QueuedPod, Remedy
+from berth.framework.attempt import Attempt, QueuedPod
+from berth.framework.diagnosis import Diagnosis, Remedy
 from berth.framework.status import OnlyNodes, Status, Wait
 from berth.model.pod import Pod
 from berth.state.kernel import Ints

@@ -1,5 +1,6 @@
 """What plugins answer. None means success at every extension point."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from enum import Enum
 
@@ -49,3 +50,15 @@ class Wait:
     """From Permit: hold the reservation until the plugin allows or rejects, or time runs out."""
 
     seconds: float
+
+
+class StepAside(Exception):  # noqa: N818 - a request, not an error
+    """Raise this before a node is chosen, when an answer needs I/O or long work.
+
+    Other pods go on while `work()` runs on the event loop. The attempt then starts again from
+    PreFilter, ahead of the queue and with its `data`, and the plugin should have its answer ready.
+    """
+
+    def __init__(self, work: Callable[[], Awaitable[object]]) -> None:
+        super().__init__()
+        self.work = work

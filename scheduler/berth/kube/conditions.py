@@ -1,4 +1,4 @@
-"""The PodScheduled condition of pods that could not be placed."""
+"""The PodScheduled condition, and the nominated node, of pods that could not be placed."""
 
 from collections import OrderedDict
 from collections.abc import Callable
@@ -25,6 +25,7 @@ _REMEMBERED_WRITES = 10_000
 class Pending(NamedTuple):
     reason: str
     message: str
+    nominated_node: str
 
 
 class ConditionWriter:
@@ -45,6 +46,13 @@ class ConditionWriter:
         if uid not in self._wanted:
             self.outbox.put(uid)
         self._wanted[uid] = pending
+
+    def clear_nomination(self, pod: Pod) -> None:
+        shown = pod.condition("PodScheduled")
+        if wanted := self._wanted.get(pod.uid):
+            self.set(pod.uid, wanted._replace(nominated_node=""))
+        elif shown is not None:
+            self.set(pod.uid, Pending(shown.reason, shown.message, ""))
 
     async def _deliver(self, uid: str) -> None:
         backoff = Backoff(first=0.02)
@@ -76,15 +84,17 @@ class ConditionWriter:
         }
         if shown is None or shown.status != "False":
             condition["lastTransitionTime"] = datetime.now(UTC).isoformat(timespec="seconds")
-        elif (shown.reason, shown.message) == wanted and shown.observed_generation in (
-            # A server older than 1.34 drops the field.
-            0,
-            meta.generation,
+        elif (shown.reason, shown.message, pod.status.nominated_node_name) == wanted and (
+            # A server older than 1.34 drops this field.
+            shown.observed_generation in (0, meta.generation)
         ):
             return
         patch = {
             "metadata": {"resourceVersion": meta.resource_version},
-            "status": {"conditions": [condition]},
+            "status": {
+                "conditions": [condition],
+                "nominatedNodeName": wanted.nominated_node or None,
+            },
         }
         path = f"{PODS.path(meta.namespace, meta.name)}/status"
         reply = await self._writer.send(

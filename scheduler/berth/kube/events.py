@@ -5,10 +5,11 @@ import time
 from collections import OrderedDict
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import structlog
 
+from berth.engine.host import Notice
 from berth.framework.api import ApiError
 from berth.kube.backoff import Backoff
 from berth.kube.client import MERGE_PATCH
@@ -25,15 +26,6 @@ _MAX_SERIES = 10_000
 # A repeating Event's count is written at its first repeat, and then this often.
 _SERIES_INTERVAL = 60.0
 _TRIES = 8
-
-
-class Notice(NamedTuple):
-    pod: Pod
-    controller: str
-    type: str
-    reason: str
-    action: str
-    note: str
 
 
 @dataclass(slots=True)
@@ -128,6 +120,7 @@ class EventRecorder:
             "reason": notice.reason,
             "action": notice.action,
             "regarding": _reference(notice.pod),
+            "related": notice.related and _reference(notice.related),
             "note": _shortened(notice.note),
         }
 

@@ -1,14 +1,23 @@
 """Sends writes through the throttle. It is the `Api` that plugins are given."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import structlog
 
 from berth.framework.api import ApiError
 from berth.kube.backoff import Backoff
-from berth.kube.client import JSON, KubeClient, NotSentError, ThrottledError
+from berth.kube.client import (
+    JSON,
+    MERGE_PATCH,
+    STRATEGIC_PATCH,
+    KubeClient,
+    NotSentError,
+    ThrottledError,
+)
 from berth.kube.throttle import Priority, Throttle
 from berth.model.decode import from_json
+from berth.model.meta import ObjectT, Resource
 from berth.model.pod import PODS, Pod
 
 log = structlog.get_logger()
@@ -60,10 +69,32 @@ class Writer:
         try:
             await self.send(Priority.BIND, "POST", f"{path}/binding", binding, headers=headers)
         except ApiError as error:
-            if not outcome_unknown(error):
+            if isinstance(error, NotSentError) or not error.outcome_unknown:
                 raise
             log.warning("bind outcome unknown", pod=pod.key, node=node_name, error=str(error))
             await self._settle_bind(pod, node_name, path, binding)
+
+    async def get(self, resource: Resource[ObjectT], item: ObjectT) -> ObjectT:
+        path = resource.path(item.namespace, item.name)
+        return from_json(await self.send(Priority.BIND, "GET", path), resource.model)
+
+    async def patch(
+        self,
+        resource: Resource[ObjectT],
+        item: ObjectT,
+        patch: Mapping[str, Any],
+        *,
+        subresource: str = "",
+        strategic: bool = False,
+    ) -> ObjectT:
+        path = f"{resource.path(item.namespace, item.name)}/{subresource}".rstrip("/")
+        kind = STRATEGIC_PATCH if strategic else MERGE_PATCH
+        reply = await self.send(Priority.BIND, "PATCH", path, patch, content_type=kind)
+        return from_json(reply, resource.model)
+
+    async def delete(self, resource: Resource[ObjectT], item: ObjectT) -> None:
+        options = {"preconditions": {"uid": item.uid}}
+        await self.send(Priority.BIND, "DELETE", resource.path(item.namespace, item.name), options)
 
     async def _settle_bind(self, pod: Pod, node_name: str, path: str, binding: object) -> None:
         """The first request may yet take effect, so the reservation holds until we know."""
@@ -81,7 +112,7 @@ class Writer:
             else:
                 return
             try:
-                current = from_json(await self.send(Priority.BIND, "GET", path), Pod)
+                current = await self.get(PODS, pod)
             except ApiError:
                 continue
             if current.uid == pod.uid and current.spec.node_name == node_name:
@@ -89,9 +120,5 @@ class Writer:
             raise conflict
 
 
-def outcome_unknown(error: ApiError) -> bool:
-    return not isinstance(error, NotSentError) and (error.status == 0 or error.status >= 500)
-
-
 def worth_repeating(error: ApiError) -> bool:
-    return error.status in (0, 401) or error.status >= 500
+    return error.status == 401 or error.outcome_unknown

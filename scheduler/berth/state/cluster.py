@@ -1,8 +1,8 @@
-"""The cluster: what plugins read, and what the engine changes."""
+"""The cluster as plugins read it."""
 
 import weakref
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from typing import Any, TypeVar, cast
 
 from berth.model.meta import ObjectT, Resource
 from berth.model.node import Node
@@ -12,17 +12,14 @@ from berth.state.derived import Derived
 from berth.state.kernel import Kernel
 from berth.state.node_columns import Categories, NodeColumn, ValueT
 from berth.state.nodes import NodeInfo, NodeRows
+from berth.state.nominations import Nominations, Placement
 from berth.state.objects import ObjectTable
 from berth.state.pod_counts import PodCounts, group_of
-from berth.state.store import Column, ColumnStore, Signal
+from berth.state.pod_table import PodTable
+from berth.state.store import NO_ROW, Column, ColumnStore
 from berth.state.tally import ItemT, Tally
 
 T = TypeVar("T")
-
-
-class Placement(NamedTuple):
-    pod: Pod
-    node_name: str
 
 
 class Cluster:
@@ -36,6 +33,7 @@ class Cluster:
         self._store = ColumnStore()
         self._rows = NodeRows(self._store)
         self._placements: dict[str, Placement] = {}
+        self._nominations = Nominations(self._rows)
         self._pod_tallies: dict[Callable[..., Any], Tally[Pod, Any]] = {}
         self._node_tallies: dict[Callable[..., Any], Tally[Node, Any]] = {}
         self._objects: dict[Resource[Any], ObjectTable[Any]] = {}
@@ -50,6 +48,9 @@ class Cluster:
         self.zeros = Column(self._store)
         #: 1 for the nodes that passed every filter. Only scorers may read it.
         self.feasible = Column(self._store)
+        #: A hash of each node's name, for breaking ties in a way that does not depend on rows.
+        self.name_hash = self._rows.name_hash
+        self.pod_table = PodTable(self._rows, self._rows.pod_dates, self._pods_at)
 
     @property
     def nodes(self) -> Mapping[str, NodeInfo]:
@@ -59,6 +60,11 @@ class Cluster:
     def placements(self) -> Mapping[str, Placement]:
         """Every bound or reserved pod, by UID."""
         return self._placements
+
+    def nominated_node(self, uid: str) -> str:
+        """The node on which room is held for a pending pod, or ""."""
+        nomination = self._nominations.by_uid.get(uid)
+        return nomination.node_name if nomination else ""
 
     def node_at(self, row: int) -> NodeInfo:
         return self._rows.at(row)
@@ -84,10 +90,18 @@ class Cluster:
         """An id for each distinct `describe(node)`, which may not read the node's pods."""
         return self._column((Categories, describe), lambda: Categories(self._rows, describe))
 
-    def per_node(self, compute: Callable[[NodeInfo], int]) -> Column:
-        """`compute(node)`, which may not read the node's pods."""
-        rows = self._rows
-        return self._column(compute, lambda: NodeColumn(rows, rows.node_dates, compute))
+    def per_node(self, compute: Callable[[NodeInfo], int], *, reads_pods: bool = False) -> Column:
+        """`compute(node)`, called again for a node when it changes, or its pods if it reads them.
+
+        Equal functions, such as one bound method or equal frozen dataclasses, share a column.
+        """
+        dates = self._rows.pod_dates if reads_pods else self._rows.node_dates
+        return self._column((compute, reads_pods), lambda: NodeColumn(self._rows, dates, compute))
+
+    def revisit(self, node_name: str) -> None:
+        """Treat a node's pods as changed, because something else that belongs to the node has."""
+        if (info := self._rows.by_name.get(node_name)) is not None:
+            self._rows.pod_dates.set(info.row, self._store.tick(info.row))
 
     def count(self, selector: PodSelector) -> Column:
         """How many of each node's pods the selector matches."""
@@ -104,7 +118,10 @@ class Cluster:
     def pod_tally(self, amounts: Callable[[Pod], Mapping[ItemT, int]]) -> Tally[Pod, ItemT]:
         """Sums of `amounts(pod)` over each node's pods, kept from now on."""
         if amounts not in self._pod_tallies:
-            tally = self._pod_tallies[amounts] = Tally(self._store, amounts, self._on_error)
+            tally = Tally(self._store, amounts, self._on_error, of_pods=True)
+            self._pod_tallies[amounts] = tally
+            for pod, _ in self._nominations.by_uid.values():
+                tally.replace(None, pod, NO_ROW, 0)
             for info in self.nodes.values():
                 for pod in info.pods.values():
                     tally.replace(None, pod, info.row, self._store.clock)
@@ -113,7 +130,8 @@ class Cluster:
     def node_tally(self, amounts: Callable[[Node], Mapping[ItemT, int]]) -> Tally[Node, ItemT]:
         """`amounts(node)` for each node, kept from now on."""
         if amounts not in self._node_tallies:
-            tally = self._node_tallies[amounts] = Tally(self._store, amounts, self._on_error)
+            tally = Tally(self._store, amounts, self._on_error, of_pods=False)
+            self._node_tallies[amounts] = tally
             for info in self.nodes.values():
                 tally.replace(None, info.node, info.row, self._store.clock)
         return self._node_tallies[amounts]
@@ -124,94 +142,15 @@ class Cluster:
             self._shared[build] = build(self)
         return cast(T, self._shared[build])
 
+    def _pods_at(self, row: int) -> Collection[Pod]:
+        info = self._rows.by_row[row]
+        return info.pods.values() if info else ()
+
     def _column(self, key: Hashable, build: Callable[[], T]) -> T:
         column = self._columns.get(key)
         if column is None:
             column = self._columns[key] = cast(Column, build())
         return cast(T, column)
-
-
-class ClusterState(Cluster):
-    """The engine's side of the cluster."""
-
-    def __init__(self, on_error: Callable[[Exception], None]) -> None:
-        super().__init__(on_error)
-        self.store = self._store
-        self.rows = self._rows
-        self.nodes_signal = Signal()
-        self.pods_signal = Signal()
-        # Pods whose node we have not seen yet, or any more.
-        self._stranded: dict[str, dict[str, Pod]] = {}
-
-    def put_node(self, node: Node) -> Node | None:
-        """Add or update a node, and return what it was."""
-        info = self.nodes.get(node.name)
-        if info is None:
-            info = self.rows.add(node)
-            self._replace_node(info.row, None, node)
-            for pod in self._stranded.pop(node.name, {}).values():
-                self._replace_pod(info, None, pod)
-            return None
-        old, info.node = info.node, node
-        if not node.schedules_like(old):
-            self._replace_node(info.row, old, node)
-        return old
-
-    def remove_node(self, name: str) -> Node | None:
-        info = self.nodes.get(name)
-        if info is None:
-            return None
-        for pod in list(info.pods.values()):
-            self._replace_pod(info, pod, None)
-            self._stranded.setdefault(name, {})[pod.uid] = pod
-        self._replace_node(info.row, info.node, None)
-        self.rows.remove(info)
-        return info.node
-
-    def put_pod(self, pod: Pod, node_name: str) -> Pod | None:
-        """Count a pod against a node, and return the version of it that was counted there."""
-        uid = pod.metadata.uid
-        before = self._placements.get(uid)
-        if before is not None and before.node_name != node_name:
-            self.remove_pod(uid)
-            before = None
-        old = before.pod if before else None
-        self._placements[uid] = Placement(pod, node_name)
-        if (info := self._rows.by_name.get(node_name)) is not None:
-            self._replace_pod(info, old, pod)
-        else:
-            self._stranded.setdefault(node_name, {})[uid] = pod
-        return old
-
-    def remove_pod(self, uid: str) -> Pod | None:
-        if (placement := self._placements.pop(uid, None)) is None:
-            return None
-        pod, node_name = placement
-        if (info := self.nodes.get(node_name)) is not None:
-            self._replace_pod(info, pod, None)
-        else:
-            del self._stranded[node_name][uid]
-            if not self._stranded[node_name]:
-                del self._stranded[node_name]
-        return pod
-
-    def _replace_node(self, row: int, old: Node | None, new: Node | None) -> None:
-        date = self.rows.touch(row)
-        self.nodes_signal.bump()
-        for tally in self._node_tallies.values():
-            tally.replace(old, new, row, date)
-
-    def _replace_pod(self, info: NodeInfo, old: Pod | None, new: Pod | None) -> None:
-        if new is not None:
-            info.pods[new.metadata.uid] = new
-        elif old is not None:
-            del info.pods[old.metadata.uid]
-        row = info.row
-        date = self.store.tick(row)
-        self.rows.pod_dates.set(row, date)
-        self.pods_signal.bump()
-        for tally in self._pod_tallies.values():
-            tally.replace(old, new, row, date)
 
 
 def _allocatable(node: Node) -> Mapping[str, int]:

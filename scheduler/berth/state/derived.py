@@ -26,6 +26,7 @@ class Derived(Column):
         self.params = np.array(params, np.int64)
         self.kernel = kernel
         self.inputs = tuple(inputs)
+        self.reads_pods = True in [column.reads_pods for column in inputs]
         self.slots = np.array([column.slot for column in inputs], np.int64)
         self.fresh_at = NEVER
         self._lazy_inputs = [column for column in inputs if column.lazy]

@@ -46,6 +46,7 @@ class Kernel:
 
     run: KernelBody
     rowwise: bool
+    share: "Kernel | None" = None
 
 
 def kernel(body: KernelBody) -> Kernel:
@@ -59,6 +60,15 @@ def kernel(body: KernelBody) -> Kernel:
 def cluster_kernel(body: KernelBody) -> Kernel:
     """Compile a kernel that compares or sums rows. It always sees, and refills, all of them."""
     return Kernel(compiled(KERNEL_SIGNATURE)(body), rowwise=False)
+
+
+def summing_kernel(share: Kernel) -> Callable[[KernelBody], Kernel]:
+    """Like `cluster_kernel`, for one whose value for a node is that node's `share` plus a rest.
+
+    The rest must not depend on the node's own pods. `share` takes the same arguments. It lets
+    preemption try evictions on all nodes at once.
+    """
+    return lambda body: Kernel(compiled(KERNEL_SIGNATURE)(body), rowwise=False, share=share)
 
 
 def kernel_helper(function: FunctionT) -> FunctionT:

@@ -26,6 +26,7 @@ class NodeColumn(Column):
         self._nodes = nodes
         self._dates = dates
         self._compute = compute
+        self.reads_pods = dates is nodes.pod_dates
 
     def refresh(self) -> None:
         if self._dates.latest > self.changed_at:
@@ -98,6 +99,7 @@ class OnDemandColumn(Column):
         self._nodes = nodes
         self._dates = dates
         self._compute = compute
+        self.reads_pods = dates is nodes.pod_dates
         self._computed_at = Column(nodes.store)
 
     def refresh_where(self, wanted: Ints) -> None:

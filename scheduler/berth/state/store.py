@@ -65,7 +65,15 @@ class ColumnStore:
 class Column:
     """One integer a node. It keeps its slot for as long as anything refers to it."""
 
-    __slots__ = ("__weakref__", "changed_at", "clean_up", "slot", "store", "voided_at")
+    __slots__ = (
+        "__weakref__",
+        "changed_at",
+        "clean_up",
+        "reads_pods",
+        "slot",
+        "store",
+        "voided_at",
+    )
 
     # Whether `refresh` has work to do. Other columns are kept current as the cluster changes.
     lazy = False
@@ -76,6 +84,8 @@ class Column:
         self.changed_at = 0
         # The date of the last change that the journal cannot pin to rows.
         self.voided_at = 0
+        #: Whether adding a pod to a node, or removing one, can change it.
+        self.reads_pods = False
         self.clean_up: Callable[[], None] | None = None
         if zeroed:
             store.data[self.slot] = 0

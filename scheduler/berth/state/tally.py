@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from berth.state.store import Column, ColumnStore
+from berth.state.store import NO_ROW, Column, ColumnStore
 
 SubjectT = TypeVar("SubjectT")
 ItemT = TypeVar("ItemT", bound=Hashable)
@@ -22,7 +22,13 @@ class SumColumn(Column):
         super().__init__(tally.store)
         self.tally = tally
         self.weights: dict[Hashable, int] = {}
+        self.reads_pods = tally.of_pods
         self.clean_up = partial(tally.forget_reader, self.slot, self.weights)
+
+    def amount_of(self, subject: Any) -> int:
+        """What a placed or nominated pod adds to its row."""
+        weights, amounts = self.weights, self.tally.amounts(subject)
+        return sum([weights[item] * amount for item, amount in amounts.items() if item in weights])
 
 
 class Tally(Generic[SubjectT, ItemT]):
@@ -37,8 +43,12 @@ class Tally(Generic[SubjectT, ItemT]):
         store: ColumnStore,
         amounts: Callable[[SubjectT], Mapping[ItemT, int]],
         on_error: Callable[[Exception], None],
+        *,
+        of_pods: bool,
     ) -> None:
         self.store = store
+        self.of_pods = of_pods
+        #: Nominated pods are under `NO_ROW`: their items exist, but count in no column.
         self.rows: dict[ItemT, dict[int, int]] = {}
         self._amounts = amounts
         self._on_error = on_error
@@ -98,6 +108,8 @@ class Tally(Generic[SubjectT, ItemT]):
         self._readers.setdefault(item, {})[column.slot] = (weakref.ref(column), weight)
         if not (by_row := self.rows.get(item)):
             return
+        if NO_ROW in by_row:
+            by_row = {row: amount for row, amount in by_row.items() if row != NO_ROW}
         values = column.values
         if len(by_row) < 16:
             for row, amount in by_row.items():
@@ -124,7 +136,7 @@ class Tally(Generic[SubjectT, ItemT]):
         if by_row is None:
             by_row = self.rows[item] = {}
             self._announce(item, present=True)
-        if readers := self._readers.get(item):
+        if row != NO_ROW and (readers := self._readers.get(item)):
             data = self.store.data
             for slot, (reference, weight) in readers.items():
                 if (column := reference()) is not None:

@@ -80,6 +80,8 @@ def log_decision(decision: Decision, identity: TraceIdentity) -> None:
     fields["failed_stage"] = decision.failed_stage and decision.failed_stage.value
     fields["failed_plugins"] = decision.failed_plugins
     fields["message"] = decision.message
+    if decision.nominated_node:
+        fields["nominated_node"] = decision.nominated_node
     if decision.exception is not None:
         fields["exc_info"] = decision.exception
     is_fault = decision.result is Result.ERROR and not decision.abandoned

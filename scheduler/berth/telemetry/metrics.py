@@ -180,7 +180,7 @@ class Metrics(Collector):
             {
                 ("nodes",): len(engine.cluster.nodes),
                 ("pods",): len(engine.cluster.placements),
-                ("assumed_pods",): len(engine.assumed),
+                ("assumed_pods",): len(engine.intake.assumed),
             },
         )
         yield _family(

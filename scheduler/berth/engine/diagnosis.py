@@ -1,0 +1,57 @@
+"""The engine's implementation of what PostFilter plugins are given."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from berth.engine.cycle import Cycle
+from berth.engine.extenders import Extenders
+from berth.engine.filtering import Filtered
+from berth.engine.what_if import FilterOverlay, check_node
+from berth.framework.attempt import Rejection
+from berth.framework.diagnosis import Eviction
+from berth.framework.status import Code
+from berth.model.pod import Pod
+from berth.state.cluster_state import ClusterState
+from berth.state.kernel import Ints
+from berth.state.nodes import NodeInfo
+
+
+class NoFit:
+    def __init__(
+        self,
+        cluster: ClusterState,
+        extenders: Extenders,
+        cycle: Cycle,
+        filtered: Filtered,
+        verdicts: Ints,
+    ) -> None:
+        self._cluster = cluster
+        self._extenders = extenders
+        self._cycle = cycle
+        self._filtered = filtered
+        self._verdicts = verdicts
+        self.pod_rejection = filtered.pod_rejection
+
+    @property
+    def is_reviewed(self) -> bool:
+        return self._extenders.review_evictions_for(self._cycle.pod)
+
+    def of(self, node: NodeInfo) -> Rejection:
+        return self._filtered.rejections[int(self._verdicts[node.row])]
+
+    def resolvable_rows(self) -> Ints:
+        resolvable = np.zeros(len(self._verdicts), np.bool_)
+        for verdict, rejection in self._filtered.rejections.items():
+            if rejection.status.code is Code.UNSCHEDULABLE and self.pod_rejection is None:
+                resolvable |= self._verdicts == verdict
+        return np.flatnonzero(resolvable)
+
+    def what_if(self, rows: Ints) -> FilterOverlay:
+        return FilterOverlay(self._cluster, self._cycle.pod, self._filtered.filters, rows)
+
+    def check(self, node: NodeInfo, without: Collection[Pod]) -> Rejection | None:
+        return check_node(self._cluster, self._cycle.pod, self._cycle.keys.filters, node, without)
+
+    def review(self, evictions: list[Eviction]) -> list[Eviction]:
+        return self._extenders.review(self._cycle, evictions)

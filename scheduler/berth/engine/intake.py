@@ -1,0 +1,133 @@
+"""Applies changes to the cluster and the queue, and wakes the pods that they may help."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from berth.engine.failure import pod_gone
+from berth.engine.host import Host
+from berth.engine.permits import WaitingRoom
+from berth.engine.profile import Profile
+from berth.engine.queue import SchedulingQueue
+from berth.framework.events import Event
+from berth.framework.plugin import Plugin
+from berth.framework.points import Point
+from berth.model.meta import KubeObject, Resource
+from berth.model.node import NODES, Node
+from berth.model.pod import PODS, Pod
+from berth.state.cluster_state import ClusterState
+
+
+class Intake:
+    def __init__(
+        self,
+        host: Host,
+        cluster: ClusterState,
+        queue: SchedulingQueue,
+        waiting: WaitingRoom,
+        profiles: Mapping[str, Profile],
+    ) -> None:
+        self._host = host
+        self._cluster = cluster
+        self._queue = queue
+        self._waiting = waiting
+        self._profiles = profiles
+        #: The kinds of object to feed in, besides pods and nodes, and who observes each.
+        self.watched: dict[Resource[Any], list[Plugin]] = {}
+        for profile in profiles.values():
+            for plugin in profile.plugins.values():
+                for resource in plugin.watches:
+                    self.watched.setdefault(resource, []).append(plugin)
+        #: The UIDs of the pods that count against a node that the API server has not confirmed.
+        self.assumed: set[str] = set()
+
+    def put(self, resource: Resource[Any], item: KubeObject) -> None:
+        """An object was added or has changed."""
+        if isinstance(item, Pod):
+            self._put_pod(item)
+        elif isinstance(item, Node):
+            old = self._cluster.put_node(item)
+            if old is None or not item.schedules_like(old):
+                self._queue.notify(Event(NODES, old, item))
+        else:
+            self._announce(Event(resource, self._cluster.objects(resource).put(item), item))
+        self._host.wake()
+
+    def delete(self, resource: Resource[Any], item: KubeObject) -> None:
+        if isinstance(item, Pod):
+            self._withdraw(item.uid)
+            self.release(item.uid)
+        elif isinstance(item, Node):
+            if (node := self._cluster.remove_node(item.name)) is not None:
+                self._queue.notify(Event(NODES, node, None))
+        elif (old := self._cluster.objects(resource).remove(item)) is not None:
+            self._announce(Event(resource, old, None))
+        self._host.wake()
+
+    def assume(self, pod: Pod, node_name: str) -> None:
+        self.assumed.add(pod.metadata.uid)
+        self._cluster.put_pod(pod, node_name)
+        self._end_nomination(pod.metadata.uid, taken_up_on=node_name)
+        self._queue.notify(Event(PODS, None, pod))
+
+    def release(self, uid: str) -> None:
+        self.assumed.discard(uid)
+        if (pod := self._cluster.remove_pod(uid)) is not None:
+            self._queue.notify(Event(PODS, pod, None))
+
+    def nominate(self, pod: Pod, node_name: str) -> None:
+        """Hold room for a pod on a node, or with "" on none."""
+        if node_name == self._cluster.nominated_node(pod.uid):
+            return
+        self._end_nomination(pod.uid)
+        if not node_name:
+            return
+        for rival in list(self._cluster.nominations.on(node_name)):
+            if rival.spec.priority < pod.spec.priority:
+                self._end_nomination(rival.uid)
+                self._host.nomination_lost(rival)
+                self._queue.retry(rival.uid)
+        self._cluster.nominate(pod, node_name)
+
+    def _end_nomination(self, uid: str, taken_up_on: str = "") -> None:
+        old = self._cluster.end_nomination(uid)
+        if old is not None and old.node_name != taken_up_on:
+            # To other pods this is like a pod leaving the node.
+            self._queue.notify(Event(PODS, old.pod, None))
+
+    def _announce(self, event: Event[Any]) -> None:
+        for plugin in self.watched.get(event.resource, ()):
+            try:
+                plugin.observe(event)
+            except Exception as error:
+                self._host.plugin_failed(error)
+        self._queue.notify(event)
+
+    def _put_pod(self, pod: Pod) -> None:
+        cluster, uid, node_name = self._cluster, pod.metadata.uid, pod.spec.node_name
+        if pod.status.phase in ("Succeeded", "Failed"):
+            self.delete(PODS, pod)
+        elif node_name:
+            self._withdraw(uid)
+            placed = cluster.placements.get(uid)
+            if placed is not None and placed.node_name != node_name:
+                self.release(uid)
+            self.assumed.discard(uid)
+            self._queue.notify(Event(PODS, cluster.put_pod(pod, node_name), pod))
+        elif pod.terminating:
+            self._withdraw(uid)
+        elif (entry := self._queue.entries.get(uid)) is not None:
+            if self._queue.update(entry, pod) and (nominated := cluster.nominated_node(uid)):
+                self._end_nomination(uid)
+                cluster.nominate(pod, nominated)
+        elif uid not in self.assumed and (profile := self._profiles.get(pod.spec.scheduler_name)):
+            # From here on the engine's own record leads, and the pod's status follows it.
+            if pod.status.nominated_node_name:
+                cluster.nominate(pod, pod.status.nominated_node_name)
+            self._queue.add(pod, profile)
+
+    def _withdraw(self, uid: str) -> None:
+        """The pod no longer needs a node."""
+        if self._queue.remove(uid) is not None:
+            self._end_nomination(uid)
+            if len(self._waiting):
+                self._waiting.reject(uid, pod_gone(Point.PERMIT))

@@ -1,0 +1,37 @@
+"""Pods in rank order, of which some may have to wait for others."""
+
+from collections.abc import Container, Hashable, Iterator
+from typing import Any
+
+from sortedcontainers import SortedList
+
+from berth.engine.entry import Entry
+
+
+class Lanes:
+    """Pods that need the same extenders share a lane. One that is closed holds up no other."""
+
+    def __init__(self) -> None:
+        # Ranks end with their entry, after a serial that settles ties.
+        self._ranks: dict[Hashable, SortedList[tuple[Any, ...]]] = {}
+
+    def add(self, entry: Entry) -> None:
+        if (ranks := self._ranks.get(entry.lane)) is None:
+            ranks = self._ranks[entry.lane] = SortedList()
+        ranks.add(entry.rank)
+
+    def remove(self, entry: Entry) -> None:
+        ranks = self._ranks[entry.lane]
+        if ranks[0] is entry.rank:
+            ranks.pop(0)
+        else:
+            ranks.remove(entry.rank)
+
+    def first(self, closed: Container[Hashable]) -> Entry | None:
+        heads = [ranks[0] for lane, ranks in self._ranks.items() if ranks and lane not in closed]
+        return min(heads)[-1] if heads else None
+
+    def peek(self, start: int, stop: int) -> Iterator[Entry]:
+        """In the lane of the pods that need no extender."""
+        if (ranks := self._ranks.get(())) is not None:
+            yield from (rank[-1] for rank in ranks.islice(start, stop))

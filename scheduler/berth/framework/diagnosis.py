@@ -1,0 +1,76 @@
+"""What PostFilter plugins are told and may ask, when no node fits."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from berth.framework.attempt import Rejection
+from berth.model.pod import Pod
+from berth.state.kernel import Ints
+from berth.state.nodes import NodeInfo
+from berth.state.tally import SumColumn
+
+
+class Eviction(NamedTuple):
+    """A way to make room on one node."""
+
+    node_name: str
+    victims: tuple[Pod, ...]
+    #: How many of the victims a PodDisruptionBudget protects.
+    violations: int
+
+
+class WhatIf(Protocol):
+    """The pod's filters on a copy of some rows, each of which is a separate what-if."""
+
+    @property
+    def sums(self) -> Sequence[SumColumn]:
+        """The sums over pods that the filters read. `amount_of(pod)` gives one pod's part."""
+
+    @property
+    def inexact(self) -> NDArray[np.bool_]:
+        """The rows refused by a filter that `verdicts` cannot run. Use `check` for those."""
+
+    def verdicts(self, changes: Ints) -> Ints:
+        """For each row, 0 if the pod would fit with `changes[sum, row]` added to the sums."""
+
+    def rejection(self, verdict: int) -> Rejection: ...
+
+
+class Diagnosis(Protocol):
+    """Why no node fits. It holds only until PostFilter returns."""
+
+    @property
+    def pod_rejection(self) -> Rejection | None:
+        """Set if PreFilter refused the pod, so that no node was tried."""
+
+    @property
+    def is_reviewed(self) -> bool:
+        """Whether extenders have a say in this pod's evictions."""
+
+    def of(self, node: NodeInfo) -> Rejection: ...
+
+    def resolvable_rows(self) -> Ints:
+        """The rows of the nodes on which evicting pods might help."""
+
+    def what_if(self, rows: Ints) -> WhatIf:
+        """For trying many nodes at once."""
+
+    def check(self, node: NodeInfo, without: Collection[Pod]) -> Rejection | None:
+        """Run every filter on one node, less some of its pods. None if the pod then fits."""
+
+    def review(self, evictions: list[Eviction]) -> list[Eviction]:
+        """Those that the extenders accept, as they amend them. It may raise `StepAside`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Remedy:
+    """From PostFilter. `helped` ends the stage; `message` joins the failure message."""
+
+    helped: bool
+    message: str = ""
+    #: The node on which to hold room for the pod. "" lets go of it, and None changes nothing.
+    nominated_node: str | None = None
