@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from berth.framework import Args, Attempt, Diagnosis, Hint, Plugin, Point, Status
+from berth.framework import Args, Attempt, Diagnosis, Hint, Plugin, Point
+from berth.framework import Status as Status
 
 
 class _Absent(Plugin):
