@@ -364,3 +364,20 @@ HEAVY_RUNTIME = {
 def _object(api_version, kind, namespace, name, spec):
     metadata = {"name": name, "namespace": namespace}
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def budget(app, allowed, namespace="default"):
+    spec = {"selector": {"matchLabels": {"app": app}}, "maxUnavailable": 1}
+    status = {
+        "disruptionsAllowed": allowed,
+        "currentHealthy": 0,
+        "desiredHealthy": 0,
+        "expectedPods": 0,
+    }
+    return _object("policy/v1", "PodDisruptionBudget", namespace, app, spec) | {"status": status}
+
+
+def priority_class(value, policy="PreemptLowerPriority"):
+    name = f"{policy.lower()}-{'minus' if value < 0 else ''}{abs(value)}"
+    header = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+    return header | {"metadata": {"name": name}, "value": value, "preemptionPolicy": policy}

@@ -11,6 +11,12 @@ _SCORE = re.compile(
 )
 
 
+def without_stray_fragments(message):
+    """Less the bits of upstream's failure messages that Berth leaves out on purpose."""
+    stray = r" (no new claims to deallocate|still not schedulable),?|(?<=\.) not found$"
+    return re.sub(stray, "", message)
+
+
 @dataclass
 class Verdict:
     pod: dict
@@ -31,9 +37,23 @@ class KubeScheduler:
         )
         path = cluster.write("kube-scheduler.json", document)
         self.process = cluster.run(
-            "kube-scheduler", f"--config={path}", "--secure-port=0", "--vmodule=schedule_one=10"
+            "kube-scheduler",
+            f"--config={path}",
+            "--secure-port=0",
+            "--vmodule=schedule_one=10,preemption=2",
         )
         self._read_up_to = 0
+
+    async def victims_of(self, pod):
+        """Wait for a preemption to end, and return the pods that are terminating because of one."""
+        key = f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
+        ended = re.compile(f'"Async Preemption finished completely" \\w+="{key}"')
+        await eventually(lambda: ended.search(self.process.log.read_text(errors="replace")))
+        return [
+            each
+            for each in await self._cluster.list("Pod")
+            if condition_of(each, "DisruptionTarget")
+        ]
 
     async def verdict(self, manifest):
         async def decided():

@@ -9,6 +9,7 @@ from importlib.metadata import version
 import structlog
 
 from berth.config.load import Configuration, load_configuration
+from berth.daemon.extender_link import HttpExtenderLink
 from berth.daemon.memory import settle_heap
 from berth.daemon.scheduler import Scheduler
 from berth.daemon.server import serving
@@ -42,13 +43,18 @@ async def run_daemon(settings: Settings, output: LineWriter) -> None:
     qps = connection.qps if settings.qps is None else settings.qps
     throttle = Throttle(qps, connection.burst if settings.burst is None else settings.burst)
     tracing = Tracing.from_environment()
-    async with KubeClient.connect(endpoint) as client:
+    names = [profile.name for profile in configuration.profiles]
+    async with (
+        KubeClient.connect(endpoint) as client,
+        HttpExtenderLink.open(configuration.file.extenders, names) as link,
+    ):
         writer = Writer(client, throttle, tracing.headers) if tracing else Writer(client, throttle)
         scheduler = Scheduler(
             configuration,
             writer,
             output,
             tracing,
+            link,
             qps=qps,
             seed=settings.seed,
             max_unschedulable=settings.max_unschedulable,
@@ -69,13 +75,12 @@ async def _serve(
     scheduler: Scheduler,
     stop: asyncio.Event,
 ) -> None:
-    engine = scheduler.engine
+    intake = scheduler.engine.intake
+    archive = scheduler.link if configuration.file.extenders else None
     reflectors = [
-        Reflector(client, PODS, engine.intake, field_selector=_UNFINISHED_PODS),
-        *(
-            Reflector(client, resource, engine.intake)
-            for resource in (NODES, *engine.intake.watched)
-        ),
+        Reflector(client, PODS, intake, field_selector=_UNFINISHED_PODS, archive=archive),
+        Reflector(client, NODES, intake, archive=archive),
+        *(Reflector(client, resource, intake) for resource in intake.watched),
     ]
     server = serving(
         settings.serving,

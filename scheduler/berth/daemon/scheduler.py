@@ -6,9 +6,11 @@ import time
 import structlog
 
 from berth.config.load import Configuration
+from berth.daemon.extender_link import HttpExtenderLink
 from berth.daemon.workers import SnapshotWorkers
-from berth.engine.decision import Decision, Result
+from berth.engine.decision import Decision, ErrorCode, Result
 from berth.engine.engine import Engine
+from berth.engine.failure import AttemptError
 from berth.engine.host import Notice
 from berth.kube.conditions import ConditionWriter, Pending
 from berth.kube.events import EventRecorder
@@ -36,12 +38,14 @@ class Scheduler:
         writer: Writer,
         output: LineWriter,
         tracing: Tracing | None,
+        link: HttpExtenderLink,
         *,
         qps: float,
         seed: int,
         max_unschedulable: float,
     ) -> None:
         self.api = writer
+        self.link = link
         self.now = time.monotonic
         self._tracing = tracing
         self._work = asyncio.Event()
@@ -50,7 +54,9 @@ class Scheduler:
         # An urgent pod waits behind the pods already decided, so those are a moment's work.
         self._lead = 3 * MAX_IN_FLIGHT if qps <= 0 else min(3 * MAX_IN_FLIGHT, int(qps / 4) + 2)
         self._ahead = False
-        self.engine = Engine(configuration, self, seed=seed, max_unschedulable=max_unschedulable)
+        self.engine = Engine(
+            configuration, self, link=link, seed=seed, max_unschedulable=max_unschedulable
+        )
         self.events = EventRecorder(writer)
         self.conditions = ConditionWriter(writer, self._still_pending)
         self.metrics = Metrics(
@@ -94,7 +100,10 @@ class Scheduler:
         self.conditions.clear_nomination(self._still_pending(pod.uid) or pod)
 
     def plugin_failed(self, error: Exception) -> None:
-        log.error("plugin failed", error=str(error), exc_info=error.__cause__ or error)
+        if isinstance(error, AttemptError) and error.code is ErrorCode.EXTENDER_FAILED:
+            log.warning("extender skipped", error=str(error))
+        else:
+            log.error("plugin failed", error=str(error), exc_info=error.__cause__ or error)
 
     async def decide_forever(self) -> None:
         engine, loop = self.engine, asyncio.get_running_loop()
@@ -127,6 +136,7 @@ class Scheduler:
             self.metrics.loop_lag.observe(max(0.0, self.now() - due))
 
     async def finish_writes(self) -> None:
+        self._start_tasks()
         if self._tasks:
             await asyncio.wait(self._tasks)
         await self.conditions.outbox.drained()
@@ -147,11 +157,14 @@ class Scheduler:
         while not out_of_time and engine.binds_due < self._lead and engine.step():
             out_of_time = self.now() > stop_at
         self._ahead = engine.binds_due >= self._lead
-        while engine.tasks:
-            task = asyncio.create_task(engine.tasks.popleft())
+        self._start_tasks()
+        return out_of_time
+
+    def _start_tasks(self) -> None:
+        while self.engine.tasks:
+            task = asyncio.create_task(self.engine.tasks.popleft())
             self._tasks.add(task)
             task.add_done_callback(self._task_ended)
-        return out_of_time
 
     def _task_ended(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)

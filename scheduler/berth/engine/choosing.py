@@ -90,7 +90,7 @@ class Chooser:
             if remedy.nominated_node is not None:
                 cycle.nominated_node = remedy.nominated_node
             if remedy.helped:
-                messages = [remedy.message]
+                messages, cycle.decision.victims = [remedy.message], remedy.victims
                 break
             messages.append(remedy.message)
         cycle.passed(Point.POST_FILTER)

@@ -60,6 +60,7 @@ class Decision:
     node: str | None = None
     #: Where room is held for a pod that has to wait for others to leave.
     nominated_node: str = ""
+    victims: tuple[Pod, ...] = ()
     message: str = ""
     error_code: ErrorCode | None = None
     failed_stage: Point | None = None

@@ -57,7 +57,15 @@ from berth.model.selectors import (
 )
 from berth.model.volumes import Volume
 from berth.state.cluster import Cluster
-from berth.state.kernel import Ints, Kernel, cluster_kernel, kernel, kernel_helper, summing_kernel
+from berth.state.kernel import (
+    Ints,
+    Kernel,
+    cluster_kernel,
+    compiled,
+    kernel,
+    kernel_helper,
+    summing_kernel,
+)
 from berth.state.nodes import NodeInfo
 from berth.state.pod_table import start_time
 from berth.state.selector_index import SelectorIndex
@@ -140,6 +148,7 @@ __all__ = [
     "Wait",
     "WhatIf",
     "cluster_kernel",
+    "compiled",
     "equal_to",
     "kernel",
     "kernel_helper",

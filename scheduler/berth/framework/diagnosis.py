@@ -74,3 +74,5 @@ class Remedy:
     message: str = ""
     #: The node on which to hold room for the pod. "" lets go of it, and None changes nothing.
     nominated_node: str | None = None
+    #: The pods that it is evicting, for the decision's record.
+    victims: tuple[Pod, ...] = ()

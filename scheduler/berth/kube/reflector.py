@@ -30,6 +30,14 @@ class Sink(Protocol):
     def delete(self, resource: Resource[Any], item: KubeObject) -> None: ...
 
 
+class Archive(Protocol):
+    """Keeps the JSON of some objects, as it came."""
+
+    def keep(self, item: KubeObject, raw: msgspec.Raw) -> None: ...
+
+    def forget(self, item: KubeObject) -> None: ...
+
+
 class _Identity(msgspec.Struct, rename="camel"):
     name: str = ""
     namespace: str = ""
@@ -71,12 +79,14 @@ class Reflector:
         sink: Sink,
         *,
         field_selector: str = "",
+        archive: Archive | None = None,
         page_size: int = PAGE_SIZE,
         silence: float = SILENCE,
     ) -> None:
         self._client = client
         self.resource = resource
         self._sink = sink
+        self._archive = archive
         self._query = {"fieldSelector": field_selector} if field_selector else {}
         self._page_size = page_size
         self._silence = silence
@@ -158,7 +168,7 @@ class Reflector:
             if count % _OBJECTS_PER_TURN == 0:
                 await asyncio.sleep(0)
         for key in vanished:
-            self._sink.delete(self.resource, self._known.pop(key))
+            self._delete(self._known.pop(key))
         self.synced.set()
 
     async def _watch(self) -> None:
@@ -187,15 +197,20 @@ class Reflector:
             return
         identity = _identity(event.object)
         if event.type == "DELETED" and (old := self._known.pop(identity.key, None)):
-            self._sink.delete(self.resource, old)
+            self._delete(old)
         self.resource_version = identity.resource_version
 
     def _put(self, item: KubeObject) -> None:
         key = item.key
         old, self._known[key] = self._known.get(key), item
         if old is not None and old.metadata.uid != item.metadata.uid:
-            self._sink.delete(self.resource, old)
+            self._delete(old)
         self._sink.put(self.resource, item)
+
+    def _delete(self, item: KubeObject) -> None:
+        self._sink.delete(self.resource, item)
+        if self._archive is not None:
+            self._archive.forget(item)
 
     def _decode(self, raw: msgspec.Raw) -> KubeObject | None:
         try:
@@ -204,6 +219,8 @@ class Reflector:
             name = _identity(raw).key
             log.error("unreadable object", kind=self.resource.kind, name=name, error=str(error))
             return None
+        if self._archive is not None:
+            self._archive.keep(item, raw)
         return item
 
 

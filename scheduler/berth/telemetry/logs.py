@@ -82,6 +82,8 @@ def log_decision(decision: Decision, identity: TraceIdentity) -> None:
     fields["message"] = decision.message
     if decision.nominated_node:
         fields["nominated_node"] = decision.nominated_node
+    if decision.victims:
+        fields["victims"] = [victim.key for victim in decision.victims]
     if decision.exception is not None:
         fields["exc_info"] = decision.exception
     is_fault = decision.result is Result.ERROR and not decision.abandoned

@@ -93,6 +93,14 @@ class Metrics(Collector):
                 _exponential(0.00001, 1.5, 20),
             ).labels
         )
+        self._preemptions = Counter(
+            "scheduler_preemption_attempts",
+            "Attempts that reached PostFilter.",
+            registry=self.registry,
+        )
+        self._victims = histogram(
+            "scheduler_preemption_victims", "Victims of one preemption.", [], _exponential(1, 2, 7)
+        )
         self.loop_lag = histogram(
             "berth_event_loop_lag_seconds",
             "How late the event loop ran a timer.",
@@ -120,6 +128,8 @@ class Metrics(Collector):
             )
             self._stage_seconds(point.value, profile, status).observe(end - start)
             start = end
+            if point is Point.POST_FILTER:
+                self._preemptions.inc()
             if point not in _AFTER_CHOICE:
                 chosen_at = end
         self._algorithm_seconds.observe(chosen_at - decision.started_at)
@@ -128,6 +138,8 @@ class Metrics(Collector):
             self._evaluations[point, plugins, profile] += nodes
         for point, plugin, seconds in decision.plugin_times or ():
             self._plugin_seconds(point.value, plugin, "Success").observe(seconds)
+        if decision.victims:
+            self._victims.observe(len(decision.victims))
         if decision.result is Result.SCHEDULED:
             tries = decision.attempt
             label = str(tries) if tries < _MOST_ATTEMPTS else f"{_MOST_ATTEMPTS}+"

@@ -189,6 +189,11 @@ def _stage_attributes(decision: Decision, point: Point) -> dict[str, AttributeVa
             "berth.feasible_nodes": decision.feasible_nodes,
             "berth.rejections": [f"{n} {reason}" for reason, n in decision.rejections.items()],
         }
+    if point is Point.POST_FILTER and decision.victims:
+        return {
+            "berth.nominated_node": decision.nominated_node,
+            "berth.victims": [victim.key for victim in decision.victims],
+        }
     if point is Point.SCORE and decision.candidates:
         return {
             "berth.top_nodes": [f"{each.node} {each.total}" for each in decision.candidates],

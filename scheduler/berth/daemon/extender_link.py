@@ -1,0 +1,124 @@
+"""HTTP to the extenders."""
+
+import ssl
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import aiohttp
+import msgspec
+
+from berth.config.extenders import ExtenderConfig
+from berth.engine.extender_protocol import ExtenderError
+from berth.errors import FieldError
+from berth.model.meta import KubeObject
+from berth.model.node import Node
+from berth.model.pod import Pod
+
+# Room for 5,000 whole nodes, several times over.
+_MAX_REPLY_BYTES = 512 * 2**20
+
+
+class HttpExtenderLink:
+    """It is also where reflectors leave the whole objects that extenders must be sent."""
+
+    def __init__(
+        self,
+        extenders: Sequence[ExtenderConfig],
+        scheduler_names: Sequence[str],
+        session: aiohttp.ClientSession,
+    ) -> None:
+        self._session = session
+        self._tls = {each: _tls_context(each, index) for index, each in enumerate(extenders)}
+        self._scheduler_names = set(scheduler_names) if extenders else set()
+        uncached = [each for each in extenders if not each.node_cache_capable]
+        self._sends_nodes = any(each.filter_verb or each.prioritize_verb for each in uncached)
+        self._sends_victims = any(each.preempt_verb for each in uncached)
+        self._whole: dict[str, msgspec.Raw] = {}
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls, extenders: Sequence[ExtenderConfig], scheduler_names: Sequence[str]
+    ) -> AsyncIterator["HttpExtenderLink"]:
+        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+            yield cls(extenders, scheduler_names, session)
+
+    def keep(self, item: KubeObject, raw: msgspec.Raw) -> None:
+        if self._is_sent(item):
+            # A copy, since the original keeps its whole page alive.
+            self._whole[item.uid] = raw.copy()
+        else:
+            self.forget(item)
+
+    def forget(self, item: KubeObject) -> None:
+        self._whole.pop(item.uid, None)
+
+    def whole(self, item: KubeObject) -> object:
+        return self._whole.get(item.uid, item)
+
+    async def post(self, extender: ExtenderConfig, verb: str, body: object) -> bytes:
+        try:
+            async with self._session.post(
+                f"{extender.url_prefix.rstrip('/')}/{verb}",
+                data=msgspec.json.encode(body),
+                headers={"Content-Type": "application/json"},
+                timeout=aiohttp.ClientTimeout(total=extender.timeout, ceil_threshold=1e9),
+                ssl=self._tls[extender],
+                server_hostname=extender.tls_config.server_name or None,
+                allow_redirects=False,
+            ) as reply:
+                if reply.status != 200:
+                    problem = f"it answered {verb} with HTTP status {reply.status}"
+                    raise ExtenderError(problem, answered=reply.status < 500)
+                return await _read(reply)
+        except aiohttp.ClientConnectorError as error:
+            raise ExtenderError(f"cannot connect ({error.os_error})") from error
+        except TimeoutError as error:
+            problem = f"no answer to {verb} within {extender.timeout:g}s"
+            raise ExtenderError(problem, answered=False) from error
+        except (aiohttp.ClientError, OSError) as error:
+            problem = f"no valid HTTP answer to {verb} ({type(error).__name__})"
+            raise ExtenderError(problem, answered=False) from error
+
+    def _is_sent(self, item: KubeObject) -> bool:
+        if isinstance(item, Pod):
+            is_ours = not item.spec.node_name and item.spec.scheduler_name in self._scheduler_names
+            return is_ours or self._sends_victims
+        return isinstance(item, Node) and self._sends_nodes
+
+
+async def _read(reply: aiohttp.ClientResponse) -> bytes:
+    data = bytearray()
+    async for chunk in reply.content.iter_any():
+        data += chunk
+        if len(data) > _MAX_REPLY_BYTES:
+            raise ExtenderError(f"its reply is over {_MAX_REPLY_BYTES >> 20} MiB", answered=False)
+    return bytes(data)
+
+
+def _tls_context(extender: ExtenderConfig, index: int) -> ssl.SSLContext | bool:
+    if not extender.url_prefix.lower().startswith("https:"):
+        return True
+    tls = extender.tls_config
+    try:
+        # As in client-go, data in the configuration wins over a file.
+        ca_file = None if tls.ca_data else tls.ca_file or None
+        context = ssl.create_default_context(cafile=ca_file, cadata=tls.ca_data.decode() or None)
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if extender.skips_verification:
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
+        if tls.cert_data or tls.cert_file:
+            certificate = tls.cert_data or Path(tls.cert_file).read_bytes()
+            key = tls.key_data or Path(tls.key_file).read_bytes()
+            # The ssl module reads keys from files only.
+            with tempfile.NamedTemporaryFile() as file:
+                file.write(certificate + b"\n" + key)
+                file.flush()
+                context.load_cert_chain(file.name, password="")
+    except (OSError, ValueError) as error:
+        problem = f"a certificate or key cannot be used ({error}). Give PEM, with no passphrase."
+        raise FieldError(f"extenders[{index}].tlsConfig", problem) from error
+    return context
