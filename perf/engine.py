@@ -20,6 +20,8 @@ from berth.model.node import NODES
 from berth.model.pod import PODS, Pod
 from perf.workloads import WORKLOADS, Manifest, nodes
 
+_PLAIN = [name for name, workload in WORKLOADS.items() if workload.objects is None]
+
 
 class _Host:
     api: Any = None
@@ -44,7 +46,7 @@ class _Host:
 def microseconds_per_decision(workload: str, node_count: int, pod_count: int) -> float:
     engine = Engine(load_configuration(None), _Host())
     _load(engine, NODES, nodes(node_count))
-    _load(engine, PODS, map(WORKLOADS[workload], range(pod_count)))
+    _load(engine, PODS, map(WORKLOADS[workload].pod, range(pod_count)))
     settle_heap()
     began = time.process_time()
     while engine.step():
@@ -61,10 +63,10 @@ def _load(engine: Engine, resource: Resource[Any], manifests: Iterable[Manifest]
 @click.command(help=__doc__.splitlines()[0], context_settings={"show_default": True})
 @click.option("--nodes", "node_count", default=5000, type=click.IntRange(1))
 @click.option("--pods", "pod_count", default=5000, type=click.IntRange(1))
-@click.option("--workload", "workloads", multiple=True, type=click.Choice(list(WORKLOADS)))
+@click.option("--workload", "workloads", multiple=True, type=click.Choice(_PLAIN))
 def main(node_count: int, pod_count: int, workloads: tuple[str, ...]) -> None:
     print("| Workload | µs a decision |\n|---|--:|")
-    for workload in workloads or WORKLOADS:
+    for workload in workloads or _PLAIN:
         print(
             f"| `{workload}` | {microseconds_per_decision(workload, node_count, pod_count):.0f} |"
         )

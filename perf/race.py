@@ -12,6 +12,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import Any
 
 import click
 import psutil
@@ -21,7 +22,7 @@ from berth.sandbox.admin import Admin, collection
 from berth.sandbox.binaries import find_binaries
 from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.processes import Process, berth_command
-from perf.workloads import SCHEDULER_NAME, WORKLOADS, nodes
+from perf.workloads import SCHEDULER_NAME, WORKLOADS, Workload, nodes
 
 CONTENDERS = ("berth", "kube-scheduler", "binder")
 _PATIENCE = 120
@@ -30,9 +31,9 @@ _EVENTS_QUIET_SECONDS = 2
 
 @dataclass(frozen=True)
 class Outcome:
-    #: From the first bind to the last.
+    #: From the first bind, or eviction, to the last bind.
     pods_per_second: float
-    #: From the first bind to the last Event.
+    #: From the same start to the last Event.
     pods_per_second_with_events: float
     #: Over that second period.
     cpu_ms_per_pod: float
@@ -41,13 +42,17 @@ class Outcome:
     seconds_to_first_bind: float
 
 
-async def run_heat(contender: str, workload: str, node_count: int, pod_count: int) -> Outcome:
+async def run_heat(contender: str, workload: Workload, node_count: int, pod_count: int) -> Outcome:
+    pod_count //= workload.divisor
     binaries = await find_binaries()
     async with ControlPlane.running(binaries) as plane, Admin.connect(plane.kubeconfig) as admin:
         await admin.create_all(nodes(node_count))
-        await admin.create_all(map(WORKLOADS[workload], range(pod_count)))
+        if workload.objects is not None:
+            await admin.create_all(workload.objects(node_count, pod_count))
+        await admin.create_all(map(workload.pod, range(pod_count)))
+        version = (await _first_page(admin, "Pod"))["metadata"]["resourceVersion"]
         with Process(_command(contender, plane), plane.folder / f"{contender}.log") as process:
-            return await _measure(admin, process, pod_count)
+            return await _measure(admin, process, version, pod_count, workload.events_per_pod)
 
 
 def _command(contender: str, plane: ControlPlane) -> list[str | Path]:
@@ -71,20 +76,22 @@ def _command(contender: str, plane: ControlPlane) -> list[str | Path]:
     )
 
 
-async def _measure(admin: Admin, process: Process, pod_count: int) -> Outcome:
+async def _measure(
+    admin: Admin, process: Process, version: str, pod_count: int, events_per_pod: int
+) -> Outcome:
     launched, usage = time.monotonic(), psutil.Process(process.child.pid)
     bound = uncounted = 0
     began = cpu_before = 0.0
-    async with aclosing(_binds(admin)) as binds:
+    async with aclosing(_binds(admin, version)) as binds:
         async for count in binds:
             bound += count
-            if bound and not uncounted:
+            if not began:
                 began, cpu_before, uncounted = time.monotonic(), _cpu_seconds(usage), bound
             if bound >= pod_count:
                 break
             process.check_running()
     all_bound = time.monotonic()
-    events, all_told = await _wait_for_events(admin, pod_count)
+    events, all_told = await _wait_for_events(admin, pod_count * events_per_pod)
     counted = pod_count - uncounted
     return Outcome(
         counted / (all_bound - began),
@@ -96,9 +103,9 @@ async def _measure(admin: Admin, process: Process, pod_count: int) -> Outcome:
     )
 
 
-async def _binds(admin: Admin) -> AsyncGenerator[int, None]:
-    """How many more pods have been bound. It decodes little, so as to leave the CPU to others."""
-    query = {"watch": "true", "fieldSelector": "spec.nodeName!="}
+async def _binds(admin: Admin, version: str) -> AsyncGenerator[int, None]:
+    """At each bind or eviction, how many more pods are bound. It decodes little, to spare CPU."""
+    query = {"watch": "true", "fieldSelector": "spec.nodeName!=", "resourceVersion": version}
     while True:
         watch = admin.client.lines(collection("v1", "Pod", "default"), query, silence=_PATIENCE)
         async with aclosing(watch):
@@ -107,7 +114,7 @@ async def _binds(admin: Admin) -> AsyncGenerator[int, None]:
                     # Under load the API server drops watches, and this is where to resume.
                     last = json.loads(lines[-1])["object"]
                     query["resourceVersion"] = last["metadata"]["resourceVersion"]
-                yield sum(line.startswith(b'{"type":"ADDED"') for line in lines)
+                    yield sum(line.startswith(b'{"type":"ADDED"') for line in lines)
                 await asyncio.sleep(0.01)
 
 
@@ -115,14 +122,18 @@ async def _wait_for_events(admin: Admin, expected: int) -> tuple[int, float]:
     """How many were written, and when the last was. kube-scheduler drops some under load."""
     seen, changed_at = 0, time.monotonic()
     while seen < expected and time.monotonic() - changed_at < _EVENTS_QUIET_SECONDS:
-        path = collection("v1", "Event", "default")
-        page = json.loads(await admin.client.request("GET", path, query={"limit": 1}))
+        page = await _first_page(admin, "Event")
         count = len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
         if count != seen:
             seen, changed_at = count, time.monotonic()
         await asyncio.sleep(0.05)
     selector = "reason=Scheduled"
     return len(await admin.list("Event", namespace="default", fieldSelector=selector)), changed_at
+
+
+async def _first_page(admin: Admin, kind: str) -> Any:
+    path = collection("v1", kind, "default")
+    return json.loads(await admin.client.request("GET", path, query={"limit": 1}))
 
 
 def _cpu_seconds(process: psutil.Process) -> float:
@@ -162,9 +173,14 @@ def main(
     results: dict[tuple[str, str], Outcome] = {}
     for workload in workloads or WORKLOADS:
         for contender in contenders or CONTENDERS:
+            # The binder can neither evict nor allocate.
+            if contender == "binder" and WORKLOADS[workload].objects is not None:
+                continue
             heats = []
             for _ in range(repeats):
-                heats.append(asyncio.run(run_heat(contender, workload, node_count, pod_count)))
+                heats.append(
+                    asyncio.run(run_heat(contender, WORKLOADS[workload], node_count, pod_count))
+                )
                 print(workload, contender, heats[-1], file=sys.stderr)
             medians = map(statistics.median, zip(*map(astuple, heats), strict=True))
             results[workload, contender] = Outcome(*medians)

@@ -1,7 +1,7 @@
 """The cluster and the workloads that every benchmark uses."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 from berth.testing import make_node, make_pod
 
@@ -16,7 +16,7 @@ _REQUESTS = {"cpu": "100m", "memory": "500Mi"}
 def nodes(count: int) -> Iterator[Manifest]:
     """4 CPUs, 32Gi and 110 pods each, in three zones."""
     for number in range(count):
-        node = make_node(f"node-{number:05}", labels={ZONE: f"zone-{number % 3}"})
+        node = make_node(_node_name(number), labels={ZONE: f"zone-{number % 3}"})
         node["status"]["capacity"] = node["status"]["allocatable"]
         yield node
 
@@ -51,9 +51,42 @@ def ha(number: int) -> Manifest:
     )
 
 
-WORKLOADS: dict[str, Callable[[int], Manifest]] = {
-    make.__name__: make for make in (basic, unique, anti, ha)
+def preemptor(number: int) -> Manifest:
+    """Pods of 3 CPUs, each of which must evict three others."""
+    requests = {"cpu": "3", "memory": "500Mi"}
+    return make_pod(_name(number), requests=requests, priorityClassName="urgent")
+
+
+def _full_nodes(node_count: int, pod_count: int) -> Iterator[Manifest]:
+    header = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+    yield header | {"metadata": {"name": "urgent"}, "value": 10}
+    for number in range(4 * node_count):
+        yield make_pod(
+            f"victim-{number:06}",
+            requests={"cpu": "900m", "memory": "500Mi"},
+            nodeName=_node_name(number // 4),
+            # No kubelet would finish a slower deletion.
+            terminationGracePeriodSeconds=0,
+        )
+
+
+class Workload(NamedTuple):
+    pod: Callable[[int], Manifest]
+    #: What else must exist, for so many nodes and pods.
+    objects: Callable[[int, int], Iterable[Manifest]] | None = None
+    events_per_pod: int = 1
+    #: The backlog is this many times shorter, since each pod takes more writes.
+    divisor: int = 1
+
+
+WORKLOADS = {
+    **{make.__name__: Workload(make) for make in (basic, unique, anti, ha)},
+    "preemption": Workload(preemptor, _full_nodes, events_per_pod=5, divisor=5),
 }
+
+
+def _node_name(number: int) -> str:
+    return f"node-{number:05}"
 
 
 def _name(number: int) -> str:

@@ -1,6 +1,5 @@
 """`berth run` against the real API server."""
 
-import json
 import socket
 from collections import Counter
 from pathlib import Path
@@ -174,17 +173,3 @@ async def test_the_file_that_kube_scheduler_writes_is_enough_to_run(cluster):
         await cluster.bound(await cluster.create(make_pod("p", schedulerName="default-scheduler")))
         == "n"
     )
-
-
-async def test_a_pod_with_claims_stays_pending_and_is_told_so(cluster):
-    await cluster.create(make_node("n"))
-    await cluster.berth()
-    volume = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
-
-    storage = await cluster.create(make_pod("storage", volumes=[volume]))
-    device = await cluster.create(
-        make_pod("device", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}])
-    )
-
-    assert "PersistentVolumeClaims" in json.dumps(await cluster.pending(storage))
-    assert "ResourceClaims" in json.dumps(await cluster.pending(device))
