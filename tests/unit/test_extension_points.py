@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from berth.framework import Input, OnlyNodes, Plugin, Point, Remedy, Status, Wait
+from berth.framework import Input, OnlyNodes, Plugin, Point, Remedy, Status, StepAside, Wait
 from berth.testing import Harness, make_node, make_pod
 
 WHOLE_NODE = {"cpu": 4}
@@ -347,3 +347,40 @@ async def test_a_python_filter_is_asked_again_only_where_its_inputs_changed(inpu
     await harness.schedule(make_pod("second"))
 
     assert plugin.asked == asked_again
+
+
+class AsksAway(Plugin):
+    api_version = 1
+    extension_points = {Point.PRE_FILTER}
+
+    def pre_filter(self, attempt):
+        async def ask():
+            attempt.data[self] = await self.answer
+
+        if attempt.pod.name == "slow" and self not in attempt.data:
+            raise StepAside(ask)
+
+
+async def test_a_pod_that_steps_aside_lets_others_by_and_is_filtered_again():
+    harness = Harness(AsksAway)
+    answer = harness.plugin("AsksAway").answer = asyncio.get_running_loop().create_future()
+    harness.put(
+        make_node("n"), *(make_pod(name, requests=WHOLE_NODE) for name in ("slow", "quick"))
+    )
+    assert [(each.pod.name, each.node) for each in await harness.settle()] == [("quick", "n")]
+
+    answer.set_result("fine")
+
+    (decision,) = await harness.settle()
+    assert (decision.attempt, decision.rejections) == (1, {"Insufficient cpu": 1})
+
+
+async def test_work_that_fails_while_a_pod_stands_aside_fails_its_attempt():
+    harness = Harness(AsksAway)
+    answer = harness.plugin("AsksAway").answer = asyncio.get_running_loop().create_future()
+    answer.set_exception(OSError("no route"))
+    harness.put(make_node("n"))
+
+    decision = await harness.schedule(make_pod("slow"))
+
+    assert decision.message == 'running PreFilter plugin "AsksAway": OSError: no route'

@@ -184,3 +184,19 @@ async def test_a_set_percentage_scores_a_rotating_sample():
     assert [len(sample) for sample in samples] == [120, 120, 120]
     assert not samples[0] & samples[1]
     assert len(set.union(*samples)) == 300
+
+
+async def test_a_pending_pod_that_gains_an_owner_is_spread_as_that_owners_pods_are():
+    harness = Harness()
+    pod = make_pod("p", labels={"app": "web"})
+    metadata = {"name": "web", "namespace": "default"}
+    spec = {"selector": {"matchLabels": {"app": "web"}}}
+    harness.put({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": metadata, "spec": spec})
+    harness.put(make_node("n", unschedulable=True))
+    await harness.schedule(pod)
+
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "controller": True}
+    harness.put(pod | {"metadata": pod["metadata"] | {"ownerReferences": [owner]}}, make_node("n"))
+    (decision,) = await harness.settle()
+
+    assert "PodTopologySpread" in decision.candidates[0].scores

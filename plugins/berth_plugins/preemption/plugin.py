@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import Annotated
 
@@ -63,6 +64,10 @@ class DefaultPreemption(Plugin):
     def __init__(self, args: DefaultPreemptionArgs, context: Context) -> None:
         super().__init__(args, context)
         self._priorities = self.cluster.pod_tally(_priority)
+        # A column that nothing refers to would be built again for each attempt.
+        self._pods_among = lru_cache(8)(
+            lambda some: self._priorities.weighted(dict.fromkeys(some, 1))
+        )
         self._budgets = self.cluster.shared(Budgets)
         self._evictor = Evictor(context)
 
@@ -115,10 +120,10 @@ class DefaultPreemption(Plugin):
         """The best ways to make room, and why there is none on the other nodes."""
         resolvable = diagnosis.resolvable_rows()
         priority = attempt.pod.spec.priority
-        lower = {each: 1 for each in self._priorities.rows if each < priority}
+        lower = frozenset([each for each in self._priorities.rows if each < priority])
         rows = resolvable[:0]
         if lower:
-            rows = resolvable[self._priorities.weighted(lower).values[resolvable] > 0]
+            rows = resolvable[self._pods_among(lower).values[resolvable] > 0]
         reasons = Counter(
             {
                 _NOT_HELPFUL: len(self.cluster.nodes) - len(resolvable),

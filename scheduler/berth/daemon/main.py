@@ -100,11 +100,10 @@ async def _serve(
             tasks.create_task(scheduler.events.outbox.run()),
             tasks.create_task(scheduler.conditions.outbox.run()),
             tasks.create_task(scheduler.watch_lag()),
+            tasks.create_task(_decide_once_synced(scheduler, reflectors)),
         ]
-        deciding = tasks.create_task(_decide_once_synced(scheduler, reflectors))
         await stop.wait()
         log.info("stopping")
-        deciding.cancel()
         with suppress(TimeoutError):
             await asyncio.wait_for(scheduler.finish_writes(), _FLUSH_WRITES_SECONDS)
         for helper in helpers:

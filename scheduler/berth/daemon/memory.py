@@ -1,9 +1,20 @@
-"""Garbage collector settings."""
+"""Settings for the garbage collector and the allocator."""
 
+import ctypes
 import gc
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_KEPT_BYTES = 32 * 2**20
 
 
 def settle_heap() -> None:
-    """Call once the cluster is loaded: most of that lives on, and each collection would walk it."""
+    """Call once the cluster is loaded."""
+    # Most of what is loaded lives on, and each full collection would walk all of it.
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)
+    if platform.libc_ver()[0] == "glibc":
+        # glibc would give each large temporary array back to the system, and faulting its pages in
+        # again costs more than the kernels that use it.
+        for setting in _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD:
+            ctypes.CDLL(None).mallopt(setting, _KEPT_BYTES)

@@ -14,7 +14,7 @@ from berth.engine.failure import AttemptError
 from berth.engine.host import Notice
 from berth.kube.conditions import ConditionWriter, Pending
 from berth.kube.events import EventRecorder
-from berth.kube.throttle import MAX_IN_FLIGHT
+from berth.kube.throttle import MAX_IN_FLIGHT, Priority
 from berth.kube.writer import Writer
 from berth.model.pod import Pod
 from berth.telemetry.identity import identify
@@ -26,6 +26,7 @@ from berth.telemetry.traces import Tracing
 log = structlog.get_logger()
 
 _SLICE_SECONDS = 0.002
+_AHEAD_RECHECK = 0.2
 _LAG_INTERVAL = 0.25
 
 
@@ -53,7 +54,7 @@ class Scheduler:
         self._crash: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         # An urgent pod waits behind the pods already decided, so those are a moment's work.
         self._lead = 3 * MAX_IN_FLIGHT if qps <= 0 else min(3 * MAX_IN_FLIGHT, int(qps / 4) + 2)
-        self._ahead = False
+        self._ahead = self._stopping = False
         self.engine = Engine(
             configuration, self, link=link, seed=seed, max_unschedulable=max_unschedulable
         )
@@ -68,7 +69,7 @@ class Scheduler:
 
     def wake(self) -> None:
         # Deciding in runs, not once for each finished bind, keeps columns in the CPU's cache.
-        if not self._ahead or self.engine.binds_due <= self._lead // 2:
+        if not self._ahead or self._writes_due() <= self._lead // 2:
             self._work.set()
 
     def decided(self, decision: Decision) -> None:
@@ -118,6 +119,9 @@ class Scheduler:
                     await asyncio.sleep(0)
                     continue
                 now, deadline = self.now(), engine.next_deadline()
+                if self._ahead:
+                    # A PreBind write that finishes wakes nobody.
+                    deadline = min(deadline, now + _AHEAD_RECHECK)
                 # The loop's timers count whole milliseconds, so one may fire just before its time.
                 if deadline < timer_at or timer_at <= now + 0.002:
                     if timer is not None:
@@ -136,6 +140,8 @@ class Scheduler:
             self.metrics.loop_lag.observe(max(0.0, self.now() - due))
 
     async def finish_writes(self) -> None:
+        """Decide no more, and wait for what has been decided to be carried out."""
+        self._stopping = True
         self._start_tasks()
         if self._tasks:
             await asyncio.wait(self._tasks)
@@ -154,11 +160,19 @@ class Scheduler:
         engine.advance()
         self.workers.feed(engine.queue)
         stop_at, out_of_time = self.now() + _SLICE_SECONDS, False
-        while not out_of_time and engine.binds_due < self._lead and engine.step():
+        while (
+            not (out_of_time or self._stopping or self._writes_due() >= self._lead)
+            and engine.step()
+        ):
             out_of_time = self.now() > stop_at
-        self._ahead = engine.binds_due >= self._lead
+        self._ahead = self._writes_due() >= self._lead
         self._start_tasks()
         return out_of_time
+
+    def _writes_due(self) -> int:
+        # The second counts PreBind's writes too, less the most that evictions and Events can add.
+        queued = self.api.throttle.queued(Priority.BIND) - MAX_IN_FLIGHT
+        return max(self.engine.binds_due, queued)
 
     def _start_tasks(self) -> None:
         while self.engine.tasks:

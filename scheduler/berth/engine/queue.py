@@ -218,4 +218,5 @@ class SchedulingQueue:
 
 def _scheduling_fields(pod: Pod) -> tuple[object, ...]:
     """What can change a pod's fate. The condition that Berth itself writes cannot."""
-    return pod.spec, pod.labels, pod.annotations, pod.status.resource_claim_statuses
+    meta, claims = pod.metadata, pod.status.resource_claim_statuses
+    return pod.spec, meta.labels, meta.annotations, meta.owner_references, claims

@@ -27,6 +27,9 @@ class Throttle:
         self._waiting: list[deque[asyncio.Future[None]]] = [deque() for _ in Priority]
         self._timer: asyncio.TimerHandle | None = None
 
+    def queued(self, priority: Priority) -> int:
+        return len(self._waiting[priority])
+
     async def acquire(self, priority: Priority) -> None:
         if not any(self._waiting) and self._take():
             return

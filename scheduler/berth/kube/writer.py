@@ -31,7 +31,7 @@ class Writer:
         trace_headers: Callable[[Pod], Mapping[str, str] | None] = lambda pod: None,
     ) -> None:
         self._client = client
-        self._throttle = throttle
+        self.throttle = throttle
         self._trace_headers = trace_headers
 
     async def send(
@@ -46,15 +46,15 @@ class Writer:
     ) -> bytes:
         """One request, repeated for as long as the answer is 429."""
         while True:
-            await self._throttle.acquire(priority)
+            await self.throttle.acquire(priority)
             try:
                 return await self._client.request(
                     method, path, body, content_type=content_type, headers=headers
                 )
             except ThrottledError as error:
-                self._throttle.close_for(max(error.retry_after, 0.05))
+                self.throttle.close_for(max(error.retry_after, 0.05))
             finally:
-                self._throttle.release()
+                self.throttle.release()
 
     async def bind(self, pod: Pod, node_name: str) -> None:
         meta = pod.metadata

@@ -9,6 +9,7 @@ from berth.model.pod import Pod
 from berth.state.kernel import Ints
 from berth.state.nodes import NodeRows, RowDates
 from berth.state.pod_table import PodTable
+from berth.state.store import Column
 from berth.state.tally import SumColumn
 
 # Raises priorities above 0, which marks an empty place in the table.
@@ -27,7 +28,7 @@ class Nominations:
         self._by_node: dict[str, dict[str, Pod]] = {}
         self._dates = RowDates(nodes.store)
         self._table = PodTable(nodes, self._dates, self._pods_at)
-        self._rows: set[int] = set()
+        self._promised = Column(nodes.store)
 
     def on(self, node_name: str) -> Iterable[Pod]:
         return self._by_node.get(node_name, {}).values()
@@ -54,18 +55,15 @@ class Nominations:
         """Also for when a node is added, and just before one is removed."""
         if (node := self._nodes.by_name.get(node_name)) is not None:
             self._dates.set(node.row, self._nodes.store.tick())
-            if node_name in self._by_node and not leaving:
-                self._rows.add(node.row)
-            else:
-                self._rows.discard(node.row)
+            self._promised.values[node.row] = node_name in self._by_node and not leaving
 
     def rows(self) -> Ints:
-        return np.fromiter(self._rows, np.int64, len(self._rows))
+        return np.flatnonzero(self._promised.values != 0)
 
     def held(self, pod: Pod, sums: list[SumColumn], rows: Ints) -> Ints:
         """`[sum, index in rows]`: what the pods that are `ahead_of` this one would add."""
         held = np.zeros((len(sums), len(rows)), np.int64)
-        (places,) = np.isin(rows, self.rows(), kind="table").nonzero()
+        places = np.flatnonzero(self._promised.values[rows] != 0)
         if not len(places):
             return held
         promised = rows[places]

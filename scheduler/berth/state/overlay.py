@@ -49,14 +49,15 @@ class Overlay:
         self._sum_places = [self._places[column] for column in self.sums]
         self._data: Ints = np.empty((len(self._places), len(rows)), np.int64)
         for column, place in self._places.items():
-            column.values.take(rows, out=self._data[place])
+            self._data[place] = column.values[rows]
         self._base = self._data[self._sum_places]
         self._steps = [self._step(column) for column in derived]
 
     def evaluate(self, changes: Ints) -> Ints:
         """`[output, row]`, with `changes[sum, row]` added to the sums."""
         data = self._data
-        data[self._sum_places] = self._base + changes
+        for place, base, change in zip(self._sum_places, self._base, changes, strict=True):
+            np.add(base, change, out=data[place])
         for step in self._steps:
             step.kernel.run(step.params, data, step.inputs, data[step.output])
             if step.rest is not None:
