@@ -55,7 +55,7 @@ from berth.model.selectors import (
     equal_to,
     matches,
 )
-from berth.model.volumes import Volume
+from berth.model.volumes import DiskSources, Volume
 from berth.state.cluster import Cluster
 from berth.state.kernel import (
     Ints,
@@ -94,6 +94,7 @@ __all__ = [
     "Combine",
     "Context",
     "Diagnosis",
+    "DiskSources",
     "Event",
     "Eviction",
     "FieldError",
