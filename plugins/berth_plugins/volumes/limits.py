@@ -1,0 +1,102 @@
+"""Keeps each node within the number of volumes that its CSI drivers can attach."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from berth.framework import (
+    NODES,
+    PODS,
+    Change,
+    Column,
+    Context,
+    Event,
+    Hint,
+    Ints,
+    Plugin,
+    Pod,
+    Point,
+    Status,
+    kernel,
+)
+from berth_plugins.volumes.attachments import Attachments, Disk, Sources, sources_of
+from berth_plugins.volumes.claims import is_own_claim, is_own_volume
+from berth_plugins.volumes.objects import ATTACHMENTS, CLAIMS, CLASSES, CSI_NODES, VOLUMES
+
+_EXCEEDED = Status.unschedulable("node(s) exceed max volume count")
+
+
+class NodeVolumeLimits(Plugin):
+    api_version = 1
+    extension_points = {Point.PRE_FILTER, Point.FILTER}
+    watches = Attachments.WATCHED
+    inputs = (CLAIMS, VOLUMES, CLASSES, CSI_NODES)
+
+    def __init__(self, args: Any, context: Context) -> None:
+        super().__init__(args, context)
+        self._attachments = self.cluster.shared(Attachments)
+
+    def observe(self, event: Event[Any]) -> None:
+        self._attachments.observe(event)
+
+    def filter_key(self, pod: Pod) -> Sources | None:
+        return sources_of(pod)
+
+    def filter_column(self, sources: Sources) -> Column | None:
+        attachments = self._attachments
+        by_driver: dict[str, dict[Disk, None]] = {}
+        for disk in attachments.disks(sources):
+            if attachments.is_limited(disk.driver):
+                by_driver.setdefault(disk.driver, {})[disk] = None
+        if not by_driver:
+            return None
+        columns: list[Column] = []
+        for driver, disks in by_driver.items():
+            columns += (attachments.room(driver), *map(attachments.users, disks))
+        return self.cluster.derive(over_limit, [len(each) for each in by_driver.values()], columns)
+
+    def rejection(self, sources: Sources, code: int) -> Status:
+        return _EXCEEDED
+
+    def hints(self) -> Sequence[Hint]:
+        return [
+            Hint(NODES, Change.ADDED),
+            Hint(PODS, Change.DELETED, lambda _, event: bool(self._disks(event.versions[0]))),
+            Hint(PODS, Change.ADDED, self._brings_a_shared_disk),
+            Hint(CLAIMS, check=is_own_claim),
+            Hint(VOLUMES, check=lambda pod, event: is_own_volume(self.cluster, pod, event)),
+            Hint(ATTACHMENTS, Change.DELETED | Change.UPDATED, self._changes_a_count),
+            *(Hint(each, check=self._changes_a_count) for each in (CLAIMS, VOLUMES, CSI_NODES)),
+            Hint(CLASSES),
+        ]
+
+    def _disks(self, pod: Pod) -> list[Disk]:
+        sources = sources_of(pod)
+        return self._attachments.disks(sources) if sources else []
+
+    def _brings_a_shared_disk(self, pod: Pod, event: Event[Pod]) -> bool:
+        brought = self._disks(event.versions[0])
+        return bool(brought) and not set(brought).isdisjoint(self._disks(pod))
+
+    def _changes_a_count(self, pod: Pod, event: Event[Any]) -> bool:
+        return bool(self._attachments.nodes_counting(event))
+
+
+@kernel
+def over_limit(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
+    """1 where the disks that a node lacks outnumber its room for them, for any driver.
+
+    `params` holds each driver's number of disks. Its columns are the room, then each disk's users.
+    """
+    out[:] = 0
+    lacking = out.copy()
+    first = 0
+    for count in params:
+        lacking[:] = 0
+        for index in range(first + 1, first + 1 + count):
+            users = store[columns[index]]
+            for row in range(out.size):
+                lacking[row] += users[row] == 0
+        room = store[columns[first]]
+        for row in range(out.size):
+            out[row] |= lacking[row] > max(room[row], 0)
+        first += 1 + count
