@@ -1,0 +1,78 @@
+"""Claims reduced to what decides whether they fit, so that like claims share one search."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from berth_plugins.dynamic_resources.model import Ask, DeviceClass, Request, ResourceClaim
+
+
+class Option(NamedTuple):
+    """One way to meet a request."""
+
+    name: str
+    class_name: str
+    class_selectors: tuple[str, ...]
+    selectors: tuple[str, ...]
+    #: How many devices, or None for all that are selected.
+    amount: int | None
+    admin_access: bool
+    #: The claim's constraints that apply: each one's number, and the attribute that must match.
+    constraints: tuple[tuple[int, str], ...]
+
+
+# By claim, then by request, the options in order of preference.
+Demand = tuple[tuple[tuple[Option, ...], ...], ...]
+
+
+class UnsupportedError(Exception):
+    """A claim uses a feature without which its allocation would be wrong."""
+
+
+def demand_of(claims: Sequence[ResourceClaim], classes: Callable[[str], DeviceClass]) -> Demand:
+    return tuple([_requests(claim, classes) for claim in claims])
+
+
+def _requests(
+    claim: ResourceClaim, classes: Callable[[str], DeviceClass]
+) -> tuple[tuple[Option, ...], ...]:
+    for number, constraint in enumerate(claim.spec.devices.constraints):
+        if not constraint.match_attribute:
+            raise UnsupportedError(
+                f"claim {claim.key}, constraint #{number}: Berth supports only matchAttribute. "
+                "Remove this constraint"
+            )
+    return tuple(
+        [
+            tuple([_option(claim, request, ask, classes) for ask in request.asks])
+            for request in claim.spec.devices.requests
+        ]
+    )
+
+
+def _option(
+    claim: ResourceClaim, request: Request, ask: Ask, classes: Callable[[str], DeviceClass]
+) -> Option:
+    name = request.name_of(ask)
+    if ask.capacity is not None:
+        raise UnsupportedError(
+            f"claim {claim.key}, request {name}: Berth does not support capacity requests. "
+            "Ask for whole devices"
+        )
+    if ask.allocation_mode not in ("ExactCount", "All"):
+        raise UnsupportedError(
+            f"claim {claim.key}, request {name}: unsupported count mode {ask.allocation_mode}"
+        )
+    constraints = [
+        (number, each.match_attribute)
+        for number, each in enumerate(claim.spec.devices.constraints)
+        if not each.requests or name in each.requests or request.name in each.requests
+    ]
+    return Option(
+        name,
+        ask.device_class_name,
+        tuple([each.cel.expression for each in classes(ask.device_class_name).spec.selectors]),
+        tuple([each.cel.expression for each in ask.selectors]),
+        None if ask.allocation_mode == "All" else ask.count,
+        ask.admin_access,
+        tuple(constraints),
+    )

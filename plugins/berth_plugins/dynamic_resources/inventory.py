@@ -1,0 +1,136 @@
+"""Which devices are taken, and which nodes are alike in what they have free."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from berth.framework import Cluster, Column, Ints, NodeInfo
+from berth_plugins.dynamic_resources.allocator import Stock
+from berth_plugins.dynamic_resources.model import DeviceId, ResourceSlice
+from berth_plugins.dynamic_resources.shelves import Offer, Shelf, Shelves
+
+
+@dataclass(slots=True)
+class _Group:
+    key: Hashable
+    number: int
+    #: That of the first member. Only what the key holds is true of the others.
+    offer: Offer
+    #: For each shelf, the devices that are taken, or None if other nodes share the shelf.
+    masks: list[int | None]
+    members: int = 0
+
+
+class Inventory:
+    """Sorts nodes into numbered groups, so that one search answers for a whole group.
+
+    Members have like devices of their own, with the same ones taken, and reach the same shared
+    slices. What is taken from a shared slice is no part of that, so taking it moves no node.
+    """
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.shelves = Shelves()
+        #: How many claims and reservations hold each device.
+        self.taken: dict[DeviceId, int] = {}
+        self._groups: dict[Hashable, _Group] = {}
+        self._by_number: dict[int, _Group] = {}
+        self._by_row: dict[int, _Group] = {}
+        self._by_shared_shelf: dict[Shelf, set[int]] = {}
+        self._free_numbers: list[int] = []
+        self._column: Column | None = None
+        self._shared_slices_changed = False
+        self.clock = 0
+        #: When each group's stock last changed, or 0 if its number is not in use.
+        self.dates: Ints = np.zeros(16, np.int64)
+
+    def put_slice(self, name: str, item: ResourceSlice | None) -> None:
+        old = self.shelves.by_name.get(name)
+        if (old and old.spec) == (item and item.spec):
+            return
+        new = Shelf(item) if item else None
+        for shelf, apply in (old, self.shelves.remove), (new, self.shelves.add):
+            if shelf is not None:
+                apply(shelf)
+                self._cluster.revisit(shelf.spec.node_name)
+                self._shared_slices_changed |= not shelf.spec.node_name
+
+    def exchange(self, returned: Iterable[DeviceId], taken: Iterable[DeviceId]) -> bool:
+        """Returns whether some device became free."""
+        for device in taken:
+            self.taken[device] = self.taken.get(device, 0) + 1
+            if self.taken[device] == 1:
+                self._touch(device)
+        freed = False
+        for device in returned:
+            self.taken[device] -= 1
+            if not self.taken[device]:
+                del self.taken[device]
+                self._touch(device)
+                freed = True
+        return freed
+
+    def group_numbers(self) -> Ints:
+        """Each row's group, or 0 in spare rows. This also brings `dates` up to date."""
+        if self._column is None:
+            self._column = self._cluster.per_node(self._regroup, reads_pods=True)
+        elif self._shared_slices_changed:
+            for name in self._cluster.nodes:
+                self._cluster.revisit(name)
+        self._shared_slices_changed = False
+        return self._column.values
+
+    def stock(self, number: int) -> Stock:
+        group = self._by_number[number]
+        offer = group.offer
+        taken = offset = 0
+        for shelf, mask in zip(offer.shelves, group.masks, strict=True):
+            taken |= (shelf.mask(self.taken) if mask is None else mask) << offset
+            offset += len(shelf.ids)
+        devices = [each for shelf in offer.shelves for each in shelf.devices]
+        return Stock(devices, taken, offer.incomplete_pool, offer.invalid_pool)
+
+    def _touch(self, device: DeviceId) -> None:
+        for shelf in self.shelves.holding(device):
+            if shelf.spec.node_name:
+                self._cluster.revisit(shelf.spec.node_name)
+            elif numbers := self._by_shared_shelf.get(shelf):
+                self.clock += 1
+                self.dates[list(numbers)] = self.clock
+
+    def _regroup(self, node: NodeInfo) -> int:
+        offer = self.shelves.offer(node)
+        masks = [each.mask(self.taken) if each.spec.node_name else None for each in offer.shelves]
+        contents = [each.devices if each.spec.node_name else each for each in offer.shelves]
+        key = (*contents, *masks, offer.incomplete_pool, offer.invalid_pool)
+        group = self._groups.get(key) or self._open(key, offer, masks)
+        group.members += 1
+        if (old := self._by_row.get(node.row)) is not None:
+            old.members -= 1
+            if not old.members:
+                self._close(old)
+        self._by_row[node.row] = group
+        return group.number
+
+    def _open(self, key: Hashable, offer: Offer, masks: list[int | None]) -> _Group:
+        number = self._free_numbers.pop() if self._free_numbers else len(self._groups) + 1
+        group = self._groups[key] = self._by_number[number] = _Group(key, number, offer, masks)
+        if number == len(self.dates):
+            self.dates = np.concatenate([self.dates, np.zeros_like(self.dates)])
+        self.clock += 1
+        self.dates[number] = self.clock
+        for shelf in offer.shelves:
+            if not shelf.spec.node_name:
+                self._by_shared_shelf.setdefault(shelf, set()).add(number)
+        return group
+
+    def _close(self, group: _Group) -> None:
+        del self._groups[group.key], self._by_number[group.number]
+        self._free_numbers.append(group.number)
+        self.dates[group.number] = 0
+        for shelf in group.offer.shelves:
+            if not shelf.spec.node_name:
+                self._by_shared_shelf[shelf].remove(group.number)
+                if not self._by_shared_shelf[shelf]:
+                    del self._by_shared_shelf[shelf]

@@ -1,0 +1,290 @@
+"""The plugin's extension points."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from berth.framework import (
+    NODES,
+    Args,
+    Attempt,
+    Change,
+    Column,
+    Context,
+    Diagnosis,
+    Event,
+    FieldError,
+    Hint,
+    Input,
+    Plugin,
+    Pod,
+    Point,
+    Remedy,
+    Status,
+    StepAside,
+    parse_duration,
+)
+from berth_plugins.common.kernels import first_unmet, weighted_sum
+from berth_plugins.common.node_matching import NodeRule
+from berth_plugins.dynamic_resources.demand import Demand, UnsupportedError, demand_of
+from berth_plugins.dynamic_resources.ledger import Ledger, key_of
+from berth_plugins.dynamic_resources.model import (
+    CLAIMS,
+    CLASSES,
+    SLICES,
+    Allocation,
+    DeviceClass,
+    ResourceClaim,
+)
+from berth_plugins.dynamic_resources.pod_claims import NotReadyError, PodClaims
+from berth_plugins.dynamic_resources.results import allocation_of
+from berth_plugins.dynamic_resources.survey import ERROR, TIMED_OUT, UNDECIDED, Survey
+from berth_plugins.dynamic_resources.waiters import ANY_DEVICE
+from berth_plugins.dynamic_resources.writer import (
+    MAX_CONSUMERS,
+    ClaimChangedError,
+    ClaimWriter,
+    may_deallocate,
+)
+
+_REMEMBERED_DEMANDS = 128
+# A code is a survey's code, and above it a bit for each allocated claim that the node cannot
+# reach. Claims past the last bit add up there.
+_SURVEY_BITS, _LAST_CLAIM_BIT = 24, 20
+
+_NO_FIT = Status.unresolvable("cannot allocate all claims")
+
+
+class DynamicResourcesArgs(Args, frozen=True):
+    filter_timeout: str = "10s"
+
+    def __post_init__(self) -> None:
+        try:
+            parse_duration(self.filter_timeout)
+        except ValueError as error:
+            raise FieldError("filterTimeout", str(error)) from None
+
+
+@dataclass(slots=True)
+class _Needs:
+    """A pod's claims as they are now."""
+
+    pod: PodClaims
+    allocated: list[tuple[ResourceClaim, Allocation]]
+    unallocated: list[ResourceClaim]
+    survey: Survey | None
+    #: The bits of the allocated claims that were all that kept the pod off some node.
+    out_of_reach: int = 0
+
+
+class DynamicResources(Plugin):
+    api_version = 1
+    extension_points = {
+        Point.PRE_ENQUEUE,
+        Point.PRE_FILTER,
+        Point.FILTER,
+        Point.POST_FILTER,
+        Point.RESERVE,
+        Point.PRE_BIND,
+    }
+    args_type = DynamicResourcesArgs
+    watches = (CLAIMS, CLASSES, SLICES)
+
+    def __init__(self, args: DynamicResourcesArgs, context: Context) -> None:
+        super().__init__(args, context)
+        self._ledger = self.cluster.shared(Ledger)
+        self._writer = ClaimWriter(context, self._ledger)
+        self._timeout = parse_duration(args.filter_timeout)
+        self._surveys: OrderedDict[Demand, Survey] = OrderedDict()
+        self._turn = asyncio.Lock()
+        self._latest: tuple[int, _Needs] | None = None
+        self.inputs = (Input.NODE, self._ledger.signal)
+
+    def observe(self, event: Event[Any]) -> None:
+        item = event.versions[0]
+        if event.resource is CLAIMS:
+            self._ledger.observe(key_of(item), event.new)
+            return
+        if event.resource is SLICES:
+            self._ledger.inventory.put_slice(item.name, event.new)
+        self._ledger.signal.bump()
+
+    def hints(self) -> Sequence[Hint]:
+        """Claims and freed devices wake pods through `Waiters`."""
+        return [
+            Hint(NODES, Change.ADDED | Change.LABELS),
+            Hint(CLASSES, Change.ADDED | Change.UPDATED, _spec_changed),
+            # Deleting a slice can uncover an older generation, or shrink "all devices".
+            Hint(SLICES, Change.ANY, _spec_changed),
+        ]
+
+    def pre_enqueue(self, pod: Pod) -> Status | None:
+        if not pod.spec.resource_claims:
+            return None
+        key = PodClaims.of(pod)
+        try:
+            key.find(self._ledger.claims)
+        except NotReadyError as error:
+            return self._wait_for_claims(key, error)
+        return None
+
+    def pre_filter(self, attempt: Attempt) -> Status | None:
+        if not attempt.pod.spec.resource_claims:
+            return None
+        # Searches and timeouts move on between attempts, so no earlier answer may be reused.
+        self._ledger.signal.bump()
+        key = PodClaims.of(attempt.pod)
+        try:
+            self._needs(key)
+        except (NotReadyError, UnsupportedError) as error:
+            return self._wait_for_claims(key, error)
+        return None
+
+    def filter_key(self, pod: Pod) -> PodClaims | None:
+        return PodClaims.of(pod) if pod.spec.resource_claims else None
+
+    def filter_column(self, key: PodClaims) -> Column | None:
+        needs, cluster = self._needs(key), self.cluster
+        searched = needs.survey.column() if needs.survey else None
+        weights, columns = [1], [searched or cluster.zeros]
+        for index, (_, allocation) in enumerate(needs.allocated):
+            if allocation.node_selector is not None:
+                reached = NodeRule((), allocation.node_selector).column(cluster)
+                weights.append(1 << _SURVEY_BITS + min(index, _LAST_CLAIM_BIT))
+                columns.append(cluster.derive(first_unmet, [1], [reached]))
+        return cluster.derive(weighted_sum, weights, columns) if len(columns) > 1 else searched
+
+    def rejection(self, key: PodClaims, code: int) -> Status:
+        needs = self._needs(key)
+        out_of_reach, code = divmod(code, 1 << _SURVEY_BITS)
+        survey = needs.survey
+        if survey is not None and code == UNDECIDED:
+            raise StepAside(partial(self._finish, survey))
+        if survey is not None and code >= ERROR:
+            return Status.error(survey.describe_error(code, [c.key for c in needs.unallocated]))
+        topics = [*key.keys, ANY_DEVICE] if survey else key.keys
+        self._ledger.waiters.enrol(self.context, key.uid, topics)
+        if code == TIMED_OUT:
+            return Status.unresolvable("timed out trying to allocate devices")
+        if code:
+            return _NO_FIT
+        needs.out_of_reach |= out_of_reach
+        return Status.unresolvable("resourceclaim not available on the node")
+
+    def post_filter(self, attempt: Attempt, diagnosis: Diagnosis) -> Remedy | None:
+        pod = attempt.pod
+        if not pod.spec.resource_claims or diagnosis.pod_rejection is not None:
+            return None
+        needs = self._needs(PodClaims.of(pod))
+        for index, (claim, allocation) in enumerate(needs.allocated):
+            bits = needs.out_of_reach >> min(index, _LAST_CLAIM_BIT)
+            in_the_way = bits & 1 if index < _LAST_CLAIM_BIT else bits and allocation.node_selector
+            if in_the_way and may_deallocate(claim, pod.uid):
+                self.context.spawn(self._writer.deallocate(claim, pod.uid))
+                return Remedy(helped=False, message="deallocation of ResourceClaim completed")
+        return None
+
+    def reserve(self, attempt: Attempt) -> Status | None:
+        pod, ledger = attempt.pod, self._ledger
+        if not pod.spec.resource_claims:
+            return None
+        needs = self._needs(PodClaims.of(pod))
+        grants = list(needs.allocated)
+        if needs.survey is not None:
+            node = self.cluster.nodes[attempt.node_name]
+            if (picks := needs.survey.picks(node)) is None:
+                ledger.waiters.enrol(self.context, pod.uid, [*needs.pod.keys, ANY_DEVICE])
+                return _NO_FIT
+            offer = ledger.inventory.shelves.offer(node)
+            for index, claim in enumerate(needs.unallocated):
+                own = [pick for pick in picks if pick.claim == index]
+                grants.append((claim, allocation_of(claim, own, offer, self._device_class)))
+        attempt.data[self] = grants
+        ledger.waiters.forget(pod.uid)
+        for claim, allocation in grants[len(needs.allocated) :]:
+            ledger.hold(claim, allocation)
+        return None
+
+    def unreserve(self, attempt: Attempt) -> None:
+        uid = attempt.pod.uid
+        for claim, allocation in attempt.data.pop(self, ()):
+            self._ledger.release(claim, allocation)
+            if (current := self._ledger.latest(claim)) and current.is_reserved_for(uid):
+                self.context.spawn(self._writer.unreserve(claim, uid))
+
+    async def pre_bind(self, attempt: Attempt) -> Status | None:
+        for claim, allocation in attempt.data.get(self, ()):
+            try:
+                await self._writer.reserve(claim, allocation, attempt.pod)
+            except ClaimChangedError as error:
+                return Status.error(str(error))
+            self._ledger.release(claim, allocation)
+        return None
+
+    async def _finish(self, survey: Survey) -> None:
+        await survey.finish(self._turn)
+        self._ledger.signal.bump()
+
+    def _wait_for_claims(self, key: PodClaims, reason: Exception) -> Status:
+        self._ledger.waiters.enrol(self.context, key.uid, key.keys)
+        return Status.unresolvable(str(reason))
+
+    def _needs(self, key: PodClaims) -> _Needs:
+        """The same object from PreFilter to Reserve, as nothing can change between them."""
+        version = self._ledger.signal.version
+        if self._latest is None or self._latest[0] != version or self._latest[1].pod != key:
+            self._latest = version, self._read_needs(key)
+        return self._latest[1]
+
+    def _read_needs(self, key: PodClaims) -> _Needs:
+        needs = _Needs(key, [], [], None)
+        for claim in key.find(self._ledger.claims):
+            status = claim.status
+            if status.allocation is None:
+                self._check_allocatable(claim)
+                needs.unallocated.append(claim)
+            elif len(status.reserved_for) < MAX_CONSUMERS or claim.is_reserved_for(key.uid):
+                needs.allocated.append((claim, status.allocation))
+            else:
+                raise NotReadyError("resourceclaim in use")
+        if needs.unallocated:
+            needs.survey = self._survey(demand_of(needs.unallocated, self._device_class))
+        return needs
+
+    def _check_allocatable(self, claim: ResourceClaim) -> None:
+        if claim.uid in self._ledger.holds:
+            raise NotReadyError(f"resource claim {claim.key} is in the process of being allocated")
+        classes = self.cluster.objects(CLASSES)
+        for request in claim.spec.devices.requests:
+            if not request.asks:
+                raise NotReadyError(
+                    f"resource claim {claim.key}, request {request.name}: unknown request type"
+                )
+            for ask in request.asks:
+                if classes.get(ask.device_class_name) is None:
+                    raise NotReadyError(
+                        f"request {request.name_of(ask)}: "
+                        f"device class {ask.device_class_name} does not exist"
+                    )
+
+    def _device_class(self, name: str) -> DeviceClass:
+        found = self.cluster.objects(CLASSES).get(name)
+        if found is None:
+            raise NotReadyError(f"device class {name} does not exist")
+        return found
+
+    def _survey(self, demand: Demand) -> Survey:
+        survey = self._surveys.pop(demand, None) or Survey(
+            demand, self._ledger.inventory, self.context, self._timeout
+        )
+        self._surveys[demand] = survey
+        if len(self._surveys) > _REMEMBERED_DEMANDS:
+            self._surveys.popitem(last=False)
+        return survey
+
+
+def _spec_changed(pod: Pod, event: Event[Any]) -> bool:
+    return event.old is None or event.new is None or event.old.spec != event.new.spec

@@ -1,0 +1,68 @@
+"""From the allocator's picks to the `status.allocation` of each claim."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from berth.framework import NodeSelector, NodeSelectorTerm, Requirement
+from berth_plugins.dynamic_resources.allocator import Pick
+from berth_plugins.dynamic_resources.model import (
+    AllocatedConfig,
+    AllocatedDevices,
+    Allocation,
+    Ask,
+    DeviceClass,
+    Request,
+    ResourceClaim,
+    Result,
+    SliceSpec,
+)
+from berth_plugins.dynamic_resources.shelves import Offer
+
+
+def allocation_of(
+    claim: ResourceClaim,
+    picks: Sequence[Pick],
+    offer: Offer,
+    classes: Callable[[str], DeviceClass],
+) -> Allocation:
+    results, slices = [], []
+    chosen: dict[int, tuple[Request, Ask]] = {}
+    for pick in picks:
+        request = claim.spec.devices.requests[pick.request]
+        ask = request.asks[pick.option]
+        chosen[pick.request] = request, ask
+        shelf, device = offer.locate(pick.device)
+        results.append(Result(request.name_of(ask), *device, ask.admin_access, ask.tolerations))
+        slices.append(shelf.spec)
+    config = tuple(_config(claim, list(chosen.values()), classes))
+    return Allocation(AllocatedDevices(tuple(results), config), _node_selector(slices))
+
+
+def _config(
+    claim: ResourceClaim,
+    chosen: Sequence[tuple[Request, Ask]],
+    classes: Callable[[str], DeviceClass],
+) -> Iterator[AllocatedConfig]:
+    for request, ask in chosen:
+        for each in classes(ask.device_class_name).spec.config:
+            yield AllocatedConfig("FromClass", (request.name_of(ask),), each.opaque)
+    for each in claim.spec.devices.config:
+        if not each.requests:
+            yield AllocatedConfig("FromClaim", (), each.opaque)
+        # Upstream repeats an entry for each of its requests, and drivers may count on that.
+        for request, ask in chosen:
+            if request.name in each.requests or request.name_of(ask) in each.requests:
+                yield AllocatedConfig("FromClaim", each.requests, each.opaque)
+
+
+def _node_selector(slices: Sequence[SliceSpec]) -> NodeSelector | None:
+    """The nodes that reach all of the slices. A slice's own selector has exactly one term."""
+    terms: list[NodeSelectorTerm] = []
+    for spec in slices:
+        if spec.node_name:
+            named = Requirement("metadata.name", "In", (spec.node_name,))
+            return NodeSelector((NodeSelectorTerm(match_fields=(named,)),))
+        if spec.node_selector is not None:
+            terms += spec.node_selector.node_selector_terms
+    labels = tuple(dict.fromkeys(each for term in terms for each in term.match_expressions))
+    fields = tuple(dict.fromkeys(each for term in terms for each in term.match_fields))
+    return NodeSelector((NodeSelectorTerm(labels, fields),)) if labels or fields else None
