@@ -41,6 +41,7 @@ def berth(*arguments, cwd, **env):
             "kubeconfig absent: cannot be read (No such file or directory)",
         ),
         ("run --config bad.yaml", "bad.yaml: profile: unknown field. Did you mean 'profiles'?"),
+        ("run --config policy.json", "a legacy Policy, and Berth reads"),
         ("run --config .", "cannot be read (Is a directory)"),
         ("run --secure-prot 1", "Did you mean '--secure-port'?"),
         ("run --bind-address here", "'here' is not an IP address"),
@@ -51,6 +52,7 @@ def berth(*arguments, cwd, **env):
 )
 def test_bad_input_exits_2_with_the_cause_and_no_traceback(tmp_path, arguments, said):
     (tmp_path / "bad.yaml").write_text(json.dumps(configuration(profile=[])))
+    (tmp_path / "policy.json").write_text(json.dumps({"kind": "Policy"}))
 
     result = berth(*arguments.split(), cwd=tmp_path)
 
@@ -70,10 +72,12 @@ def test_a_port_in_use_exits_1(tmp_path):
     assert "Address already in use" in result.stderr
 
 
-def test_help_does_not_load_the_engine(tmp_path):
-    result = berth("run", "--help", cwd=tmp_path, PYTHONPROFILEIMPORTTIME="1")
+@pytest.mark.parametrize(("command", "shown"), [("run", "--kubeconfig"), ("config", "migrate")])
+def test_help_does_not_load_the_engine(tmp_path, command, shown):
+    result = berth(command, "--help", cwd=tmp_path, PYTHONPROFILEIMPORTTIME="1")
 
-    assert "--kubeconfig" in result.stdout
+    assert shown in result.stdout
+    assert "--vmodule" not in result.stdout
     assert "click" in result.stderr
     assert "numba" not in result.stderr
 

@@ -101,6 +101,25 @@ def test_settings_without_effect_are_accepted_with_a_warning():
     assert second.endswith("Did you mean 'ImageLocality'?")
 
 
+def test_args_and_weights_that_nothing_reads_get_a_warning():
+    entry = {
+        "plugins": {"filter": {"enabled": [{"name": "NodeAffinity", "weight": 5}]}},
+        "pluginConfig": [{"name": "NodeLabel", "args": {"presentLabels": ["rack"]}}],
+    }
+
+    args, weight = parse_configuration(configuration(profiles=[entry])).warnings
+
+    assert args.startswith("profiles[0].pluginConfig[0]: has no effect: NodeLabel is not enabled")
+    assert weight.startswith("profiles[0].plugins.filter.enabled[0].weight: has no effect")
+
+
+@pytest.mark.parametrize(
+    "election", [{"leaderElect": False, "resourceLock": "endpoints"}, {"leaseDuration": "0s"}]
+)
+def test_an_election_that_is_off_or_left_to_defaults_is_accepted(election):
+    assert parse_configuration(configuration(leaderElection=election)).warnings == ()
+
+
 FIT = "profiles[0].pluginConfig[0].args"
 SOFT = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"}
 
@@ -180,6 +199,19 @@ SOFT = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnywa
             "Did you mean 'maxSkew'?",
         ),
         (with_args("NodePorts", size=1), f"{FIT}.size", "Remove it."),
+        (
+            with_plugins(filter={"enabled": names("EBSLimits")}),
+            "profiles[0].plugins.filter.enabled[0].name",
+            "Use NodeVolumeLimits.",
+        ),
+        ({"leaderElection": {"leaseDuration": "10s"}}, "leaderElection.leaseDuration", "Raise it."),
+        ({"leaderElection": {"retryPeriod": "9s"}}, "leaderElection.retryPeriod", "Lower it."),
+        ({"leaderElection": {"renewDeadline": "9"}}, "leaderElection.renewDeadline", "10s"),
+        (
+            {"leaderElection": {"resourceLock": "endpoints"}},
+            "leaderElection.resourceLock",
+            "leases",
+        ),
     ],
 )
 def test_a_mistake_is_reported_with_the_file_the_path_and_the_fix(tmp_path, fields, path, fix):

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from berth.cli.config import config
 from berth.cli.demo import demo
 from berth.cli.run import run
 from berth.errors import InputError, RunError
@@ -20,7 +21,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, run],
+    commands=[config, demo, run],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="berth-scheduler", prog_name="berth")

@@ -7,10 +7,30 @@ from pathlib import Path
 
 import click
 
+from berth.cli.feature_gates import check_gates
+from berth.cli.upstream_flags import check_ignored, upstream_flags
 from berth.daemon.settings import ServingSettings, Settings
+from berth.errors import RunError
 from berth.model.duration import parse_duration
 
-_FILE = click.Path(path_type=Path)
+_ELECTION = (
+    "leader_elect",
+    "lease_duration",
+    "renew_deadline",
+    "retry_period",
+    "resource_lock",
+    "resource_name",
+    "resource_namespace",
+)
+
+
+def _file(text: str) -> Path | None:
+    return Path(text) if text else None
+
+
+def _duration(text: str) -> str:
+    parse_duration(text)
+    return text
 
 
 def _verbosity(text: str) -> int:
@@ -22,13 +42,25 @@ def _verbosity(text: str) -> int:
 
 def _address(text: str) -> str:
     try:
-        return str(ipaddress.ip_address(text))
+        return str(ipaddress.ip_address(text or "0.0.0.0"))
     except ValueError:
         raise ValueError(f"{text!r} is not an IP address. Use one such as 127.0.0.1.") from None
 
 
-@click.command()
-@click.option("--config", type=_FILE, metavar="FILE", help="A KubeSchedulerConfiguration.")
+def _print_version(context: click.Context, option: click.Parameter, value: str | None) -> None:
+    if value in (None, "false"):
+        return
+    if value not in ("true", "raw"):
+        raise click.BadParameter("Berth cannot report another version than its own. Remove it.")
+    from importlib.metadata import version
+
+    click.echo(f"berth, version {version('berth-scheduler')}")
+    context.exit()
+
+
+# Go's flags take an underscore for a hyphen.
+@click.command(context_settings={"token_normalize_func": lambda name: name.replace("_", "-")})
+@click.option("--config", type=_file, metavar="FILE", help="A KubeSchedulerConfiguration.")
 @click.option(
     "--kubeconfig",
     default="",
@@ -49,11 +81,12 @@ def _address(text: str) -> str:
     metavar="PORT",
     help="For health checks and metrics. 0 turns the server off.",
 )
-@click.option("--tls-cert-file", type=_FILE, metavar="FILE", help="[default: self-signed]")
-@click.option("--tls-private-key-file", type=_FILE, metavar="FILE", help="The certificate's key.")
+@click.option("--tls-cert-file", type=_file, metavar="FILE", help="[default: self-signed]")
+@click.option("--tls-private-key-file", type=_file, metavar="FILE", help="The certificate's key.")
 @click.option(
     "--authorization-always-allow-paths",
-    default="/healthz,/readyz,/livez",
+    multiple=True,
+    default=["/healthz,/readyz,/livez"],
     metavar="PATHS",
     help="The routes that need no token.",
 )
@@ -79,9 +112,43 @@ def _address(text: str) -> str:
     help="[default: text on a terminal, else json]",
 )
 @click.option(
-    "-v", "--v", "verbosity", type=_verbosity, default="0", metavar="LEVEL", help="4 adds detail."
+    "-v",
+    "--v",
+    "verbosity",
+    type=_verbosity,
+    default="0",
+    metavar="LEVEL",
+    help="4 shows the debug lines of plugins. Berth itself logs the same at every level.",
+)
+@click.option(
+    "--feature-gates",
+    multiple=True,
+    metavar="NAME=BOOL,...",
+    help="Checked against what Berth does. None changes it.",
 )
 @click.option("--seed", type=int, help="Settles ties between nodes. [default: random]")
+@click.option(
+    "--write-config-to",
+    type=_file,
+    metavar="FILE",
+    help="Write the configuration, with these flags applied, and exit.",
+)
+@click.option(
+    "--version",
+    is_flag=False,
+    flag_value="true",
+    is_eager=True,
+    expose_value=False,
+    callback=_print_version,
+    hidden=True,
+)
+@click.option("--leader-elect-lease-duration", "lease_duration", type=_duration, hidden=True)
+@click.option("--leader-elect-renew-deadline", "renew_deadline", type=_duration, hidden=True)
+@click.option("--leader-elect-retry-period", "retry_period", type=_duration, hidden=True)
+@click.option("--leader-elect-resource-lock", "resource_lock", hidden=True)
+@click.option("--leader-elect-resource-name", "resource_name", hidden=True)
+@click.option("--leader-elect-resource-namespace", "resource_namespace", hidden=True)
+@upstream_flags
 def run(
     *,
     config: Path | None,
@@ -93,24 +160,22 @@ def run(
     secure_port: int,
     tls_cert_file: Path | None,
     tls_private_key_file: Path | None,
-    authorization_always_allow_paths: str,
-    leader_elect: bool | None,
+    authorization_always_allow_paths: tuple[str, ...],
     max_unschedulable: float,
     logging_format: str | None,
     verbosity: int,
+    feature_gates: tuple[str, ...],
     seed: int | None,
+    write_config_to: Path | None,
+    **others: object,
 ) -> None:
     """Schedule the pods of a cluster.
 
-    With no --config, it takes the pods whose spec.schedulerName is "berth".
+    With no --config, it takes the pods whose spec.schedulerName is "berth". kube-scheduler's other
+    flags are accepted too, and those that have no effect are logged.
     """
-    import uvloop
-
-    from berth.daemon.main import run_daemon
-    from berth.telemetry.logs import configure_logging
-    from berth.telemetry.output import LineWriter
-
-    open_paths = tuple(path.strip() for path in authorization_always_allow_paths.split(","))
+    listed_paths = ",".join(authorization_always_allow_paths).split(",")
+    open_paths = tuple(path.strip() for path in listed_paths)
     settings = Settings(
         config=config,
         kubeconfig=kubeconfig,
@@ -118,12 +183,30 @@ def run(
         qps=kube_api_qps,
         burst=kube_api_burst,
         max_unschedulable=max_unschedulable,
-        leader_elect=leader_elect,
+        election={name: others[name] for name in _ELECTION if others[name] is not None},
         seed=random.getrandbits(32) if seed is None else seed,
         serving=ServingSettings(
             bind_address, secure_port, tls_cert_file, tls_private_key_file, open_paths
         ),
+        warnings=(*check_ignored(others), *check_gates(feature_gates)),
     )
+    if write_config_to is None:
+        _run_daemon(settings, logging_format, verbosity)
+    else:
+        _write_config(settings, write_config_to)
+
+
+def _run_daemon(settings: Settings, logging_format: str | None, verbosity: int) -> None:
+    import uvloop
+
+    from berth.config.load import load_configuration
+    from berth.daemon.main import run_daemon
+    from berth.telemetry.logs import configure_logging
+    from berth.telemetry.output import LineWriter
+
+    if settings.election.keys() - {"leader_elect"}:
+        # The daemon checks the file alone, and these flags must also agree with it.
+        load_configuration(settings.config, election=settings.election)
     on_terminal = sys.stdout.isatty()
     console = on_terminal if logging_format is None else logging_format == "text"
     output = LineWriter(sys.stdout.fileno())
@@ -132,3 +215,26 @@ def run(
         uvloop.run(run_daemon(settings, output))
     finally:
         output.close()
+
+
+def _write_config(settings: Settings, target: Path) -> None:
+    from berth.config.effective import as_file
+    from berth.config.files import to_yaml
+    from berth.config.load import load_configuration
+
+    configuration = load_configuration(settings.config, election=settings.election)
+    document = as_file(configuration)
+    connection = document["clientConnection"]
+    connection["kubeconfig"] = connection["kubeconfig"] or settings.kubeconfig
+    limits = {"qps": settings.qps, "burst": settings.burst}
+    connection |= {name: value for name, value in limits.items() if value is not None}
+    try:
+        # An extender's private key may be in it.
+        target.touch(mode=0o600)
+        target.write_text(to_yaml(document))
+    except OSError as error:
+        problem = f"cannot be written ({error.strerror}). Give --write-config-to another path."
+        raise RunError(f"{target}: {problem}") from error
+    for warning in (*configuration.warnings, *settings.warnings):
+        click.echo(f"Warning: {warning}", err=True)
+    click.echo(f"Wrote {target}.", err=True)

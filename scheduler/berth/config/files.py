@@ -16,7 +16,14 @@ _MAX_DEPTH = 100
 
 def read_document(path: Path) -> Any:
     """The one document in a file. Errors do not name the file; the caller does."""
-    text = read_text(path)
+    return parse_document(read_text(path))
+
+
+def to_yaml(document: object) -> str:
+    return yaml.safe_dump(document, sort_keys=False, width=100)
+
+
+def parse_document(text: str) -> Any:
     try:
         documents = [each for each in _parse(text) if each is not None]
     except yaml.MarkedYAMLError as error:

@@ -1,12 +1,17 @@
 """From a file to a validated configuration."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from berth.config.convert import convert
+from berth.config.election import check_election
 from berth.config.extenders import check_extenders
 from berth.config.files import read_document
 from berth.config.profiles import ProfileSpec, resolve_profile
+from berth.config.removed import older_format
 from berth.config.schema import API_VERSION, KIND, ConfigFile, ProfileEntry
 from berth.errors import FieldError, InputError
 from berth.framework.points import Point
@@ -25,25 +30,45 @@ class Configuration:
     warnings: tuple[str, ...]
 
 
-def load_configuration(path: Path | None, registry: Registry | None = None) -> Configuration:
-    """Raises `InputError`. With no file, there is one default profile, named `berth`."""
+def load_configuration(
+    path: Path | None,
+    registry: Registry | None = None,
+    election: Mapping[str, object] | None = None,
+) -> Configuration:
+    """Raises `InputError`. With no file, there is one default profile, named `berth`.
+
+    `election` holds the attributes of `LeaderElection` that flags override.
+    """
     if path is None:
         profiles = (ProfileEntry(DEFAULT_SCHEDULER_NAME),)
-        return resolve(ConfigFile(profiles=profiles), registry)
+        return resolve(_overridden(ConfigFile(profiles=profiles), election), registry)
     try:
-        return parse_configuration(read_document(path), registry)
+        return resolve(_overridden(_as_v1(read_document(path)), election), registry)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
 def parse_configuration(document: object, registry: Registry | None = None) -> Configuration:
+    return resolve(_as_v1(document), registry)
+
+
+def _overridden(file: ConfigFile, election: Mapping[str, object] | None) -> ConfigFile:
+    return replace(file, leader_election=replace(file.leader_election, **(election or {})))
+
+
+def _as_v1(document: object) -> ConfigFile:
     if not isinstance(document, dict):
         raise InputError(f"this is not a {KIND}. Start it with `apiVersion: {API_VERSION}`.")
+    if older := older_format(document):
+        raise InputError(
+            f"this is {older}, and Berth reads {KIND} v1. "
+            "Convert it with `berth config migrate FILE > v1.yaml`."
+        )
     for header, expected in ("kind", KIND), ("apiVersion", API_VERSION):
         if (given := document.get(header)) != expected:
             problem = "missing" if given is None else f"{given!r} is not supported"
             raise FieldError(header, f"{problem}. Write `{header}: {expected}`.")
-    return resolve(convert(document, ConfigFile), registry)
+    return convert(document, ConfigFile)
 
 
 def resolve(file: ConfigFile, registry: Registry | None = None) -> Configuration:
@@ -53,6 +78,7 @@ def resolve(file: ConfigFile, registry: Registry | None = None) -> Configuration
             f"{file.pod_max_backoff_seconds} is below podInitialBackoffSeconds. "
             f"Use {file.pod_initial_backoff_seconds} or more.",
         )
+    check_election(file.leader_election)
     registry = registry or Registry()
     warnings = _without_effect(file) + check_extenders(file.extenders)
     profiles: list[ProfileSpec] = []

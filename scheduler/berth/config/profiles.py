@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from berth.config.convert import convert
+from berth.config.removed import replacement_for
 from berth.config.schema import API_VERSION, PluginEntry, PluginSet, ProfileEntry
 from berth.errors import FieldError, InputError, suggest
 from berth.framework.plugin import Args, Plugin
@@ -75,6 +76,9 @@ def resolve_profile(
     weights = {each.name: each.weight or 1 for each in (*multi_point, *sets[Point.SCORE].enabled)}
     args = _read_args(entry, registry, warnings)
     in_use = {plugin for names in order.values() for plugin in names}
+    warnings.extend(_configured_in_vain(entry, args.keys() - in_use))
+    for where, plugin_set in (None, entry.plugins.multi_point), *sets.items():
+        warnings.extend(_weighted_in_vain(plugin_set, where, types))
     return ProfileSpec(
         name=name,
         percentage_of_nodes_to_score=percentage,
@@ -127,6 +131,8 @@ def _load_enabled(
 
 
 def _load(name: str, path: str, registry: Registry) -> type[Plugin]:
+    if name not in registry.names and (fix := replacement_for(name)):
+        raise FieldError(path, f"{name} was removed from kube-scheduler. {fix}")
     try:
         return registry.load(name)
     except InputError as error:
@@ -142,8 +148,26 @@ def _disabled_in_vain(
             yield _not_installed(path, each.name, registry)
 
 
+def _configured_in_vain(entry: ProfileEntry, unused: set[str]) -> Iterable[FieldError]:
+    for index, config in enumerate(entry.plugin_config):
+        if config.name in unused:
+            problem = f"has no effect: {config.name} is not enabled. Enable it, or remove this."
+            yield FieldError(f"pluginConfig[{index}]", problem)
+
+
+def _weighted_in_vain(
+    plugin_set: PluginSet, point: Point | None, types: dict[str, type[Plugin]]
+) -> Iterable[FieldError]:
+    for index, each in enumerate(plugin_set.enabled):
+        scores = point in (None, Point.SCORE) and Point.SCORE in types[each.name].extension_points
+        if each.weight and not scores:
+            path = f"plugins.{field_name(point)}.enabled[{index}].weight"
+            yield FieldError(path, f"has no effect: {each.name} does not score here. Remove it.")
+
+
 def _not_installed(path: str, name: str, registry: Registry) -> FieldError:
-    fix = suggest(name, registry.names, otherwise="Remove it.")
+    removed = replacement_for(name) is not None
+    fix = suggest(name, () if removed else registry.names, otherwise="Remove it.")
     return FieldError(path, f"no plugin named {name!r} is installed, so this has no effect. {fix}")
 
 

@@ -123,8 +123,9 @@ def _announce(
     )
     for warning in configuration.warnings:
         log.warning("setting ignored", file=str(settings.config), setting=warning)
-    elect = settings.leader_elect
-    if configuration.file.leader_election.leader_elect if elect is None else elect:
+    for warning in settings.warnings:
+        log.warning("setting ignored", setting=warning)
+    if settings.election.get("leader_elect", configuration.file.leader_election.leader_elect):
         log.warning(
             "setting ignored",
             setting="leaderElection: Berth holds no Lease yet. Run one replica of each profile.",

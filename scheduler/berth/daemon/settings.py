@@ -1,5 +1,6 @@
 """What the command line decides. Everything else is in the configuration file."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +23,9 @@ class Settings:
     qps: float | None
     burst: int | None
     max_unschedulable: float
-    leader_elect: bool | None
+    #: The attributes of `LeaderElection` that flags override.
+    election: Mapping[str, object]
     seed: int
     serving: ServingSettings
+    #: Flags that are accepted and have no effect.
+    warnings: tuple[str, ...]

@@ -1,0 +1,87 @@
+"""Filters and scores by which labels a node has, whatever their values and whatever the pod."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from berth.framework import (
+    NODES,
+    Args,
+    Change,
+    Column,
+    FieldError,
+    Hint,
+    Ints,
+    Plugin,
+    Pod,
+    Point,
+    Status,
+    kernel,
+)
+from berth_plugins.common.kernels import first_unmet
+
+
+class NodeLabelArgs(Args, frozen=True):
+    present_labels: tuple[str, ...] = ()
+    absent_labels: tuple[str, ...] = ()
+    present_labels_preference: tuple[str, ...] = ()
+    absent_labels_preference: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for suffix, present, absent in (
+            ("", self.present_labels, self.absent_labels),
+            ("Preference", self.present_labels_preference, self.absent_labels_preference),
+        ):
+            for index, label in enumerate(absent):
+                if label in present:
+                    problem = f"{label!r} is in presentLabels{suffix} too. Keep it in one list."
+                    raise FieldError(f"absentLabels{suffix}[{index}]", problem)
+
+
+class Wishes(NamedTuple):
+    present: tuple[str, ...]
+    absent: tuple[str, ...]
+
+
+class NodeLabel(Plugin):
+    api_version = 1
+    extension_points = {Point.FILTER, Point.SCORE}
+    args_type = NodeLabelArgs
+    inputs = ()
+    runs_in_worker = True
+    args: NodeLabelArgs
+
+    def filter_key(self, pod: Pod) -> Wishes | None:
+        wishes = Wishes(self.args.present_labels, self.args.absent_labels)
+        return wishes if any(wishes) else None
+
+    def filter_column(self, wishes: Wishes) -> Column:
+        return self.cluster.derive(first_unmet, *self._checks(wishes))
+
+    def rejection(self, wishes: Wishes, code: int) -> Status:
+        return Status.unresolvable("node(s) didn't have the requested labels")
+
+    def score_key(self, pod: Pod) -> Wishes | None:
+        wishes = Wishes(self.args.present_labels_preference, self.args.absent_labels_preference)
+        return wishes if any(wishes) else None
+
+    def score_column(self, wishes: Wishes) -> Column:
+        return self.cluster.derive(_percent_met, *self._checks(wishes))
+
+    def hints(self) -> Sequence[Hint]:
+        return [Hint(NODES, Change.ADDED | Change.LABELS)]
+
+    def _checks(self, wishes: Wishes) -> tuple[list[int], list[Column]]:
+        wanted = [1] * len(wishes.present) + [0] * len(wishes.absent)
+        return wanted, [self.cluster.label(key) for key in wishes.present + wishes.absent]
+
+
+@kernel
+def _percent_met(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
+    """The share of the columns that are as `params` wants them (1: not zero, 0: zero)."""
+    out[:] = 0
+    for index in range(columns.size):
+        values, wanted = store[columns[index]], params[index] != 0
+        for row in range(out.size):
+            out[row] += 100 if (values[row] != 0) == wanted else 0
+    for row in range(out.size):
+        out[row] //= columns.size

@@ -1,0 +1,93 @@
+"""`berth config`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from berth.errors import InputError
+
+_FILE = click.Path(path_type=Path, readable=False)
+
+
+@click.group()
+def config() -> None:
+    """Check, show or migrate a configuration file."""
+
+
+@config.command()
+@click.argument("file", type=_FILE)
+def validate(file: Path) -> None:
+    """Check FILE as `berth run` would, with no cluster.
+
+    Exits 0 if it is valid, 1 if it is not, and 2 if it cannot be read as YAML or JSON.
+    """
+    from berth.config.files import read_document
+    from berth.config.load import parse_configuration
+
+    try:
+        document = read_document(file)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from error
+    try:
+        configuration = parse_configuration(document)
+    except InputError as error:
+        raise click.ClickException(f"{file}: {error}") from error
+    _warn(file, configuration.warnings)
+    click.echo(f"Valid. Profiles: {', '.join(each.name for each in configuration.profiles)}.")
+
+
+@config.command()
+@click.argument("file", type=_FILE, required=False)
+@click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text")
+def show(file: Path | None, output: str) -> None:
+    """Show the effective profiles: plugin order, weights and args.
+
+    With no FILE, it shows the defaults. Keys and passwords are hidden.
+    """
+    from berth.config.effective import describe
+    from berth.config.files import to_yaml
+    from berth.config.load import load_configuration
+
+    configuration = load_configuration(file)
+    _warn(file, configuration.warnings)
+    described = describe(configuration)
+    if output == "json":
+        click.echo(json.dumps(described, indent=2))
+        return
+    for profile in described["profiles"]:
+        points = profile["plugins"].items()
+        profile["plugins"] = {point: [_label(each) for each in listed] for point, listed in points}
+    click.echo(to_yaml({"profiles": described["profiles"]} | described), nl=False)
+
+
+@config.command()
+@click.argument("file", type=_FILE)
+def migrate(file: Path) -> None:
+    """Turn a legacy Policy, or a v1beta2 or v1beta3 file, into v1.
+
+    FILE may be a ConfigMap that holds one. The result goes to stdout, and what could not be carried
+    over to stderr.
+    """
+    from berth.config import migrate as migrations
+    from berth.config.files import read_document, to_yaml
+
+    try:
+        migration = migrations.migrate(read_document(file))
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from error
+    click.echo(to_yaml(migration.document), nl=False)
+    heading = "Not carried over as it was:" if migration.lost else "Everything was carried over."
+    click.echo("\n  ".join([heading, *migration.lost]), err=True)
+    for warning in migration.warnings:
+        click.echo(f"Warning: {warning}", err=True)
+
+
+def _label(plugin: dict[str, Any]) -> str:
+    return str(plugin["name"]) + (f" (weight {plugin['weight']})" if "weight" in plugin else "")
+
+
+def _warn(file: Path | None, warnings: tuple[str, ...]) -> None:
+    for warning in warnings:
+        click.echo(f"Warning: {file}: {warning}", err=True)
