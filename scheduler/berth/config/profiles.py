@@ -153,6 +153,9 @@ def _configured_in_vain(entry: ProfileEntry, unused: set[str]) -> Iterable[Field
         if config.name in unused:
             problem = f"has no effect: {config.name} is not enabled. Enable it, or remove this."
             yield FieldError(f"pluginConfig[{index}]", problem)
+        elif config.name == "VolumeBinding" and config.args.get("shape"):
+            problem = "has no effect: Berth does not score by storage capacity. Remove it."
+            yield FieldError(f"pluginConfig[{index}].args.shape", problem)
 
 
 def _weighted_in_vain(
