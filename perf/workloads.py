@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from berth.testing import make_node, make_pod
+from perf import devices, storage
 
 Manifest = dict[str, Any]
 
@@ -82,6 +83,8 @@ class Workload(NamedTuple):
 WORKLOADS = {
     **{make.__name__: Workload(make) for make in (basic, unique, anti, ha)},
     "preemption": Workload(preemptor, _full_nodes, events_per_pod=5, divisor=5),
+    "volumes": Workload(storage.pod, storage.objects),
+    "devices": Workload(devices.pod, devices.objects, divisor=5),
 }
 
 

@@ -1,0 +1,187 @@
+"""The same devices and claims, shown to the real kube-scheduler and to Berth's engine."""
+
+import asyncio
+import json
+import os
+import re
+from collections import Counter
+
+import pytest
+
+from berth.testing import Harness, make_node
+from tests.support.devices import (
+    ATTRIBUTES,
+    DRIVER,
+    ask,
+    claiming,
+    consumers_of,
+    make_claim,
+    make_class,
+    make_slice,
+)
+from tests.support.devices_random import CLASSES, DeviceGenerator
+from tests.support.live import eventually
+from tests.support.oracle import KubeScheduler
+
+SEEDS = range(int(os.environ.get("BERTH_DIFFERENTIAL_SEEDS", "2")))
+PODS = 100
+PROFILES = [{"schedulerName": "berth"}]
+NAMESPACE = {
+    "apiVersion": "v1",
+    "kind": "Namespace",
+    "metadata": {"name": "devices", "labels": {"resource.kubernetes.io/admin-access": "true"}},
+}
+
+
+def comparable(message):
+    """Less upstream's stray fragments, and the way that each scheduler names a failed plugin."""
+    message = without_stray_fragments(message)
+    message = re.sub(r'^running (Filter plugin "\w+"|"\w+" filter plugin): ', "error: ", message)
+    # Of several nodes with an error, upstream reports whichever it finishes first.
+    return re.sub(r"^error: .* cannot add device .*", "error: cannot add device", message)
+
+
+def written(claim):
+    status = claim.get("status", {})
+    return claim["metadata"].get("finalizers"), status.get("allocation"), consumers_of(claim)
+
+
+class Twins:
+    """Keeps a harness holding just what the API server holds."""
+
+    def __init__(self, cluster):
+        self.cluster = cluster
+        self.berth = Harness(config={"profiles": PROFILES})
+        self.oracle = KubeScheduler(cluster, profiles=PROFILES)
+
+    async def add(self, *manifests):
+        for manifest in manifests:
+            self.berth.put(await self.cluster.apply(manifest))
+
+    async def drop(self, manifest):
+        if manifest["kind"] == "ResourceClaim":
+            await self.cluster.patch(manifest, {"metadata": {"finalizers": None}})
+        await self.cluster.delete(manifest)
+        self.berth.delete(manifest)
+
+    async def compare(self, pod, claims):
+        """Returns upstream's verdict, once Berth has agreed with it."""
+        before = [await self.cluster.get(claim) for claim in claims]
+        verdict, theirs, ours = await self._ask_both(pod, before)
+        if theirs != ours:
+            # kube-scheduler may not have seen the last change yet. A real difference repeats.
+            await self.drop(pod)
+            for claim in before:
+                await self._restore(claim)
+            await asyncio.sleep(1)
+            verdict, theirs, ours = await self._ask_both(pod, before)
+        assert ours == theirs, json.dumps([claim["spec"] for claim in claims])
+        if verdict.node is None:
+            await self.drop(pod)
+        else:
+            self.berth.put(verdict.pod)
+        self.berth.put(*[await self.cluster.get(claim) for claim in claims])
+        return verdict
+
+    async def _restore(self, claim):
+        empty = {"allocation": None, "reservedFor": None}
+        await self.cluster.patch(claim, {"status": empty}, "status")
+        await self.cluster.patch(claim, {"status": empty | claim["status"]}, "status")
+
+    async def _ask_both(self, pod, claims):
+        created = await self.cluster.create(pod)
+        verdict = await self.oracle.verdict(created)
+        self.berth.put(*claims)
+        decision = await self._decide(created)
+        if verdict.node is None or decision.node is None:
+            return verdict, comparable(verdict.message), comparable(decision.message)
+        feasible = {each.node for each in decision.candidates}
+        if verdict.node in feasible:
+            # Ties are broken differently, so take Berth to the node that upstream chose.
+            self.berth.delete(created)
+            self.berth.put(*claims)
+            pinned = created["spec"] | {"nodeSelector": {"kubernetes.io/hostname": verdict.node}}
+            await self._decide(created | {"spec": pinned})
+        theirs = [written(await self.cluster.get(claim)) for claim in claims]
+        ours = [written(as_json(self.berth.get(claim))) for claim in claims]
+        return verdict, (set(verdict.scores or [verdict.node]), theirs), (feasible, ours)
+
+    async def _decide(self, pod):
+        """The first decision: a deallocation is followed at once by a second."""
+        first = len(self.berth.decisions)
+        self.berth.put(pod)
+        await eventually(self.berth.settle)
+        return self.berth.decisions[first]
+
+
+def as_json(value):
+    return json.loads(json.dumps(value))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+async def test_berth_allocates_and_explains_as_kube_scheduler_does(cluster, seed):
+    random = DeviceGenerator(seed)
+    twins = Twins(cluster)
+    await twins.add(NAMESPACE, *CLASSES, *random.cluster())
+    seen, users = Counter(), []
+
+    for number in range(PODS):
+        claims = [
+            random.claim(f"c{number}-{n}", "devices") for n in range(random.choice([1, 1, 2]))
+        ]
+        await twins.add(*claims)
+        shared = random.choice(users)[1][:1] if users and random.chance(0.2) else []
+        names = [each["metadata"]["name"] for each in claims + shared]
+        pod = claiming(f"p{number}", *names, namespace="devices")
+
+        verdict = await twins.compare(pod, claims + shared)
+
+        if verdict.node is None:
+            seen.update(re.findall("cannot allocate|not available", verdict.message))
+        else:
+            seen.update(["placed", "shared"] if shared else ["placed"])
+            users.append((pod, claims))
+        if len(users) > 4:
+            pod, claims = users.pop(random.randrange(len(users)))
+            for each in pod, *claims:
+                await twins.drop(each)
+        if random.chance(0.05):
+            await twins.add(random.node_slice(f"n{random.randrange(6)}", generation=number + 2))
+
+    assert not twins.berth.errors
+    assert seen["placed"] >= 20
+    assert seen["cannot allocate"] >= 10
+    assert seen["shared"] >= 1
+
+
+async def test_errors_and_odd_pools_are_handled_as_kube_scheduler_does(cluster):
+    twins = Twins(cluster)
+    await twins.add(
+        make_class(), *(make_node(n, labels={"n": n}) for n in ("whole", "part", "twice"))
+    )
+    await twins.add(
+        make_slice("whole", 4),
+        make_slice("part", 2, slices=2),
+        *(make_slice(f"twice-{n}", 1, pool="twice", slices=2, nodeName="twice") for n in "ab"),
+    )
+    same_index = [{"matchAttribute": f"{DRIVER}/index"}]
+    cases = [
+        ("whole", make_claim("a", ask(f"{ATTRIBUTES}.absent == 1")), "no such key: absent"),
+        ("whole", make_claim("b", ask(count=20), ask(count=20)), "exceeds the claim limit"),
+        ("whole", make_claim("c", ask(count="All"), constraints=same_index), "cannot add device"),
+        ("whole", make_claim("d", [ask(), ask(of="absent")]), "r0/s1: device class absent"),
+        ("whole", make_claim("e", ask(f"{ATTRIBUTES}.index == 0 || {ATTRIBUTES}.absent")), ""),
+        ("part", make_claim("f", [ask(count="All"), ask()]), "currently being updated"),
+        ("part", make_claim("g", ask()), ""),
+        ("twice", make_claim("h", ask()), "duplicate device name"),
+        ("twice", make_claim("i", ask(count="All")), "currently invalid"),
+        ("whole", make_claim("j", requests=[]), ""),
+    ]
+
+    for node, claim, saying in cases:
+        await twins.add(claim)
+        verdict = await twins.compare(
+            claiming(claim["metadata"]["name"], nodeSelector={"n": node}), [claim]
+        )
+
+        assert saying in verdict.message if saying else verdict.node == node

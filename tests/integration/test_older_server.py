@@ -1,0 +1,27 @@
+"""Kubernetes 1.33, which lacks resource.k8s.io/v1."""
+
+import pytest
+
+from berth.framework import ApiError
+from berth.sandbox.binaries import find_binaries
+from berth.sandbox.control_plane import ControlPlane
+from berth.testing import make_node, make_pod
+from tests.support.devices import API
+from tests.support.live import LiveCluster, eventually
+
+
+async def test_pods_are_bound_without_a_warning(tmp_path):
+    binaries = await find_binaries(version="1.33.4")
+    async with ControlPlane.running(binaries) as plane, LiveCluster.on(plane, tmp_path) as cluster:
+        with pytest.raises(ApiError) as absent:
+            await cluster.list("ResourceSlice", API)
+        assert absent.value.status == 404
+        await cluster.create(make_node("n"))
+        berth = await cluster.berth()
+
+        pod = await cluster.create(make_pod("p"))
+
+        assert await cluster.bound(pod) == "n"
+        await cluster.events(pod, "Scheduled")
+        await eventually(lambda: berth.decisions(pod))
+        assert [each for each in berth.records() if each["level"] != "info"] == []
