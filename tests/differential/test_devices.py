@@ -21,7 +21,7 @@ from tests.support.devices import (
 )
 from tests.support.devices_random import CLASSES, DeviceGenerator
 from tests.support.live import eventually
-from tests.support.oracle import KubeScheduler
+from tests.support.oracle import KubeScheduler, without_stray_fragments
 
 SEEDS = range(int(os.environ.get("BERTH_DIFFERENTIAL_SEEDS", "2")))
 PODS = 100

@@ -13,6 +13,7 @@ import pytest
 
 from berth.testing import Harness
 from tests.support.live import condition_of, configuration, eventually
+from tests.support.oracle import without_stray_fragments
 from tests.support.storage import HOST, SELECTED_NODE
 from tests.support.storage_generate import StorageGenerator
 

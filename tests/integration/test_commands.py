@@ -86,7 +86,7 @@ async def test_a_platform_with_no_control_plane_is_told_so(tmp_path, monkeypatch
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr("platform.machine", lambda: "riscv64")
 
-    with pytest.raises(RunError, match=r"no control plane for .* riscv64.*--binaries"):
+    with pytest.raises(RunError, match=r"no Kubernetes .* for .* riscv64.*--binaries"):
         await find_binaries()
 
 

@@ -2,6 +2,7 @@ import pytest
 
 from berth.framework import ApiError, Input, Plugin, Point, Wait
 from berth.testing import Harness, make_node, make_pod
+from tests.support import storage
 from tests.support.generate import HOST, REQUIRED, ZONE, budget
 from tests.support.twins import lingering
 
@@ -143,6 +144,39 @@ async def test_a_conflict_is_cured_by_evicting_just_its_cause(obstacle, wish):
     )
 
     assert await preempt(harness, urgent(cpu=1, **wish)) == ("n", ["obstacle"])
+    assert harness.node_of("urgent") == "n"
+
+
+def mounting(source):
+    return {"volumes": storage.pod_with("any", source)["spec"]["volumes"]}
+
+
+DISK = {"iscsi": {"iqn": "iqn.2030-01.com.example:disk", "targetPortal": "portal", "lun": 0}}
+
+
+@pytest.mark.parametrize(
+    ("objects", "held", "wanted"),
+    [
+        ([], DISK, DISK),
+        (storage.bound_pair("solo", ["ReadWriteOncePod"]), "solo", "solo"),
+        (
+            [
+                *storage.bound_pair("held"),
+                *storage.bound_pair("wanted"),
+                storage.csi_node("n", {storage.DRIVER: 1}),
+            ],
+            "held",
+            "wanted",
+        ),
+    ],
+    ids=["inline disk", "ReadWriteOncePod", "volume limit"],
+)
+async def test_a_volume_conflict_is_cured_by_evicting_just_its_cause(objects, held, wanted):
+    harness = cluster_of(
+        *objects, running("obstacle", "n", priority=5, **mounting(held)), running("bystander", "n")
+    )
+
+    assert await preempt(harness, urgent(cpu=1, **mounting(wanted))) == ("n", ["obstacle"])
     assert harness.node_of("urgent") == "n"
 
 
