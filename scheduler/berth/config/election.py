@@ -1,17 +1,55 @@
-"""Checks `leaderElection`, by kube-scheduler's rules."""
+"""`leaderElection`: kube-scheduler's rules for it, and the Lease that it names."""
 
-from berth.config.schema import LeaderElection
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from berth.config.schema import UPSTREAM_SCHEDULER_NAME, ConfigFile, LeaderElection
 from berth.errors import FieldError
 from berth.model.duration import parse_duration
 
+UPSTREAM_LEASE = "kube-scheduler"
+#: On a Lease that Berth holds: the names of its profiles, with commas between.
+PROFILES_ANNOTATION = "berth.scheduler/profiles"
 
-def check_election(election: LeaderElection) -> None:
-    usual = LeaderElection()
-    lease = _seconds("leaseDuration", election.lease_duration, usual.lease_duration)
-    renew = _seconds("renewDeadline", election.renew_deadline, usual.renew_deadline)
-    retry = _seconds("retryPeriod", election.retry_period, usual.retry_period)
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_OBJECT_NAME = re.compile(rf"(?=.{{1,253}}$){_LABEL}(\.{_LABEL})*")
+
+
+@dataclass(frozen=True)
+class LeaseTerms:
+    """Times are in seconds."""
+
+    namespace: str
+    name: str
+    duration: float
+    renew_deadline: float
+    retry_period: float
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+def lease_terms(file: ConfigFile, profile_names: Sequence[str]) -> LeaseTerms:
+    """The Lease that Berth holds if `leaderElect` is on."""
+    election, usual = file.leader_election, LeaderElection()
+    # A second scheduler on upstream's Lease would lock out the cluster's own.
+    own_name = UPSTREAM_LEASE if UPSTREAM_SCHEDULER_NAME in profile_names else profile_names[0]
+    return LeaseTerms(
+        election.resource_namespace or usual.resource_namespace,
+        election.resource_name or own_name,
+        _seconds("leaseDuration", election.lease_duration, usual.lease_duration),
+        _seconds("renewDeadline", election.renew_deadline, usual.renew_deadline),
+        _seconds("retryPeriod", election.retry_period, usual.retry_period),
+    )
+
+
+def check_election(file: ConfigFile, profile_names: Sequence[str]) -> None:
+    election, terms = file.leader_election, lease_terms(file, profile_names)
     if not election.leader_elect:
         return
+    lease, renew, retry = terms.duration, terms.renew_deadline, terms.retry_period
     if lease <= renew:
         problem = f"{lease:g}s must be longer than renewDeadline, {renew:g}s. Raise it."
         raise FieldError("leaderElection.leaseDuration", problem)
@@ -22,10 +60,23 @@ def check_election(election: LeaderElection) -> None:
     if election.resource_lock not in ("", "leases"):
         problem = f"{election.resource_lock!r} is not allowed. Use 'leases'."
         raise FieldError("leaderElection.resourceLock", problem)
+    for field, name in ("resourceName", terms.name), ("resourceNamespace", terms.namespace):
+        if not is_object_name(name):
+            problem = f"a Lease cannot have {name!r} here. Set it, in lower case, digits and '-'."
+            raise FieldError(f"leaderElection.{field}", problem)
+
+
+def is_object_name(name: str) -> bool:
+    return _OBJECT_NAME.fullmatch(name) is not None
 
 
 def _seconds(field: str, text: str, default: str) -> float:
     try:
-        return parse_duration(text) or parse_duration(default)
+        seconds = parse_duration(text) or parse_duration(default)
     except ValueError as error:
         raise FieldError(f"leaderElection.{field}", str(error)) from error
+    if seconds < 0:
+        raise FieldError(
+            f"leaderElection.{field}", f"{text} is negative. Use one such as {default}."
+        )
+    return seconds

@@ -1,25 +1,34 @@
 """From a file to a validated configuration."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from berth.config.convert import convert
-from berth.config.election import check_election
+from berth.config.election import LeaseTerms, check_election, lease_terms
 from berth.config.extenders import check_extenders
 from berth.config.files import read_document
 from berth.config.profiles import ProfileSpec, resolve_profile
 from berth.config.removed import older_format
-from berth.config.schema import API_VERSION, KIND, ConfigFile, ProfileEntry
+from berth.config.schema import (
+    API_VERSION,
+    KIND,
+    UPSTREAM_SCHEDULER_NAME,
+    ClientConnection,
+    ConfigFile,
+    LeaderElection,
+    ProfileEntry,
+)
 from berth.errors import FieldError, InputError
 from berth.framework.points import Point
 from berth.framework.registry import Registry
 
 DEFAULT_SCHEDULER_NAME = "berth"
-# A file means what it means to kube-scheduler, which gives an unnamed profile this name.
-UPSTREAM_SCHEDULER_NAME = "default-scheduler"
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,22 @@ class Configuration:
     profiles: tuple[ProfileSpec, ...]
     #: Settings that are accepted and have no effect.
     warnings: tuple[str, ...]
+
+    @property
+    def profile_names(self) -> list[str]:
+        return [profile.name for profile in self.profiles]
+
+    @property
+    def lease(self) -> LeaseTerms:
+        return lease_terms(self.file, self.profile_names)
+
+    @cached_property
+    def revision(self) -> str:
+        """Names the settings that bear on decisions, however the file was laid out."""
+        deciding = replace(
+            self.file, client_connection=ClientConnection(), leader_election=LeaderElection()
+        )
+        return hashlib.sha256(msgspec.json.encode(deciding, order="sorted")).hexdigest()[:12]
 
 
 def load_configuration(
@@ -43,13 +68,15 @@ def load_configuration(
         profiles = (ProfileEntry(DEFAULT_SCHEDULER_NAME),)
         return resolve(_overridden(ConfigFile(profiles=profiles), election), registry)
     try:
-        return resolve(_overridden(_as_v1(read_document(path)), election), registry)
+        return parse_configuration(read_document(path), registry, election)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
-def parse_configuration(document: object, registry: Registry | None = None) -> Configuration:
-    return resolve(_as_v1(document), registry)
+def parse_configuration(
+    document: object, registry: Registry | None = None, election: Mapping[str, object] | None = None
+) -> Configuration:
+    return resolve(_overridden(_as_v1(document), election), registry)
 
 
 def _overridden(file: ConfigFile, election: Mapping[str, object] | None) -> ConfigFile:
@@ -78,7 +105,6 @@ def resolve(file: ConfigFile, registry: Registry | None = None) -> Configuration
             f"{file.pod_max_backoff_seconds} is below podInitialBackoffSeconds. "
             f"Use {file.pod_initial_backoff_seconds} or more.",
         )
-    check_election(file.leader_election)
     registry = registry or Registry()
     warnings = _without_effect(file) + check_extenders(file.extenders)
     profiles: list[ProfileSpec] = []
@@ -95,6 +121,7 @@ def resolve(file: ConfigFile, registry: Registry | None = None) -> Configuration
         except FieldError as error:
             raise error.under(path) from error
         warnings.extend(warning.under(path) for warning in found)
+    check_election(file, [profile.name for profile in profiles])
     return Configuration(file, tuple(profiles), tuple(map(str, warnings)))
 
 

@@ -9,6 +9,8 @@ from berth.framework.plugin import Args as Strict
 
 API_VERSION = "kubescheduler.config.k8s.io/v1"
 KIND = "KubeSchedulerConfiguration"
+# A file means what it means to kube-scheduler, which gives an unnamed profile this name.
+UPSTREAM_SCHEDULER_NAME = "default-scheduler"
 
 Percentage = Annotated[int, Meta(ge=0, le=100)]
 Positive = Annotated[int, Meta(ge=1, le=2**31 - 1)]
