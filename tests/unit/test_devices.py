@@ -210,7 +210,7 @@ async def test_a_device_stays_taken_while_the_watch_lags(lagging_watch):
 async def test_a_device_stays_taken_while_a_write_is_in_doubt(lagging_watch, monkeypatch, lands):
     patch, answers = MemoryHost.patch, [ApiError(403, "later"), ApiError(0, "no answer")]
 
-    async def flaky(host, *arguments, subresource=""):
+    async def flaky(host, *arguments, subresource="", strategic=False):
         if subresource and answers:
             if lands and len(answers) == 2:
                 await patch(host, *arguments)

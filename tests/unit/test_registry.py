@@ -1,7 +1,7 @@
 import pytest
 
 from berth.errors import InputError
-from berth.framework import NAMESPACES, Plugin, Point
+from berth.framework import NAMESPACES, Call, Plugin, Point
 from berth.testing import Harness
 
 SOUND = {
@@ -29,6 +29,10 @@ def fail_to_start(self, args, context):
         ({"runs_in_worker": True}, "only kernels may run in a worker"),
         ({"inputs": ["nodes"]}, "has the input 'nodes'"),
         ({"inputs": [NAMESPACES]}, "does not watch them"),
+        ({"watches": ["namespaces"]}, "must list the resources that it watches"),
+        ({"calls": Call("get", NAMESPACES)}, "must list its calls"),
+        ({"calls": [Call("update", NAMESPACES)]}, "must list its calls"),
+        ({"calls": [Call("get", "namespaces")]}, "must list its calls"),
         ({"__init__": fail_to_start}, "failed to start: .*no licence file"),
     ],
 )

@@ -11,6 +11,7 @@ from berth.framework import (
     NODES,
     Args,
     Attempt,
+    Call,
     Change,
     Column,
     Context,
@@ -92,6 +93,7 @@ class DynamicResources(Plugin):
     }
     args_type = DynamicResourcesArgs
     watches = (CLAIMS, CLASSES, SLICES)
+    calls = (Call("get", CLAIMS), Call("patch", CLAIMS), Call("patch", CLAIMS, "status"))
 
     def __init__(self, args: DynamicResourcesArgs, context: Context) -> None:
         super().__init__(args, context)

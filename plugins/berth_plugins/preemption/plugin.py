@@ -9,8 +9,10 @@ from typing import Annotated
 from msgspec import Meta
 
 from berth.framework import (
+    PODS,
     Args,
     Attempt,
+    Call,
     Code,
     Context,
     Diagnosis,
@@ -59,6 +61,7 @@ class DefaultPreemption(Plugin):
     extension_points = {Point.PRE_ENQUEUE, Point.POST_FILTER}
     args_type = DefaultPreemptionArgs
     watches = (BUDGETS,)
+    calls = (Call("patch", PODS, "status"), Call("delete", PODS))
     args: DefaultPreemptionArgs
 
     def __init__(self, args: DefaultPreemptionArgs, context: Context) -> None:

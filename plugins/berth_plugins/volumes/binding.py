@@ -8,6 +8,7 @@ from berth.framework import (
     ApiError,
     Args,
     Attempt,
+    Call,
     Change,
     Column,
     Context,
@@ -73,6 +74,12 @@ class VolumeBinding(Plugin):
     }
     args_type = VolumeBindingArgs
     watches = (CLAIMS, VOLUMES, CLASSES, CAPACITIES, DRIVERS)
+    calls = (
+        Call("get", CLAIMS),
+        Call("patch", CLAIMS),
+        Call("get", VOLUMES),
+        Call("patch", VOLUMES),
+    )
     args: VolumeBindingArgs
 
     def __init__(self, args: VolumeBindingArgs, context: Context) -> None:

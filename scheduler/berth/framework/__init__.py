@@ -4,7 +4,7 @@ docs/plugins.md is the guide.
 """
 
 from berth.errors import FieldError
-from berth.framework.api import Api, ApiError
+from berth.framework.api import Api, ApiError, Call
 from berth.framework.attempt import Attempt, QueuedPod, Rejection
 from berth.framework.diagnosis import Diagnosis, Eviction, Remedy, WhatIf
 from berth.framework.events import Change, Event, Hint
@@ -85,6 +85,7 @@ __all__ = [
     "Args",
     "Attempt",
     "Bind",
+    "Call",
     "Change",
     "Cluster",
     "Code",

@@ -1,7 +1,7 @@
 """The requests that plugins may make."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from berth.model.meta import ObjectT, Resource
 from berth.model.pod import Pod
@@ -18,6 +18,14 @@ class ApiError(Exception):
     def outcome_unknown(self) -> bool:
         """Whether the request may have taken effect all the same."""
         return self.status == 0 or self.status >= 500
+
+
+class Call(NamedTuple):
+    """A kind of request that a plugin makes: the method of `Api`, and what it is used on."""
+
+    method: Literal["bind", "get", "patch", "delete"]
+    resource: Resource[Any]
+    subresource: str = ""
 
 
 class Api(Protocol):

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol
 
 import msgspec
 
-from berth.framework.api import Api
+from berth.framework.api import Api, Call
 from berth.framework.events import Event, Hint
 from berth.framework.points import Normalize, Point
 from berth.model.meta import Resource
@@ -83,6 +83,8 @@ class Plugin:
     args_type: ClassVar[type[Args]] = Args
     #: Kinds of object, besides pods and nodes, to keep in `cluster.objects`.
     watches: ClassVar[Sequence[Resource[Any]]] = ()
+    #: The requests that it makes through `context.api`. Berth's account must be allowed them.
+    calls: ClassVar[Sequence[Call]] = ()
     #: Whether worker threads may run its kernels ahead of time, on a snapshot.
     runs_in_worker: ClassVar[bool] = False
     normalize: ClassVar[Normalize] = Normalize.NONE

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from importlib.metadata import EntryPoint, entry_points
 
 from berth.errors import InputError, suggest
+from berth.framework.api import Api, Call
 from berth.framework.plugin import API_VERSION, Args, Input, Plugin
 from berth.framework.points import ASYNC_METHODS, METHODS, Point
 from berth.model.meta import Resource
@@ -75,7 +76,23 @@ def _wrong_declaration(plugin: type[Plugin]) -> str | None:
         return "is plain Python, and only kernels may run in a worker. Remove `runs_in_worker`."
     if not (isinstance(plugin.args_type, type) and issubclass(plugin.args_type, Args)):
         return "must have an `args_type` that is a subclass of berth.framework.Args."
-    return wrong_inputs(plugin)
+    return _wrong_api_use(plugin) or wrong_inputs(plugin)
+
+
+def _wrong_api_use(plugin: type[Plugin]) -> str | None:
+    if not _lists(plugin.watches, Resource):
+        return "must list the resources that it watches, as in `watches = [NAMESPACES]`."
+    if not _lists(plugin.calls, Call) or not all(
+        inspect.iscoroutinefunction(getattr(Api, str(call.method), None))
+        and isinstance(call.resource, Resource)
+        for call in plugin.calls
+    ):
+        return 'must list its calls of `context.api`, as in `calls = [Call("patch", PODS)]`.'
+    return None
+
+
+def _lists(declared: object, kind: type) -> bool:
+    return isinstance(declared, list | tuple | set) and all(isinstance(e, kind) for e in declared)
 
 
 def _missing_methods(plugin: type[Plugin], point: Point) -> str | None:

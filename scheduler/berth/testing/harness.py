@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from berth.config.load import Configuration, parse_configuration
 from berth.config.schema import API_VERSION, KIND
@@ -11,6 +11,7 @@ from berth.engine.engine import Engine
 from berth.framework.plugin import Plugin
 from berth.framework.registry import Registry
 from berth.model.pod import PODS
+from berth.testing.declared_api import DeclaredApi
 from berth.testing.host import MemoryHost
 from berth.testing.manifests import SCHEDULER_NAME, Manifest
 
@@ -38,6 +39,9 @@ class Harness:
         self._engine = self._host.engine = Engine(
             configuration, self._host, seed=seed, candidates=2**31
         )
+        for profile in self._engine.profiles.values():
+            for plugin in profile.plugins.values():
+                cast(DeclaredApi, plugin.context.api).plugin = plugin
         self._tasks: set[asyncio.Task[None]] = set()
         #: Every decision so far, oldest first.
         self.decisions = self._host.decisions
@@ -64,7 +68,10 @@ class Harness:
         self._host.time += seconds
 
     async def settle(self) -> list[Decision]:
-        """Run until nothing can happen without time passing. Returns the new decisions."""
+        """Run until nothing can happen without time passing. Returns the new decisions.
+
+        Raises `AssertionError` if a plugin made a request that its `calls` do not list.
+        """
         engine, first = self._engine, len(self.decisions)
         idle_turns = 0
         while idle_turns <= (_TURNS_TO_SETTLE if self._tasks else 0):
@@ -77,6 +84,8 @@ class Harness:
                 self._tasks.remove(task)
                 task.result()
                 busy = True
+            if self._host.undeclared:
+                raise self._host.undeclared.pop(0)
             idle_turns = 0 if busy else idle_turns + 1
         return self.decisions[first:]
 

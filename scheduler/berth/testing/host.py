@@ -11,6 +11,7 @@ from berth.model.decode import from_plain
 from berth.model.meta import KubeObject, ObjectT, Resource
 from berth.model.node import NODES
 from berth.model.pod import PODS, Pod
+from berth.testing.declared_api import DeclaredApi
 from berth.testing.manifests import Manifest
 
 # The field by which a strategic patch matches the items of a list; None for the items themselves.
@@ -27,12 +28,14 @@ class MemoryHost:
         self.decisions: list[Decision] = []
         self.notices: list[Notice] = []
         self.errors: list[Exception] = []
+        self.undeclared: list[AssertionError] = []
         self.manifests: dict[Address, Manifest] = {}
         self._versions = 0
 
     @property
     def api(self) -> Api:
-        return self
+        """Each plugin asks once, and gets its own."""
+        return DeclaredApi(self, self.undeclared)
 
     def now(self) -> float:
         return self.time
