@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint race constraints
+.PHONY: demo test lint race manifests constraints
 
 # Pass flags as in: make demo ARGS=--keep
 demo: $(VENV)/.demo
@@ -20,6 +20,10 @@ lint: $(VENV)/.dev
 
 race: $(VENV)/.dev
 	$(BIN)/python -m perf.race $(ARGS)
+
+# Renders the plain manifests from the chart. A test checks that they match.
+manifests: $(VENV)/.dev
+	$(BIN)/python -m tests.support.chart
 
 # Pins what is installed now. To upgrade, empty constraints.txt and remove .venv first.
 constraints: $(VENV)/.dev

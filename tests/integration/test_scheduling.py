@@ -14,10 +14,8 @@ ROOT = Path(__file__).parents[2]
 
 
 async def test_a_pod_made_with_kubectl_is_bound_by_berth_under_its_own_account(cluster):
-    cluster.kubectl("apply", "-f", str(ROOT / "manifests" / "rbac.yaml"))
-    token = cluster.kubectl("create", "token", "berth", "-n", "kube-system").strip()
     await cluster.create(make_node("n"))
-    berth = await cluster.berth(kubeconfig=cluster.plane.write_kubeconfig("berth", token))
+    berth = await cluster.berth()
 
     cluster.kubectl("run", "theirs", "--image=app")
     cluster.kubectl("run", "ours", "--image=app", '--overrides={"spec":{"schedulerName":"berth"}}')

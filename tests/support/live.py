@@ -15,6 +15,8 @@ from berth.config.schema import API_VERSION, KIND
 from berth.framework import ApiError
 from berth.sandbox.admin import Admin, collection
 from berth.sandbox.processes import Process, berth_command, free_ports
+from tests.support.account import ACCESS_KINDS, in_force, token_for
+from tests.support.chart import MANIFESTS, objects_in
 
 PATIENCE = 30
 # A first start compiles the kernels.
@@ -109,11 +111,21 @@ class LiveCluster(Admin):
     async def on(cls, plane, folder):
         async with cls.connect(plane.kubeconfig) as live:
             live.plane, live.folder, live.started = plane, folder, 0
+            await live._sign_in()
             try:
                 with ExitStack() as live.processes:
                     yield live
             finally:
                 await live.empty()
+
+    async def _sign_in(self):
+        """Give Berth the account of the plain manifests: `berth_token` and `berth_kubeconfig`."""
+        if not (self.plane.folder / "berth-account.kubeconfig").exists():
+            objects = objects_in((MANIFESTS / "berth.yaml").read_text(), *ACCESS_KINDS)
+            await self.create_all(objects)
+            await eventually(lambda: in_force(self, objects))
+        self.berth_token = await token_for(self)
+        self.berth_kubeconfig = self.plane.write_kubeconfig("berth-account", self.berth_token)
 
     async def empty(self):
         for namespace in await self.list("Namespace"):
@@ -140,7 +152,10 @@ class LiveCluster(Admin):
         return path
 
     def launch(self, *flags, config=None, env=None, kubeconfig=None, serve=False):
-        """Start Berth with no more rights than kube-scheduler has."""
+        """Start Berth as the chart's ServiceAccount, whose one Lease is kube-system/berth.
+
+        To hold kube-scheduler's, pass `kubeconfig=cluster.plane.scheduler_kubeconfig`.
+        """
         self.started += 1
         (port,) = free_ports(1) if serve else (0,)
         if config is not None:
@@ -150,7 +165,7 @@ class LiveCluster(Admin):
             )
         command = berth_command(
             "run",
-            f"--kubeconfig={kubeconfig or self.plane.scheduler_kubeconfig}",
+            f"--kubeconfig={kubeconfig or self.berth_kubeconfig}",
             "--bind-address=127.0.0.1",
             f"--secure-port={port}",
             "--leader-elect=false",

@@ -1,0 +1,122 @@
+{{- $name := include "berth.name" . }}
+{{- $schedulers := include "berth.schedulers" . | fromJsonArray -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "berth.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{- include "berth.labels" . | nindent 4 }}
+rules:
+  # To place pods, and to preempt them.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [""]
+    resources: [pods/binding]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  # For affinity and spread.
+  - apiGroups: [""]
+    resources: [nodes, namespaces, services, replicationcontrollers]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [list, watch]
+  # For volumes.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: [list, watch]
+  # For devices.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/status]
+    verbs: [patch]
+  # To check who asks for /metrics.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  {{- with .Values.rbac.extraRules }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- include "berth.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ $name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ $name }}
+    namespace: {{ quote .Release.Namespace }}
+{{- range $schedulers }}
+{{- $election := .config.leaderElection }}
+{{- /* No rule can name an object that is yet to be created. */}}
+{{- include "berth.role" (list $ (print .name "-lease") $election.resourceNamespace (list
+      (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "create"))
+      (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "get" "update")
+            "resourceNames" (list $election.resourceName)))) }}
+{{- if eq $.Values.configSource "watch" }}
+{{- include "berth.role" (list $ (print .name "-config") $.Release.Namespace (list
+      (dict "apiGroups" (list "") "resources" (list "configmaps") "verbs" (list "get" "list" "watch")
+            "resourceNames" (list .name)))) }}
+{{- end }}
+{{- end }}
+
+{{- /* A Role that Berth's account has. Takes the root, a name, a namespace and the rules. */}}
+{{- define "berth.role" }}
+{{- $root := index . 0 }}
+{{- $name := index . 1 }}
+{{- $namespace := index . 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote $namespace }}
+  labels: {{- include "berth.labels" $root | nindent 4 }}
+rules: {{- index . 3 | toYaml | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote $namespace }}
+  labels: {{- include "berth.labels" $root | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ $name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "berth.name" $root }}
+    namespace: {{ quote $root.Release.Namespace }}
+{{- end }}

@@ -1,0 +1,79 @@
+image:
+  # No image is published. Build the Dockerfile, then push it or load it on to the nodes.
+  repository: localhost/berth
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# A KubeSchedulerConfiguration: its fields, or a whole file with `--set-file config=FILE`.
+# With no profiles there is one, named "berth". Name one "default-scheduler" to replace
+# kube-scheduler.
+config:
+
+# How changes reach the pods. "watch" follows the ConfigMap through the API server, at once.
+# "volume" mounts it, which needs no permission but waits for the kubelet.
+configSource: volume
+
+# One leads and the others stand by. With shards, this many for each.
+replicas: 2
+
+# Several Berths, each with its own scheduler name, Lease and nodes.
+sharding:
+  # The node label whose value says which pool a node is in.
+  nodeLabel: ""
+  shards: []
+  # - name: gpu             # schedules as "berth-gpu"
+  #   pools: [a100, h100]
+  #   config: {}            # optional, in place of `config` above
+  # - name: general         # with no pools, it has every other node
+
+priorityClass:
+  # The name of one that exists, such as system-cluster-critical. If empty, the chart makes its own.
+  existing: ""
+  value: 1000000000
+
+# There are no limits: a throttled leader can lose its Lease, and memory grows with the cluster.
+resources:
+  requests:
+    cpu: 500m
+    memory: 512Mi
+
+# A kubernetes.io/tls Secret to serve with. If empty, each pod signs its own certificate.
+tlsSecret: ""
+
+rbac:
+  # ClusterRole rules for plugins of your own.
+  extraRules: []
+
+metrics:
+  # ServiceAccounts that may read /metrics, as in {name: prometheus, namespace: monitoring}.
+  readers: []
+  # Needs the Prometheus Operator.
+  serviceMonitor:
+    enabled: false
+    labels: {}
+    interval: 30s
+    # If empty, the certificate is not verified, since a self-signed one cannot be.
+    tlsConfig: {}
+
+# One Jaeger that keeps Berth's traces in memory. It has no authentication.
+jaeger:
+  enabled: false
+  image: cr.jaegertracing.io/jaegertracing/jaeger:2.15.0
+  resources:
+    requests:
+      cpu: 100m
+      memory: 256Mi
+    limits:
+      memory: 2Gi
+
+# These are added to Berth's pods as they are.
+extraArgs: []
+env: []
+volumes: []
+volumeMounts: []
+podAnnotations: {}
+nodeSelector: {}
+affinity: {}
+tolerations: []

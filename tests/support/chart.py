@@ -1,0 +1,65 @@
+"""The Helm chart. `make manifests` runs this module, to render the plain manifests from it."""
+
+import asyncio
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import yaml
+
+from berth.sandbox.binaries import fetch_programs
+
+HELM_VERSION = "4.2.0"
+MANIFESTS = Path(__file__).parents[2] / "manifests"
+CHART = MANIFESTS / "chart"
+
+_HEADER = "# Rendered from manifests/chart by `make manifests`. Make changes there.\n"
+_PLAIN = {
+    "berth.yaml": (),
+    "jaeger.yaml": ("--set=jaeger.enabled=true", "--show-only=templates/jaeger.yaml"),
+}
+
+
+class HelmError(Exception):
+    pass
+
+
+async def helm(*arguments, values=None, kubeconfig=os.devnull):
+    """Run Helm, which knows of no cluster but the given one, and return what it prints."""
+    name = f"helm-{HELM_VERSION}"
+    programs = await fetch_programs(name, [f"kubernetes-helm={HELM_VERSION}"], "Helm")
+    env = {key: value for key, value in os.environ.items() if not key.startswith("HELM_")}
+    env |= {"KUBECONFIG": str(kubeconfig)}
+    if kubeconfig != os.devnull:
+        env |= {"KUBECACHEDIR": str(Path(kubeconfig).with_name("helm-discovery"))}
+    done = await asyncio.to_thread(
+        subprocess.run,
+        [programs / "helm", *arguments, *([] if values is None else ["--values=-"])],
+        input=json.dumps(values),
+        env=env,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        raise HelmError(done.stdout + done.stderr)
+    return done.stdout
+
+
+async def template(*flags, values=None, namespace="kube-system"):
+    return await helm("template", "berth", CHART, f"--namespace={namespace}", *flags, values=values)
+
+
+async def plain_manifests():
+    """What each file in manifests/ should hold, by path."""
+    return {MANIFESTS / name: _HEADER + await template(*flags) for name, flags in _PLAIN.items()}
+
+
+def objects_in(text, *kinds):
+    found = [each for each in yaml.safe_load_all(text) if each]
+    return [each for each in found if not kinds or each["kind"] in kinds]
+
+
+if __name__ == "__main__":
+    for path, text in asyncio.run(plain_manifests()).items():
+        path.write_text(text)
