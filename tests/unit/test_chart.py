@@ -1,0 +1,197 @@
+"""What the real Helm renders from the chart."""
+
+import tomllib
+from itertools import product
+
+import pytest
+import yaml
+
+from berth.config.load import load_configuration
+from berth.config.permissions import Permission, needed_permissions
+from tests.support.chart import (
+    CHART,
+    MANIFESTS,
+    HelmError,
+    helm,
+    objects_in,
+    plain_manifests,
+    template,
+)
+from tests.support.generate import REQUIRED
+
+ROOT = MANIFESTS.parent
+REPLACING = {"profiles": [{"schedulerName": "extra"}, {"schedulerName": "default-scheduler"}]}
+
+
+def sharded(*shards, **values):
+    return {"sharding": {"nodeLabel": "pool", "shards": list(shards)}, **values}
+
+
+def profile(**fields):
+    return {"profiles": [{"schedulerName": "berth", **fields}]}
+
+
+GPU, REST = {"name": "gpu", "pools": ["a100"]}, {"name": "rest"}
+
+
+def configs_in(rendered):
+    maps = objects_in(rendered, "ConfigMap")
+    return {each["metadata"]["name"]: each["data"]["config.yaml"] for each in maps}
+
+
+def pod_template(rendered):
+    return objects_in(rendered, "Deployment")[0]["spec"]["template"]
+
+
+def granted(rendered):
+    roles = objects_in(rendered, "Role", "ClusterRole")
+    by_name = {(each["kind"], each["metadata"]["name"]): each for each in roles}
+    permissions = set()
+    for binding in objects_in(rendered, "RoleBinding", "ClusterRoleBinding"):
+        assert binding["subjects"] == [
+            {"kind": "ServiceAccount", "name": "berth", "namespace": "ours"}
+        ]
+        namespace = [binding["metadata"].get("namespace", "")]
+        for rule in by_name[binding["roleRef"]["kind"], binding["roleRef"]["name"]]["rules"]:
+            fields = rule["verbs"], rule["apiGroups"], rule["resources"], namespace
+            names = rule.get("resourceNames", [""])
+            permissions |= {Permission(*each) for each in product(*fields, names)}
+    return permissions
+
+
+async def test_the_plain_manifests_are_what_the_chart_renders():
+    for path, text in (await plain_manifests()).items():
+        assert path.read_text() == text, "run `make manifests`"
+
+
+async def test_the_chart_passes_lint_and_has_the_packages_version():
+    await helm("lint", "--strict", CHART)
+
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    (static_pod,) = objects_in((MANIFESTS / "static-pod" / "berth.yaml").read_text())
+    assert (chart["version"], chart["appVersion"]) == (version, version)
+    assert static_pod["spec"]["containers"][0]["image"].endswith(f":{version}")
+
+
+@pytest.mark.parametrize(
+    ("values", "leases"),
+    [
+        ({}, {"ours/berth"}),
+        ({"configSource": "volume", "config": {"parallelism": 2}}, {"ours/berth"}),
+        ({"config": REPLACING}, {"kube-system/kube-scheduler"}),
+        ({"config": {"leaderElection": {"resourceNamespace": "locks"}}}, {"locks/berth"}),
+        (sharded(GPU, REST), {"ours/berth-gpu", "ours/berth-rest"}),
+        (
+            sharded(GPU, REST | {"config": {"leaderElection": {"resourceName": "lock"}}}),
+            {"ours/berth-gpu", "ours/lock-rest"},
+        ),
+    ],
+)
+async def test_the_account_may_do_what_berth_needs_and_nothing_else(values, leases, tmp_path):
+    rendered = await template(values=values, namespace="ours")
+
+    watched = "--config-map=" in rendered
+    needed = set()
+    for name, text in configs_in(rendered).items():
+        (tmp_path / name).write_text(text)
+        configuration = load_configuration(tmp_path / name)
+        assert not configuration.warnings
+        needed |= {
+            *needed_permissions(configuration, config_map=("ours", name) if watched else None)
+        }
+    assert granted(rendered) == needed
+    assert {
+        f"{p.namespace}/{p.name}" for p in needed if p.resource == "leases" and p.name
+    } == leases
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+async def test_a_whole_file_can_be_the_configuration(encoding, tmp_path):
+    text = (ROOT / "config" / "bin-packing.yaml").read_text()
+    (tmp_path / "mine.yaml").write_text(text, encoding, newline="\r\n")
+
+    rendered = await template(f"--set-file=config={tmp_path / 'mine.yaml'}")
+
+    lease = {"resourceName": "berth", "resourceNamespace": "kube-system"}
+    expected = yaml.safe_load(text) | {"leaderElection": lease}
+    assert yaml.safe_load(configs_in(rendered)["berth"]) == expected
+
+
+async def test_only_settings_that_need_a_restart_replace_the_pods():
+    async def pods_with(**config):
+        return pod_template(await template(values={"config": config}))
+
+    before = await pods_with()
+
+    assert await pods_with(percentageOfNodesToScore=50) == before
+    assert await pods_with(clientConnection={"qps": 100}) != before
+    assert await pods_with(leaderElection={"leaseDuration": "30s"}) != before
+    assert await pods_with(extenders=[{"urlPrefix": "http://127.0.0.1:1"}]) != before
+
+
+async def test_a_shards_pool_narrows_each_term_of_the_profiles_own_affinity():
+    def term(*requirements):
+        return {"matchExpressions": list(requirements)}
+
+    def affinity(*terms):
+        args = {"addedAffinity": {REQUIRED: {"nodeSelectorTerms": list(terms)}}}
+        return {"name": "NodeAffinity", "args": args}
+
+    ssd, arm = ({"key": key, "operator": "Exists"} for key in ("ssd", "arm"))
+    fit = {"name": "NodeResourcesFit", "args": {"ignoredResources": ["example.com/a"]}}
+    config = profile(pluginConfig=[fit, affinity(term(ssd), term(arm))])
+
+    configs = configs_in(await template(values=sharded(GPU, REST, config=config)))
+
+    for name, operator in ("berth-gpu", "In"), ("berth-rest", "NotIn"):
+        pool = {"key": "pool", "operator": operator, "values": ["a100"]}
+        expected = [fit, affinity(term(ssd, pool), term(arm, pool))]
+        assert yaml.safe_load(configs[name])["profiles"] == [
+            {"schedulerName": name, "pluginConfig": expected}
+        ]
+
+
+async def test_the_service_monitor_and_the_traces_find_their_services():
+    values = {"jaeger": {"enabled": True}, "metrics": {"serviceMonitor": {"enabled": True}}}
+
+    rendered = await template(values=values, namespace="ours")
+
+    services = {each["metadata"]["name"]: each for each in objects_in(rendered, "Service")}
+    (monitor,) = objects_in(rendered, "ServiceMonitor")
+    wanted = monitor["spec"]["selector"]["matchLabels"].items()
+    assert [n for n, s in services.items() if wanted <= s["metadata"]["labels"].items()] == [
+        "berth"
+    ]
+    (port,) = services["berth"]["spec"]["ports"]
+    assert [each["port"] for each in monitor["spec"]["endpoints"]] == [port["name"]]
+    (ours,) = [d for d in objects_in(rendered, "Deployment") if d["metadata"]["name"] == "berth"]
+    env = {e["name"]: e["value"] for e in ours["spec"]["template"]["spec"]["containers"][0]["env"]}
+    otlp = services["berth-jaeger"]["spec"]["ports"][0]["port"]
+    assert env["OTEL_EXPORTER_OTLP_ENDPOINT"] == f"http://berth-jaeger.ours.svc:{otlp}"
+
+
+@pytest.mark.parametrize(
+    ("values", "saying"),
+    [
+        ({"replica": 3}, "'replica' not allowed"),
+        ({"config": "my.yaml"}, "--set-file config=FILE"),
+        ({"config": {"profiles": [{}]}}, r"profiles\[0\] has no schedulerName"),
+        ({"config": {"leaderElection": {"leaderElect": False}}}, "would all bind at once"),
+        ({"config": {"leaderElection": {"resourceName": "kube-scheduler"}}}, "ordinary pods"),
+        ({"config": {"clientConnection": {"kubeconfig": "/k"}}}, "use their ServiceAccount"),
+        ({"sharding": {"shards": [GPU]}}, "nodeLabel is empty"),
+        (sharded(GPU, GPU), 'two shards are named "gpu"'),
+        (sharded(GPU, GPU | {"name": "ml"}), '"gpu" and "ml" both have the pool "a100"'),
+        (sharded(GPU, REST, {"name": "more"}), "both have the nodes of no pool"),
+        (sharded(REST), "the only shard has no pools"),
+        (sharded(GPU, config=REPLACING), "cannot be sharded"),
+        (
+            sharded(GPU, config=profile(plugins={"filter": {"disabled": [{"name": "*"}]}})),
+            "disables the NodeAffinity filter",
+        ),
+    ],
+)
+async def test_unsafe_or_mistaken_values_are_refused(values, saying):
+    with pytest.raises(HelmError, match=saying):
+        await template(values=values)
