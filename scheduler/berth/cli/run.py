@@ -2,6 +2,7 @@
 
 import ipaddress
 import random
+import re
 import sys
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import click
 
 from berth.cli.feature_gates import check_gates
 from berth.cli.upstream_flags import check_ignored, upstream_flags
-from berth.daemon.settings import ServingSettings, Settings
+from berth.daemon.settings import ConfigMapKey, ServingSettings, Settings
 from berth.errors import RunError
 from berth.model.duration import parse_duration
 
@@ -26,6 +27,18 @@ _ELECTION = (
 
 def _file(text: str) -> Path | None:
     return Path(text) if text else None
+
+
+def config_map_key(text: str) -> ConfigMapKey:
+    if not (parts := re.fullmatch(r"([a-z0-9-]+)/([a-z0-9][a-z0-9.-]*)(?:/([\w.-]+))?", text)):
+        raise ValueError(f"{text!r} is not NAMESPACE/NAME. Use one such as kube-system/berth.")
+    return ConfigMapKey(parts[1], parts[2], parts[3] or "config.yaml")
+
+
+def _positive_duration(text: str) -> float:
+    if (seconds := parse_duration(text)) <= 0:
+        raise ValueError(f"{text} is not above 0. Use one such as 2m.")
+    return seconds
 
 
 def _duration(text: str) -> str:
@@ -60,7 +73,18 @@ def _print_version(context: click.Context, option: click.Parameter, value: str |
 
 # Go's flags take an underscore for a hyphen.
 @click.command(context_settings={"token_normalize_func": lambda name: name.replace("_", "-")})
-@click.option("--config", type=_file, metavar="FILE", help="A KubeSchedulerConfiguration.")
+@click.option(
+    "--config",
+    type=_file,
+    metavar="FILE",
+    help="A KubeSchedulerConfiguration. Changes to it are applied.",
+)
+@click.option(
+    "--config-map",
+    type=config_map_key,
+    metavar="NAMESPACE/NAME[/KEY]",
+    help="A ConfigMap to use as --config. [default key: config.yaml]",
+)
 @click.option(
     "--kubeconfig",
     default="",
@@ -105,6 +129,14 @@ def _print_version(context: click.Context, option: click.Parameter, value: str |
     default="5m",
     metavar="DURATION",
     help="Retry a pod after this long, even if nothing has changed.",
+)
+@click.option(
+    "--max-stall-duration",
+    "max_stall",
+    type=_positive_duration,
+    default="2m",
+    metavar="DURATION",
+    help="/livez fails once pods have been ready for this long and no attempt has ended.",
 )
 @click.option(
     "--logging-format",
@@ -152,6 +184,7 @@ def _print_version(context: click.Context, option: click.Parameter, value: str |
 def run(
     *,
     config: Path | None,
+    config_map: ConfigMapKey | None,
     kubeconfig: str,
     master: str,
     kube_api_qps: float | None,
@@ -162,6 +195,7 @@ def run(
     tls_private_key_file: Path | None,
     authorization_always_allow_paths: tuple[str, ...],
     max_unschedulable: float,
+    max_stall: float,
     logging_format: str | None,
     verbosity: int,
     feature_gates: tuple[str, ...],
@@ -174,10 +208,15 @@ def run(
     With no --config, it takes the pods whose spec.schedulerName is "berth". kube-scheduler's other
     flags are accepted too, and those that have no effect are logged.
     """
+    if config_map and (config or write_config_to):
+        other = "--config" if config else "--write-config-to"
+        raise click.UsageError(f"--config-map cannot be used with {other}. Remove one.")
     listed_paths = ",".join(authorization_always_allow_paths).split(",")
     open_paths = tuple(path.strip() for path in listed_paths)
     settings = Settings(
         config=config,
+        config_map=config_map,
+        max_stall=max_stall,
         kubeconfig=kubeconfig,
         master=master,
         qps=kube_api_qps,
@@ -199,14 +238,10 @@ def run(
 def _run_daemon(settings: Settings, logging_format: str | None, verbosity: int) -> None:
     import uvloop
 
-    from berth.config.load import load_configuration
     from berth.daemon.main import run_daemon
     from berth.telemetry.logs import configure_logging
     from berth.telemetry.output import LineWriter
 
-    if settings.election.keys() - {"leader_elect"}:
-        # The daemon checks the file alone, and these flags must also agree with it.
-        load_configuration(settings.config, election=settings.election)
     on_terminal = sys.stdout.isatty()
     console = on_terminal if logging_format is None else logging_format == "text"
     output = LineWriter(sys.stdout.fileno())

@@ -12,6 +12,7 @@ import msgspec
 from berth.config.extenders import ExtenderConfig
 from berth.engine.extender_protocol import ExtenderError
 from berth.errors import FieldError
+from berth.kube.fence import Fence, fenced_body
 from berth.model.meta import KubeObject
 from berth.model.node import Node
 from berth.model.pod import Pod
@@ -26,12 +27,14 @@ class HttpExtenderLink:
     def __init__(
         self,
         extenders: Sequence[ExtenderConfig],
-        scheduler_names: Sequence[str],
+        fence: Fence | None,
         session: aiohttp.ClientSession,
     ) -> None:
+        self._fence = fence
+        #: How many requests await their answer.
+        self.calls = 0
         self._session = session
         self._tls = {each: _tls_context(each, index) for index, each in enumerate(extenders)}
-        self._scheduler_names = set(scheduler_names) if extenders else set()
         uncached = [each for each in extenders if not each.node_cache_capable]
         self._sends_nodes = any(each.filter_verb or each.prioritize_verb for each in uncached)
         self._sends_victims = any(each.preempt_verb for each in uncached)
@@ -40,10 +43,10 @@ class HttpExtenderLink:
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, extenders: Sequence[ExtenderConfig], scheduler_names: Sequence[str]
+        cls, extenders: Sequence[ExtenderConfig], fence: Fence | None
     ) -> AsyncIterator["HttpExtenderLink"]:
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
-            yield cls(extenders, scheduler_names, session)
+            yield cls(extenders, fence, session)
 
     def keep(self, item: KubeObject, raw: msgspec.Raw) -> None:
         if self._is_sent(item):
@@ -59,11 +62,14 @@ class HttpExtenderLink:
         return self._whole.get(item.uid, item)
 
     async def post(self, extender: ExtenderConfig, verb: str, body: object) -> bytes:
+        data = msgspec.json.encode(body)
+        fence = self._fence if verb == extender.bind_verb else None
+        self.calls += 1
         try:
             async with self._session.post(
                 f"{extender.url_prefix.rstrip('/')}/{verb}",
-                data=msgspec.json.encode(body),
-                headers={"Content-Type": "application/json"},
+                data=data if fence is None else fenced_body(data, fence),
+                headers={"Content-Type": "application/json", "Content-Length": str(len(data))},
                 timeout=aiohttp.ClientTimeout(total=extender.timeout, ceil_threshold=1e9),
                 ssl=self._tls[extender],
                 server_hostname=extender.tls_config.server_name or None,
@@ -81,11 +87,13 @@ class HttpExtenderLink:
         except (aiohttp.ClientError, OSError) as error:
             problem = f"no valid HTTP answer to {verb} ({type(error).__name__})"
             raise ExtenderError(problem, answered=False) from error
+        finally:
+            self.calls -= 1
 
     def _is_sent(self, item: KubeObject) -> bool:
         if isinstance(item, Pod):
-            is_ours = not item.spec.node_name and item.spec.scheduler_name in self._scheduler_names
-            return is_ours or self._sends_victims
+            # Whatever its scheduler's name, which a reload may make one of ours.
+            return not item.spec.node_name or self._sends_victims
         return isinstance(item, Node) and self._sends_nodes
 
 

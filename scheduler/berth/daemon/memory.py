@@ -8,8 +8,11 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _KEPT_BYTES = 32 * 2**20
 
 
-def settle_heap() -> None:
-    """Call once the cluster is loaded."""
+def settle_heap(*, after_reload: bool = False) -> None:
+    """Call once the cluster is loaded, and with `after_reload` once an engine has been dropped."""
+    if after_reload:
+        gc.unfreeze()
+        gc.collect()
     # Most of what is loaded lives on, and each full collection would walk all of it.
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)

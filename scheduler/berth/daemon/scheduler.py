@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 
 import structlog
 
@@ -10,6 +11,7 @@ from berth.daemon.extender_link import HttpExtenderLink
 from berth.daemon.workers import SnapshotWorkers
 from berth.engine.decision import Decision, ErrorCode, Result
 from berth.engine.engine import Engine
+from berth.engine.entry import Place
 from berth.engine.failure import AttemptError
 from berth.engine.host import Notice
 from berth.kube.conditions import ConditionWriter, Pending
@@ -27,7 +29,7 @@ log = structlog.get_logger()
 
 _SLICE_SECONDS = 0.002
 _AHEAD_RECHECK = 0.2
-_LAG_INTERVAL = 0.25
+_SETTLE_INTERVAL = 0.005
 
 
 class Scheduler:
@@ -54,18 +56,27 @@ class Scheduler:
         self._crash: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         # An urgent pod waits behind the pods already decided, so those are a moment's work.
         self._lead = 3 * MAX_IN_FLIGHT if qps <= 0 else min(3 * MAX_IN_FLIGHT, int(qps / 4) + 2)
-        self._ahead = self._stopping = False
-        self.engine = Engine(
-            configuration, self, link=link, seed=seed, max_unschedulable=max_unschedulable
+        self._ahead = False
+        self.paused = False
+        #: When an attempt last ended.
+        self.decided_at = self.now()
+        self.new_engine = partial(
+            Engine, host=self, link=link, seed=seed, max_unschedulable=max_unschedulable
         )
+        self.engine = self.new_engine(configuration)
         self.events = EventRecorder(writer)
         self.conditions = ConditionWriter(writer, self._still_pending)
         self.metrics = Metrics(
             self.engine, lambda: {"log_line": output.dropped, "event": self.events.dropped}
         )
-        self.workers = SnapshotWorkers(
-            configuration.file.parallelism, self.metrics.worker_columns.inc
-        )
+        self.workers = self._new_workers()
+
+    @property
+    def owes_work(self) -> bool:
+        """Whether pods wait for Berth itself, and not for an answer from outside."""
+        engine = self.engine
+        has_work = engine.binds_due > 0 or engine.queue.sizes[Place.ACTIVE] > 0
+        return has_work and not (self.api.calls or self.link.calls)
 
     def wake(self) -> None:
         # Deciding in runs, not once for each finished bind, keeps columns in the CPU's cache.
@@ -74,6 +85,7 @@ class Scheduler:
 
     def decided(self, decision: Decision) -> None:
         pod, identity = decision.pod, identify(decision.pod)
+        self.decided_at = decision.ended_at
         log_decision(decision, identity)
         self.metrics.record(decision)
         if self._tracing is not None:
@@ -107,7 +119,7 @@ class Scheduler:
             log.error("plugin failed", error=str(error), exc_info=error.__cause__ or error)
 
     async def decide_forever(self) -> None:
-        engine, loop = self.engine, asyncio.get_running_loop()
+        loop = asyncio.get_running_loop()
         timer: asyncio.TimerHandle | None = None
         timer_at = float("-inf")
         try:
@@ -118,7 +130,7 @@ class Scheduler:
                 if self._decide_for_a_slice():
                     await asyncio.sleep(0)
                     continue
-                now, deadline = self.now(), engine.next_deadline()
+                now, deadline = self.now(), self.engine.next_deadline()
                 if self._ahead:
                     # A PreBind write that finishes wakes nobody.
                     deadline = min(deadline, now + _AHEAD_RECHECK)
@@ -133,26 +145,58 @@ class Scheduler:
             if timer is not None:
                 timer.cancel()
 
-    async def watch_lag(self) -> None:
-        while True:
-            due = self.now() + _LAG_INTERVAL
-            await asyncio.sleep(_LAG_INTERVAL)
-            self.metrics.loop_lag.observe(max(0.0, self.now() - due))
+    async def pause(self) -> None:
+        """Decide no more, and wait for the binds and other requests that are under way."""
+        self.paused = True
+        engine = self.engine
+        while engine.tasks or engine.binds_due or engine.committed or self.api.calls:
+            self._start_tasks()
+            await asyncio.sleep(_SETTLE_INTERVAL)
 
-    async def finish_writes(self) -> None:
-        """Decide no more, and wait for what has been decided to be carried out."""
-        self._stopping = True
+    def resume(self) -> None:
+        self.paused = False
+        self._work.set()
+
+    async def retire_engine(self) -> None:
+        """Straight after `pause`: roll back the attempts that still wait. It cannot be resumed."""
+        self.engine.interrupt()
+        await self._cancel_tasks()
+        # Unreserve may have writes of its own to make.
         self._start_tasks()
-        if self._tasks:
-            await asyncio.wait(self._tasks)
+        await asyncio.sleep(0)
+        await self.pause()
+
+    def replace_engine(self, engine: Engine) -> None:
+        self._drop_tasks()
+        engine.succeed(self.engine)
+        self.engine = engine
+        self.metrics.follow(engine)
+        self.workers.close()
+        self.workers = self._new_workers()
+
+    async def flush(self) -> None:
         await self.conditions.outbox.drained()
         await self.events.outbox.drained()
 
     async def close(self) -> None:
+        await self._cancel_tasks()
+        self._drop_tasks()
+        self.workers.close()
+
+    def _new_workers(self) -> SnapshotWorkers:
+        parallelism = self.engine.configuration.file.parallelism
+        return SnapshotWorkers(parallelism, self.metrics.worker_columns.inc)
+
+    def _drop_tasks(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        while self.engine.tasks:
+            self.engine.tasks.popleft().close()
+
+    async def _cancel_tasks(self) -> None:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        self.workers.close()
 
     def _decide_for_a_slice(self) -> bool:
         """Returns whether time ran out before the work did."""
@@ -161,8 +205,7 @@ class Scheduler:
         self.workers.feed(engine.queue)
         stop_at, out_of_time = self.now() + _SLICE_SECONDS, False
         while (
-            not (out_of_time or self._stopping or self._writes_due() >= self._lead)
-            and engine.step()
+            not (out_of_time or self.paused or self._writes_due() >= self._lead) and engine.step()
         ):
             out_of_time = self.now() > stop_at
         self._ahead = self._writes_due() >= self._lead

@@ -3,6 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
+
+
+class ConfigMapKey(NamedTuple):
+    namespace: str
+    name: str
+    key: str
 
 
 @dataclass(frozen=True)
@@ -18,11 +25,13 @@ class ServingSettings:
 @dataclass(frozen=True)
 class Settings:
     config: Path | None
+    config_map: ConfigMapKey | None
     kubeconfig: str
     master: str
     qps: float | None
     burst: int | None
     max_unschedulable: float
+    max_stall: float
     #: The attributes of `LeaderElection` that flags override.
     election: Mapping[str, object]
     seed: int

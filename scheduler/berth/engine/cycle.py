@@ -13,7 +13,9 @@ from berth.framework.points import Point
 class Cycle(Attempt):
     __slots__ = ("clock", "decision", "entry", "profile", "reserved_plugins", "resumptions")
 
-    def __init__(self, entry: Entry, clock: Callable[[], float], *, timed: bool) -> None:
+    def __init__(
+        self, entry: Entry, clock: Callable[[], float], revision: str, *, timed: bool
+    ) -> None:
         super().__init__(entry.pod, entry.attempts)
         self.entry = entry
         self.profile = entry.profile
@@ -24,6 +26,7 @@ class Cycle(Attempt):
         self.decision = Decision(
             entry.pod,
             entry.profile.name,
+            revision,
             entry.attempts,
             entry.first_queued_at,
             entry.queued_at,

@@ -28,6 +28,7 @@ class ErrorCode(StrEnum):
     BIND_FAILED = "SCHED_BIND_FAILED"
     NODE_GONE = "SCHED_NODE_GONE"
     POD_GONE = "SCHED_POD_GONE"
+    INTERRUPTED = "SCHED_INTERRUPTED"
     PLUGIN_ERROR = "SCHED_PLUGIN_ERROR"
 
 
@@ -50,6 +51,7 @@ class Decision:
 
     pod: Pod
     profile: str
+    config_revision: str
     attempt: int
     first_queued_at: float
     queued_at: float
@@ -78,5 +80,5 @@ class Decision:
     evaluated: dict[Point, tuple[str, ...]] = field(default_factory=dict)
     #: Measured on one attempt in ten, and None on the others.
     plugin_times: list[PluginTime] | None = None
-    #: Whether the pod was deleted, or bound by someone else, during the attempt.
+    #: Whether the attempt was interrupted, or its pod was deleted or bound by someone else.
     abandoned: bool = False

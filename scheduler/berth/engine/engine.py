@@ -1,5 +1,6 @@
 """The engine: objects go in; work to carry out and decisions come out."""
 
+from asyncio import CancelledError
 from collections import deque
 from collections.abc import Coroutine
 from functools import partial
@@ -14,7 +15,7 @@ from berth.engine.decision import ErrorCode, Result
 from berth.engine.entry import Place
 from berth.engine.extender_protocol import Extender, ExtenderLink
 from berth.engine.extenders import Extenders
-from berth.engine.failure import AttemptError, SteppedAsideError, failed, pod_gone
+from berth.engine.failure import AttemptError, SteppedAsideError, failed, interrupted, pod_gone
 from berth.engine.host import Host
 from berth.engine.intake import Intake
 from berth.engine.permits import WaitingRoom
@@ -42,6 +43,7 @@ class Engine:
         candidates: int = 3,
         max_unschedulable: float = QueueTimes().max_unschedulable,
     ) -> None:
+        self.configuration = configuration
         self._host = host
         self._clock = host.now
         file = configuration.file
@@ -54,6 +56,8 @@ class Engine:
         self.tasks: deque[Coroutine[Any, Any, None]] = deque()
         #: Pods that are past Permit and not yet bound, less those that wait in PreBind.
         self.binds_due = 0
+        #: Attempts that are past PreBind. These must run to their end, unlike other tasks.
+        self.committed = 0
         self.cluster = ClusterState(host.plugin_failed)
         self._timers = Timers(host.now, host.wake)
         extenders = [Extender(each, link) for each in file.extenders] if link else []
@@ -118,6 +122,16 @@ class Engine:
                 self._start_binding(cycle)
         return True
 
+    def interrupt(self) -> None:
+        """Roll back the attempts that wait at Permit. Cancelling a task does so for PreBind."""
+        for cycle in self._waiting.empty():
+            self._fail(cycle, interrupted(Point.PERMIT))
+
+    def succeed(self, earlier: "Engine") -> None:
+        """Take over each pending pod's history from an engine that has stopped."""
+        self.queue.succeed(earlier.queue)
+        self.intake.reset_nominations(lambda pod: earlier.cluster.nominated_node(pod.uid))
+
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         self.tasks.append(work)
         self._host.wake()
@@ -132,7 +146,8 @@ class Engine:
         if (entry := self.queue.pop()) is None:
             return None
         self._attempts += 1
-        return Cycle(entry, self._clock, timed=self._attempts % _TIMED_ATTEMPTS == 1)
+        timed = self._attempts % _TIMED_ATTEMPTS == 1
+        return Cycle(entry, self._clock, self.configuration.revision, timed=timed)
 
     def _step_aside(self, cycle: Cycle, request: StepAside) -> None:
         if cycle.entry.lane:
@@ -160,22 +175,35 @@ class Engine:
 
     async def _bind(self, cycle: Cycle) -> None:
         try:
-            # PreBind may wait for minutes, and must not hold up other decisions.
-            self.binds_due -= 1
-            self._host.wake()
-            await binding.pre_bind(cycle)
-            self._check_still_wanted(cycle)
-            # So may an extender.
-            if not (self._extenders.all and await self._extenders.bind(cycle)):
-                self.binds_due += 1
-                try:
-                    await binding.bind(cycle)
-                finally:
-                    self.binds_due -= 1
-                    self._host.wake()
+            await self._pre_bind(cycle)
+            self.committed += 1
+            try:
+                await self._commit(cycle)
+            finally:
+                self.committed -= 1
         except AttemptError as failure:
             self._fail(cycle, failure)
-            return
+
+    async def _pre_bind(self, cycle: Cycle) -> None:
+        # PreBind may wait for minutes, and must not hold up other decisions.
+        self.binds_due -= 1
+        self._host.wake()
+        try:
+            await binding.pre_bind(cycle)
+        except CancelledError:
+            self._fail(cycle, interrupted(Point.PRE_BIND))
+            raise
+        self._check_still_wanted(cycle)
+
+    async def _commit(self, cycle: Cycle) -> None:
+        # Nor must an extender hold them up.
+        if not (self._extenders.all and await self._extenders.bind(cycle)):
+            self.binds_due += 1
+            try:
+                await binding.bind(cycle)
+            finally:
+                self.binds_due -= 1
+                self._host.wake()
         cycle.passed(Point.BIND)
         self.queue.remove(cycle.pod.metadata.uid)
         cycle.decision.node = cycle.node_name
@@ -195,7 +223,9 @@ class Engine:
         binding.unreserve(cycle, self._host.plugin_failed)
         if uid in self.intake.assumed:
             self.intake.release(uid)
-        decision.abandoned = entry.place is not Place.IN_FLIGHT
+        decision.abandoned = (
+            entry.place is not Place.IN_FLIGHT or failure.code is ErrorCode.INTERRUPTED
+        )
         if not decision.abandoned:
             if failure.code is ErrorCode.NODE_UNAVAILABLE or failure.code is ErrorCode.POD_REJECTED:
                 self.intake.nominate(entry.pod, cycle.nominated_node)

@@ -84,6 +84,11 @@ def pod_gone(stage: Point) -> AttemptError:
     return AttemptError(Result.ERROR, ErrorCode.POD_GONE, stage, message)
 
 
+def interrupted(stage: Point) -> AttemptError:
+    message = "the attempt was given up for a reload or a shutdown, and will be made again"
+    return AttemptError(Result.ERROR, ErrorCode.INTERRUPTED, stage, message)
+
+
 def histogram(counts: Mapping[str, int]) -> str:
     """Upstream's list of reasons, which it sorts as text: 10 comes before 2."""
     return ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items()))

@@ -4,13 +4,14 @@ from typing import NamedTuple, Protocol
 
 from berth.engine.decision import Decision
 from berth.framework.api import Api
+from berth.model.meta import KubeObject
 from berth.model.pod import Pod
 
 
 class Notice(NamedTuple):
-    """A Kubernetes Event about a pod."""
+    """A Kubernetes Event."""
 
-    pod: Pod
+    regarding: KubeObject
     controller: str
     type: str
     reason: str

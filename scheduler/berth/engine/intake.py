@@ -1,6 +1,6 @@
 """Applies changes to the cluster and the queue, and wakes the pods that they may help."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from berth.engine.failure import pod_gone
@@ -87,6 +87,14 @@ class Intake:
                 self._host.nomination_lost(rival)
                 self._queue.retry(rival.uid)
         self._cluster.nominate(pod, node_name)
+
+    def reset_nominations(self, node_of: Callable[[Pod], str]) -> None:
+        """Hold the room that another engine, or another leader, has promised."""
+        for uid, entry in self._queue.entries.items():
+            if (node_name := node_of(entry.pod)) != self._cluster.nominated_node(uid):
+                self._end_nomination(uid)
+                if node_name:
+                    self._cluster.nominate(entry.pod, node_name)
 
     def _end_nomination(self, uid: str, taken_up_on: str = "") -> None:
         old = self._cluster.end_nomination(uid)

@@ -46,6 +46,12 @@ class WaitingRoom:
         self._answered.append((self._waiting.pop(uid)[0], failure))
         return True
 
+    def empty(self) -> list[Cycle]:
+        """Let every pod out, answered or not."""
+        cycles = [cycle for cycle, _ in (*self._waiting.values(), *self._answered)]
+        self._waiting, self._answered = {}, []
+        return cycles
+
     def next_deadline(self) -> float:
         return float("-inf") if self._answered else self._earliest
 

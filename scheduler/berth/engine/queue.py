@@ -123,6 +123,21 @@ class SchedulingQueue:
         else:
             self._move(entry, Place.UNSCHEDULABLE, "ScheduleAttemptFailure")
 
+    def succeed(self, earlier: "SchedulingQueue") -> None:
+        """Keep the pods' order and counts. Each gets a fresh try, as the rules have changed."""
+        self.arrivals = earlier.arrivals.copy()
+        for uid, entry in self.entries.items():
+            if (old := earlier.entries.get(uid)) is not None:
+                entry.first_queued_at, entry.queued_at = old.first_queued_at, old.queued_at
+                entry.attempts = old.attempts
+                self._admit(entry, "")
+
+    def oldest_wait(self) -> float:
+        """Gated pods are not waiting for the scheduler."""
+        now = self._clock()
+        times = (e.first_queued_at for e in self.entries.values() if e.place is not Place.GATED)
+        return now - min(times, default=now)
+
     def notify(self, event: Event[Any]) -> None:
         for entry in self.wakeups.woken_by(event):
             action = "Add" if event.old is None else "Delete" if event.new is None else "Update"

@@ -17,6 +17,7 @@ from yarl import URL
 from berth.errors import InputError
 from berth.framework.api import ApiError
 from berth.kube.credentials import Endpoint, load_credentials, tls_context
+from berth.kube.fence import Fence, FencedError, fenced_body
 from berth.kube.pool import ConnectError, ConnectionPool, Reply
 
 JSON = "application/json"
@@ -38,7 +39,7 @@ class ThrottledError(ApiError):
 
 
 class NotSentError(ApiError):
-    """No connection could be made, so the request had no effect."""
+    """No connection could be made, or the Lease is not ours, so the request had no effect."""
 
 
 class _Status(msgspec.Struct):
@@ -96,16 +97,21 @@ class KubeClient:
         content_type: str = JSON,
         headers: Mapping[str, str] | None = None,
         seconds: float = _REQUEST_SECONDS,
+        fence: Fence | None = None,
     ) -> bytes:
         if time.monotonic() > self._token_expires:
             await self._reload_token()
         data = b"" if body is None else msgspec.json.encode(body)
         target = _target(path, query)
         try:
+            if fence is not None:
+                # The API server then gives the request up before a new leader can start.
+                target += f"{'&' if query else '?'}timeout={int(fence() * 1000) + 1}ms"
             if method == "GET" or self._configuration.proxy:
                 more = {"Content-Type": content_type, **(headers or {})}
                 limits = aiohttp.ClientTimeout(total=seconds, sock_connect=10)
-                async with await self._open(method, target, data, more, limits) as response:
+                content = data if fence is None else fenced_body(data, fence)
+                async with await self._open(method, target, content, more, limits) as response:
                     reply = await _read(response)
             else:
                 head = (
@@ -113,7 +119,9 @@ class KubeClient:
                     f"{_lines(headers) if headers else ''}"
                     f"Content-Type: {content_type}\r\nContent-Length: {len(data)}\r\n\r\n"
                 )
-                reply = await self._pool.exchange(head.encode() + data, seconds)
+                reply = await self._pool.exchange(head.encode() + data, seconds, fence)
+        except FencedError as error:
+            raise NotSentError(0, str(error)) from error
         except (aiohttp.ClientError, OSError) as error:
             raise self._no_answer(error) from error
         if reply.status >= 300:
@@ -142,7 +150,7 @@ class KubeClient:
         self,
         method: str,
         target: str,
-        data: bytes,
+        data: bytes | AsyncIterator[bytes],
         headers: dict[str, str],
         limits: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:

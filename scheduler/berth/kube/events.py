@@ -16,7 +16,8 @@ from berth.kube.client import MERGE_PATCH
 from berth.kube.outbox import Outbox
 from berth.kube.throttle import MAX_IN_FLIGHT, Priority
 from berth.kube.writer import Writer, worth_repeating
-from berth.model.pod import Pod
+from berth.model.meta import KubeObject, Resource
+from berth.model.pod import PODS
 
 log = structlog.get_logger()
 
@@ -31,6 +32,7 @@ _TRIES = 8
 @dataclass(slots=True)
 class _Series:
     notice: Notice
+    resource: Resource[Any]
     first_ns: int
     last_ns: int
     count: int = 1
@@ -47,11 +49,11 @@ class EventRecorder:
         self.outbox: Outbox[_Series] = Outbox(self._deliver, senders=MAX_IN_FLIGHT // 2)
         self.dropped = 0
 
-    def record(self, notice: Notice) -> None:
+    def record(self, notice: Notice, resource: Resource[Any] = PODS) -> None:
         now = time.time_ns()
-        series = _Series(notice, now, now)
+        series = _Series(notice, resource, now, now)
         if notice.type == "Warning":
-            key = (notice.pod.uid, notice.reason, notice.note)
+            key = (notice.regarding.uid, notice.reason, notice.note)
             if (earlier := self._series.pop(key, None)) is not None:
                 series = earlier
                 series.count, series.last_ns = series.count + 1, now
@@ -82,7 +84,9 @@ class EventRecorder:
                     elif not (tries_left and worth_repeating(error)):
                         self.dropped += 1
                         log.warning(
-                            "Event not written", pod=series.notice.pod.key, error=str(error)
+                            "Event not written",
+                            regarding=series.notice.regarding.key,
+                            error=str(error),
                         )
                         return None
                 await backoff.pause()
@@ -90,9 +94,9 @@ class EventRecorder:
             series.queued = False
 
     async def _write(self, series: _Series) -> None:
-        pod = series.notice.pod
-        path = f"/apis/events.k8s.io/v1/namespaces/{pod.namespace}/events"
-        name = f"{pod.name[:230].rstrip('.-')}.{series.first_ns:x}"
+        item = series.notice.regarding
+        path = f"/apis/events.k8s.io/v1/namespaces/{item.namespace}/events"
+        name = f"{item.name[:230].rstrip('.-')}.{series.first_ns:x}"
         repeats: dict[str, Any] = {}
         if series.count > 1:
             series.updated_at = time.monotonic()
@@ -119,17 +123,17 @@ class EventRecorder:
             "type": notice.type,
             "reason": notice.reason,
             "action": notice.action,
-            "regarding": _reference(notice.pod),
-            "related": notice.related and _reference(notice.related),
+            "regarding": _reference(series.resource, notice.regarding),
+            "related": notice.related and _reference(PODS, notice.related),
             "note": _shortened(notice.note),
         }
 
 
-def _reference(pod: Pod) -> dict[str, str]:
-    meta = pod.metadata
+def _reference(resource: Resource[Any], item: KubeObject) -> dict[str, str]:
+    meta = item.metadata
     return {
-        "apiVersion": "v1",
-        "kind": "Pod",
+        "apiVersion": resource.api_version,
+        "kind": resource.kind,
         "namespace": meta.namespace,
         "name": meta.name,
         "uid": meta.uid,

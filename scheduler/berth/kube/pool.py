@@ -11,6 +11,8 @@ from typing import NamedTuple, cast
 import httptools
 from yarl import URL
 
+from berth.kube.fence import Fence
+
 _CONNECT_TIMEOUT = 10.0
 # A firewall may have forgotten a connection that was idle for longer.
 _MAX_IDLE = 30.0
@@ -87,13 +89,15 @@ class ConnectionPool:
         self._server_name = (server_name or self._host) if self._tls else None
         self._idle: list[_Connection] = []
 
-    async def exchange(self, request: bytes, seconds: float) -> Reply:
-        """Send a whole request, and return its whole reply. Raises `OSError`."""
+    async def exchange(self, request: bytes, seconds: float, fence: Fence | None = None) -> Reply:
+        """Send a whole request, and return its whole reply. Raises `OSError` or `FencedError`."""
         loop = asyncio.get_running_loop()
         connection = self._reusable(loop.time()) or await self._connect(loop)
         reply: asyncio.Future[Reply] = loop.create_future()
         timer = loop.call_later(seconds, _time_out, connection)
         try:
+            if fence is not None:
+                fence()
             connection.send(request, reply)
             answer = await reply
         except BaseException:

@@ -1,8 +1,10 @@
-"""Keeps a sink in step with one resource: list, then watch, and list again when a watch cannot."""
+"""Keeps sinks in step with one resource: list, then watch, and list again when a watch cannot."""
 
 import asyncio
 import random
-from contextlib import aclosing
+from collections import Counter
+from collections.abc import Callable
+from contextlib import aclosing, suppress
 from typing import Any, Protocol
 
 import msgspec
@@ -22,6 +24,10 @@ SILENCE = 90.0
 _ABSENT_RESOURCE_RETRY = 30.0
 # About a millisecond's work.
 _OBJECTS_PER_TURN = 32
+# Up to this many pages, a list is quicker than a wait for a bookmark.
+_PAGES_TO_RELIST = 4
+# The API server sends a bookmark two seconds before a watch ends.
+_SHORT_WATCH_SECONDS = 3
 
 
 class Sink(Protocol):
@@ -76,16 +82,17 @@ class Reflector:
         self,
         client: KubeClient,
         resource: Resource[Any],
-        sink: Sink,
-        *,
+        *sinks: Sink,
         field_selector: str = "",
         archive: Archive | None = None,
         page_size: int = PAGE_SIZE,
         silence: float = SILENCE,
+        unreadable: Counter[str] | None = None,
     ) -> None:
         self._client = client
         self.resource = resource
-        self._sink = sink
+        self._sinks = list(sinks)
+        self._unreadable = Counter() if unreadable is None else unreadable
         self._archive = archive
         self._query = {"fieldSelector": field_selector} if field_selector else {}
         self._page_size = page_size
@@ -93,14 +100,46 @@ class Reflector:
         self._known: dict[str, KubeObject] = {}
         #: Where to resume watching. Empty when a list is needed.
         self.resource_version = ""
-        #: Set once the sink has had a complete list.
+        #: Set once the sinks have had a complete list.
         self.synced = asyncio.Event()
+        self._current = asyncio.Event()
+        self._current.set()
+        self._interruption: asyncio.Timeout | None = None
+
+    async def attach(self, sink: Sink) -> None:
+        """Give one more sink what is known, and each change from now on."""
+        self._sinks.append(sink)
+        for count, key in enumerate(list(self._known), 1):
+            if (item := self._known.get(key)) is not None:
+                self._tell(sink.put, item)
+            if count % _OBJECTS_PER_TURN == 0:
+                await asyncio.sleep(0)
+
+    def detach(self, sink: Sink) -> bool:
+        """Returns whether any sink is left."""
+        self._sinks = [each for each in self._sinks if each is not sink]
+        return bool(self._sinks)
+
+    async def catch_up(self) -> None:
+        """Returns once the sinks have seen every change that was made before this call."""
+        self._current.clear()
+        if self._interruption is not None and not self._interruption.expired():
+            self._interruption.reschedule(0)
+        await self._current.wait()
 
     async def run(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None) as self._interruption:
+                    await self._follow()
+
+    async def _follow(self) -> None:
         backoff, failing = Backoff(), False
         while True:
             reached = self.resource_version
             try:
+                if not self._current.is_set():
+                    await self._reach_present()
                 await (self._watch() if self.resource_version else self._list())
                 failure = None
             except ApiError as error:
@@ -123,6 +162,7 @@ class Reflector:
         if error.status == 404 and self.resource.optional:
             self.resource_version = ""
             await self._replace_all({})
+            self._mark_current()
             await asyncio.sleep(_ABSENT_RESOURCE_RETRY)
             return False
         # The second means that etcd was restored from a backup.
@@ -140,6 +180,27 @@ class Reflector:
         )
         await backoff.pause(error)
         return True
+
+    async def _reach_present(self) -> None:
+        if not await self._watched_to_present():
+            self.resource_version = ""
+            await self._list()
+        self._mark_current()
+
+    def _mark_current(self) -> None:
+        # A later call of `catch_up` may have come since this one's requests began.
+        if self._interruption is not None and self._interruption.when() is None:
+            self._current.set()
+
+    async def _watched_to_present(self) -> bool:
+        if not self.resource_version or len(self._known) <= _PAGES_TO_RELIST * self._page_size:
+            return False
+        body = await self._client.request("GET", self.resource.path(), query={"limit": 1})
+        present = msgspec.json.decode(body, type=_Page).metadata.resource_version
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SHORT_WATCH_SECONDS):
+                await self._watch(until=present)
+        return _has_reached(self.resource_version, present)
 
     async def _list(self) -> None:
         listed: dict[str, KubeObject] = {}
@@ -171,13 +232,13 @@ class Reflector:
             self._delete(self._known.pop(key))
         self.synced.set()
 
-    async def _watch(self) -> None:
+    async def _watch(self, until: str = "") -> None:
         query: dict[str, str | int] = {
             **self._query,
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": self.resource_version,
-            "timeoutSeconds": random.randint(300, 600),
+            "timeoutSeconds": _SHORT_WATCH_SECONDS if until else random.randint(300, 600),
         }
         stream = self._client.lines(self.resource.path(), query, silence=self._silence)
         async with aclosing(stream):
@@ -186,6 +247,8 @@ class Reflector:
                     self._apply(_decode_event(line))
                     if count % _OBJECTS_PER_TURN == 0:
                         await asyncio.sleep(0)
+                if _has_reached(self.resource_version, until):
+                    return
 
     def _apply(self, event: _WatchEvent) -> None:
         if event.type == "ERROR":
@@ -205,23 +268,39 @@ class Reflector:
         old, self._known[key] = self._known.get(key), item
         if old is not None and old.metadata.uid != item.metadata.uid:
             self._delete(old)
-        self._sink.put(self.resource, item)
+        for sink in self._sinks:
+            self._tell(sink.put, item)
 
     def _delete(self, item: KubeObject) -> None:
-        self._sink.delete(self.resource, item)
+        for sink in self._sinks:
+            self._tell(sink.delete, item)
         if self._archive is not None:
             self._archive.forget(item)
+
+    def _tell(self, method: Callable[[Resource[Any], KubeObject], None], item: KubeObject) -> None:
+        try:
+            method(self.resource, item)
+        except Exception as error:
+            self._report(item.key, error, exc_info=error)
+
+    def _report(self, name: str, error: Exception, **more: object) -> None:
+        kind = self.resource.kind
+        self._unreadable[kind] += 1
+        log.error("unreadable object", kind=kind, name=name, error=str(error), **more)
 
     def _decode(self, raw: msgspec.Raw) -> KubeObject | None:
         try:
             item: KubeObject = from_json(raw, self.resource.model)
         except msgspec.MsgspecError as error:
-            name = _identity(raw).key
-            log.error("unreadable object", kind=self.resource.kind, name=name, error=str(error))
+            self._report(_identity(raw).key, error)
             return None
         if self._archive is not None:
             self._archive.keep(item, raw)
         return item
+
+
+def _has_reached(version: str, goal: str) -> bool:
+    return goal.isdecimal() and version.isdecimal() and int(version) >= int(goal)
 
 
 def _identity(raw: msgspec.Raw) -> _Identity:

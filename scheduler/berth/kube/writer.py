@@ -1,6 +1,7 @@
 """Sends writes through the throttle. It is the `Api` that plugins are given."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import structlog
@@ -15,6 +16,7 @@ from berth.kube.client import (
     NotSentError,
     ThrottledError,
 )
+from berth.kube.fence import Fence
 from berth.kube.throttle import Priority, Throttle
 from berth.model.decode import from_json
 from berth.model.meta import ObjectT, Resource
@@ -29,7 +31,11 @@ class Writer:
         client: KubeClient,
         throttle: Throttle,
         trace_headers: Callable[[Pod], Mapping[str, str] | None] = lambda pod: None,
+        fence: Fence | None = None,
     ) -> None:
+        self._fence = fence
+        #: How many calls of `bind`, `get`, `patch` and `delete` have yet to return.
+        self.calls = 0
         self._client = client
         self.throttle = throttle
         self._trace_headers = trace_headers
@@ -45,11 +51,12 @@ class Writer:
         headers: Mapping[str, str] | None = None,
     ) -> bytes:
         """One request, repeated for as long as the answer is 429."""
+        fence = None if method == "GET" else self._fence
         while True:
             await self.throttle.acquire(priority)
             try:
                 return await self._client.request(
-                    method, path, body, content_type=content_type, headers=headers
+                    method, path, body, content_type=content_type, headers=headers, fence=fence
                 )
             except ThrottledError as error:
                 self.throttle.close_for(max(error.retry_after, 0.05))
@@ -57,26 +64,45 @@ class Writer:
                 self.throttle.release()
 
     async def bind(self, pod: Pod, node_name: str) -> None:
-        meta = pod.metadata
-        path = PODS.path(meta.namespace, meta.name)
-        binding = {
-            "apiVersion": "v1",
-            "kind": "Binding",
-            "metadata": {"name": meta.name, "namespace": meta.namespace, "uid": meta.uid},
-            "target": {"kind": "Node", "name": node_name},
-        }
-        headers = self._trace_headers(pod)
-        try:
-            await self.send(Priority.BIND, "POST", f"{path}/binding", binding, headers=headers)
-        except ApiError as error:
-            if isinstance(error, NotSentError) or not error.outcome_unknown:
-                raise
-            log.warning("bind outcome unknown", pod=pod.key, node=node_name, error=str(error))
-            await self._settle_bind(pod, node_name, path, binding)
+        """A request whose outcome is unknown may yet take effect, so it is repeated."""
+        with self._counted():
+            await self._bind(pod, node_name)
+
+    async def _bind(self, pod: Pod, node_name: str) -> None:
+        version, in_doubt, backoff = pod.metadata.resource_version, False, Backoff()
+        while True:
+            try:
+                try:
+                    return await self._post_binding(pod, version, node_name)
+                except ApiError as error:
+                    if error.status != 409:
+                        unknown = error.outcome_unknown and not isinstance(error, NotSentError)
+                        if unknown and not in_doubt:
+                            in_doubt = True
+                            log.warning(
+                                "bind outcome unknown",
+                                pod=pod.key,
+                                node=node_name,
+                                error=str(error),
+                            )
+                        raise
+                    conflict = error
+                current = await self.get(PODS, pod)
+            except ApiError as error:
+                if error.status == 404 or not in_doubt:
+                    raise
+                await backoff.pause()
+                continue
+            is_same, placed_on = current.uid == pod.uid, current.spec.node_name
+            if is_same and in_doubt and placed_on == node_name:
+                return None
+            if not is_same or placed_on or current.metadata.resource_version == version:
+                raise conflict
+            version = current.metadata.resource_version
 
     async def get(self, resource: Resource[ObjectT], item: ObjectT) -> ObjectT:
         path = resource.path(item.namespace, item.name)
-        return from_json(await self.send(Priority.BIND, "GET", path), resource.model)
+        return from_json(await self._call("GET", path), resource.model)
 
     async def patch(
         self,
@@ -89,35 +115,43 @@ class Writer:
     ) -> ObjectT:
         path = f"{resource.path(item.namespace, item.name)}/{subresource}".rstrip("/")
         kind = STRATEGIC_PATCH if strategic else MERGE_PATCH
-        reply = await self.send(Priority.BIND, "PATCH", path, patch, content_type=kind)
+        reply = await self._call("PATCH", path, patch, kind)
         return from_json(reply, resource.model)
 
     async def delete(self, resource: Resource[ObjectT], item: ObjectT) -> None:
         options = {"preconditions": {"uid": item.uid}}
-        await self.send(Priority.BIND, "DELETE", resource.path(item.namespace, item.name), options)
+        await self._call("DELETE", resource.path(item.namespace, item.name), options)
 
-    async def _settle_bind(self, pod: Pod, node_name: str, path: str, binding: object) -> None:
-        """The first request may yet take effect, so the reservation holds until we know."""
-        backoff = Backoff()
-        while True:
-            await backoff.pause()
-            try:
-                await self.send(Priority.BIND, "POST", f"{path}/binding", binding)
-            except ApiError as error:
-                if error.status == 404:
-                    raise
-                if error.status != 409:
-                    continue
-                conflict = error
-            else:
-                return
-            try:
-                current = await self.get(PODS, pod)
-            except ApiError:
-                continue
-            if current.uid == pod.uid and current.spec.node_name == node_name:
-                return
-            raise conflict
+    async def _call(
+        self, method: str, path: str, body: object = None, content_type: str = JSON
+    ) -> bytes:
+        with self._counted():
+            return await self.send(Priority.BIND, method, path, body, content_type=content_type)
+
+    @contextmanager
+    def _counted(self) -> Iterator[None]:
+        self.calls += 1
+        try:
+            yield
+        finally:
+            self.calls -= 1
+
+    async def _post_binding(self, pod: Pod, version: str, node_name: str) -> None:
+        # With the version, a late copy cannot bind a pod that a new leader has since turned down.
+        meta = pod.metadata
+        binding = {
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {
+                "name": meta.name,
+                "namespace": meta.namespace,
+                "uid": meta.uid,
+                "resourceVersion": version,
+            },
+            "target": {"kind": "Node", "name": node_name},
+        }
+        path = f"{PODS.path(meta.namespace, meta.name)}/binding"
+        await self.send(Priority.BIND, "POST", path, binding, headers=self._trace_headers(pod))
 
 
 def worth_repeating(error: ApiError) -> bool:

@@ -1,6 +1,7 @@
 """Sets up structlog, and turns a Decision into its log line."""
 
 import logging
+import re
 import time
 from collections.abc import MutableMapping
 from typing import Any
@@ -17,6 +18,8 @@ log = structlog.get_logger()
 
 _DEBUG_VERBOSITY = 4
 _REPEAT_INTERVAL = 10.0
+# aiohttp's errors print the headers of their request.
+_CREDENTIAL = re.compile(r"(?:(?<=Bearer )|(?<=Basic ))[^\s'\"]+|(?<=://)[^/\s]*(?=@)")
 
 EventDict = MutableMapping[str, Any]
 
@@ -58,6 +61,7 @@ def log_decision(decision: Decision, identity: TraceIdentity) -> None:
         "result": decision.result.value,
         "node": decision.node,
         "profile": decision.profile,
+        "config_revision": decision.config_revision,
         "attempt": decision.attempt,
         "duration_ms": round((decision.ended_at - decision.started_at) * 1e3, 3),
         "queue_wait_ms": round((decision.started_at - decision.queued_at) * 1e3, 3),
@@ -140,5 +144,7 @@ class _LibraryHandler(logging.Handler):
             return
         self._last_said[origin] = now
         say = log.error if record.levelno >= logging.ERROR else log.warning
-        more = {"exc_info": record.exc_info} if record.exc_info else {}
-        say(record.getMessage(), logger=record.name, **more)
+        texts = {"event": record.getMessage()}
+        if record.exc_info:
+            texts["exception"] = logging.Formatter().formatException(record.exc_info)
+        say(logger=record.name, **{k: _CREDENTIAL.sub("(hidden)", v) for k, v in texts.items()})

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from berth.engine.decision import Decision, Result
+from berth.engine.decision import Decision, ErrorCode, Result
 from berth.engine.engine import Engine
 from berth.engine.entry import Place
 from berth.framework.points import Point
@@ -31,7 +31,6 @@ class Metrics(Collector):
     """Records decisions as they come, and reads the engine's state when it is scraped."""
 
     def __init__(self, engine: Engine, losses: Callable[[], dict[str, int]]) -> None:
-        self._engine = engine
         self._losses = losses
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
@@ -46,6 +45,14 @@ class Metrics(Collector):
                 "scheduler_schedule_attempts",
                 "Attempts to place a pod.",
                 ["profile", "result"],
+                registry=self.registry,
+            ).labels
+        )
+        self._failures = cache(
+            Counter(
+                "berth_failed_attempts",
+                "Attempts that did not bind their pod, by cause.",
+                ["error_code", "profile"],
                 registry=self.registry,
             ).labels
         )
@@ -112,10 +119,17 @@ class Metrics(Collector):
             "Columns that snapshot workers computed in time to be used.",
             registry=self.registry,
         )
+        self.follow(engine)
+        self.registry.register(self)
+
+    def follow(self, engine: Engine) -> None:
+        self._engine = engine
+        # A series that starts at 0 lets `increase` see its first event.
         for profile in engine.profiles:
             for result in Result:
                 self._attempts(profile, result.value)
-        self.registry.register(self)
+            for code in ErrorCode:
+                self._failures(code.value, profile)
 
     def record(self, decision: Decision) -> None:
         profile, result = decision.profile, decision.result.value
@@ -138,6 +152,8 @@ class Metrics(Collector):
             self._evaluations[point, plugins, profile] += nodes
         for point, plugin, seconds in decision.plugin_times or ():
             self._plugin_seconds(point.value, plugin, "Success").observe(seconds)
+        if decision.error_code is not None:
+            self._failures(decision.error_code.value, profile).inc()
         if decision.victims:
             self._victims.observe(len(decision.victims))
         if decision.result is Result.SCHEDULED:
@@ -148,22 +164,27 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         engine, queue = self._engine, self._engine.queue
-        yield _family(
+        yield family(
             GaugeMetricFamily,
             "scheduler_pending_pods",
             "Pods in each queue.",
             ["queue"],
             {(place.value,): queue.sizes[place] for place in _QUEUES},
         )
-        yield _family(
+        yield family(
             CounterMetricFamily,
             "scheduler_queue_incoming_pods",
             "Pods that each kind of event moved into each queue.",
             ["event", "queue"],
             {(cause, place.value): pods for (cause, place), pods in queue.arrivals.items()},
         )
+        yield GaugeMetricFamily(
+            "berth_oldest_pending_pod_seconds",
+            "How long the pod that has waited longest has been in the queues.",
+            queue.oldest_wait(),
+        )
         asleep = queue.wakeups.counts()
-        yield _family(
+        yield family(
             GaugeMetricFamily,
             "scheduler_unschedulable_pods",
             "Waiting pods, counted under each plugin that refused them.",
@@ -177,14 +198,14 @@ class Metrics(Collector):
         evaluations: Tally[tuple[str, ...]] = Tally()
         for (point, plugins, profile_name), nodes in self._evaluations.items():
             evaluations.update({(point.value, plugin, profile_name): nodes for plugin in plugins})
-        yield _family(
+        yield family(
             CounterMetricFamily,
             "scheduler_plugin_evaluation",
             "Nodes that each filter and scorer judged.",
             ["extension_point", "plugin", "profile"],
             evaluations,
         )
-        yield _family(
+        yield family(
             GaugeMetricFamily,
             "scheduler_cache_size",
             "Objects that the scheduler holds.",
@@ -195,7 +216,7 @@ class Metrics(Collector):
                 ("assumed_pods",): len(engine.intake.assumed),
             },
         )
-        yield _family(
+        yield family(
             CounterMetricFamily,
             "berth_dropped",
             "Log lines and Events that could not be written.",
@@ -204,14 +225,14 @@ class Metrics(Collector):
         )
 
 
-def _family(
+def family(
     kind: type[GaugeMetricFamily | CounterMetricFamily],
     name: str,
     text: str,
     labels: list[str],
     values: dict[tuple[str, ...], int],
 ) -> Metric:
-    family = kind(name, text, labels=labels)
+    metric = kind(name, text, labels=labels)
     for label_values, value in values.items():
-        family.add_metric(label_values, value)
-    return family
+        metric.add_metric(label_values, value)
+    return metric

@@ -172,6 +172,7 @@ def _pod_attributes(decision: Decision) -> dict[str, AttributeValue]:
 def _attempt_attributes(decision: Decision) -> dict[str, AttributeValue]:
     attributes: dict[str, AttributeValue] = {
         "berth.attempt": decision.attempt,
+        "berth.config_revision": decision.config_revision,
         "berth.result": decision.result.value,
     }
     if decision.node is not None:

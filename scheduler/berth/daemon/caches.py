@@ -1,0 +1,74 @@
+"""The watches that feed the engine."""
+
+import asyncio
+from collections import Counter
+from typing import Any
+
+from berth.engine.intake import Intake
+from berth.kube.client import KubeClient
+from berth.kube.reflector import Archive, Reflector
+from berth.model.meta import Resource
+from berth.model.node import NODES
+from berth.model.pod import PODS
+
+_UNFINISHED_PODS = "status.phase!=Succeeded,status.phase!=Failed"
+
+
+class Caches:
+    """One watch a resource, for as long as some engine wants it. During a reload there are two."""
+
+    def __init__(
+        self,
+        client: KubeClient,
+        tasks: asyncio.TaskGroup,
+        archive: Archive | None,
+        unreadable: Counter[str],
+    ) -> None:
+        self._client = client
+        self._tasks = tasks
+        self._archive = archive
+        self._unreadable = unreadable
+        self._running: dict[Resource[Any], tuple[Reflector, asyncio.Task[None]]] = {}
+
+    @property
+    def unlisted(self) -> list[str]:
+        return [each.resource.plural for each in self._reflectors if not each.synced.is_set()]
+
+    async def feed(self, intake: Intake) -> None:
+        """Returns once the intake has everything. It gets each change until `detach`."""
+        wanted = [NODES, *intake.watched, PODS]
+        reflectors = [self._reflector(resource) for resource in dict.fromkeys(wanted)]
+        for reflector in reflectors:
+            await reflector.attach(intake)
+        for reflector in reflectors:
+            await reflector.synced.wait()
+
+    def detach(self, intake: Intake) -> None:
+        for resource, (reflector, task) in list(self._running.items()):
+            if not reflector.detach(intake):
+                task.cancel()
+                del self._running[resource]
+
+    async def catch_up(self) -> None:
+        """Returns once every write that the API server had accepted by now has been seen."""
+        await asyncio.gather(*(reflector.catch_up() for reflector in self._reflectors))
+
+    def close(self) -> None:
+        for _, task in self._running.values():
+            task.cancel()
+
+    @property
+    def _reflectors(self) -> list[Reflector]:
+        return [reflector for reflector, _ in self._running.values()]
+
+    def _reflector(self, resource: Resource[Any]) -> Reflector:
+        if resource not in self._running:
+            reflector = Reflector(
+                self._client,
+                resource,
+                field_selector=_UNFINISHED_PODS if resource is PODS else "",
+                archive=self._archive if resource in (PODS, NODES) else None,
+                unreadable=self._unreadable,
+            )
+            self._running[resource] = reflector, self._tasks.create_task(reflector.run())
+        return self._running[resource][0]

@@ -1,0 +1,179 @@
+"""The daemon's life: fill the caches, stand by, lead, and stop."""
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Any
+
+import structlog
+
+from berth.daemon.caches import Caches
+from berth.daemon.memory import settle_heap
+from berth.daemon.reload import Reloader
+from berth.daemon.scheduler import Scheduler
+from berth.daemon.server import serving
+from berth.daemon.settings import Settings
+from berth.daemon.sources import Source
+from berth.daemon.watchdog import Watchdog
+from berth.engine.host import Notice
+from berth.errors import RunError
+from berth.kube.access import AccessReviewer
+from berth.kube.client import KubeClient
+from berth.kube.lease import LEASES, Elector
+from berth.telemetry.status import DaemonStatus
+
+log = structlog.get_logger()
+
+_FINISH_WRITES_SECONDS = 10.0
+
+
+class Lifecycle:
+    def __init__(
+        self,
+        settings: Settings,
+        client: KubeClient,
+        scheduler: Scheduler,
+        elector: Elector | None,
+        source: Source | None,
+        first_text: str,
+    ) -> None:
+        self._settings = settings
+        self._client = client
+        self._scheduler = scheduler
+        self._elector = elector
+        self._source = source
+        self._first_text = first_text
+        configuration = scheduler.engine.configuration
+        self._status = DaemonStatus(configuration.revision, elector.terms.name if elector else None)
+        scheduler.metrics.registry.register(self._status)
+        self._tasks = asyncio.TaskGroup()
+        self._helpers: list[asyncio.Task[None]] = []
+        # These end first, so that nothing begins while the daemon stops.
+        self._drivers: list[asyncio.Task[None]] = []
+        archive = scheduler.link if configuration.file.extenders else None
+        self._caches = Caches(client, self._tasks, archive, self._status.unreadable)
+        self._synced = False
+        self._changeover = asyncio.Lock()
+        self._watchdog = Watchdog(scheduler, self._status, settings.max_stall)
+
+    async def run(self, stop: asyncio.Event) -> None:
+        scheduler, elector = self._scheduler, self._elector
+        server = serving(
+            self._settings.serving,
+            AccessReviewer(self._client),
+            scheduler.metrics.registry,
+            # Answering at all shows that the event loop, which does the scheduling, is turning.
+            live=lambda: {"ping": True, "scheduling": self._watchdog.healthy},
+            ready=lambda: {
+                "leaderElection": elector is None or not elector.forbidden,
+                "sched-handler-sync": self._synced,
+                "shutdown": not stop.is_set(),
+            },
+        )
+        try:
+            async with server, self._tasks:
+                self._announce()
+                self._help(scheduler.events.outbox.run())
+                self._help(scheduler.conditions.outbox.run())
+                self._help(self._watchdog.run())
+                self._drivers.append(self._tasks.create_task(self._start()))
+                await stop.wait()
+                await self._stop()
+        except* RunError as errors:
+            raise errors.exceptions[0] from None
+
+    def _help(self, work: Coroutine[Any, Any, None]) -> None:
+        self._helpers.append(self._tasks.create_task(work))
+
+    def _announce(self) -> None:
+        configuration = self._scheduler.engine.configuration
+        log.info(
+            "starting",
+            version=version("berth-scheduler"),
+            server=self._client.host,
+            profiles=configuration.profile_names,
+            config_revision=configuration.revision,
+            workers=self._scheduler.workers.threads,
+            seed=self._settings.seed,
+        )
+        for warning in configuration.warnings:
+            log.warning("setting ignored", file=self._source and self._source.name, setting=warning)
+        for warning in self._settings.warnings:
+            log.warning("setting ignored", setting=warning)
+
+    async def _start(self) -> None:
+        await self._sync()
+        if self._source is not None:
+            reloader = Reloader(
+                self._source,
+                self._first_text,
+                self._settings.election,
+                self._scheduler,
+                self._caches,
+                self._status,
+                self._changeover,
+            )
+            self._drivers.append(self._tasks.create_task(reloader.run()))
+        if self._elector is not None:
+            await self._elector.acquire()
+            self._help(self._elector.hold())
+        async with self._changeover:
+            if self._elector is not None:
+                await self._take_over(self._elector)
+            self._status.leading = True
+            self._help(self._scheduler.decide_forever())
+
+    async def _sync(self) -> None:
+        began, engine = time.monotonic(), self._scheduler.engine
+        await self._caches.feed(engine.intake)
+        settle_heap()
+        self._synced = True
+        log.info(
+            "ready",
+            nodes=len(engine.cluster.nodes),
+            bound_pods=len(engine.cluster.placements),
+            pending_pods=len(engine.queue.entries),
+            sync_seconds=round(time.monotonic() - began, 3),
+        )
+
+    async def _take_over(self, elector: Elector) -> None:
+        """The watches may not yet have shown the last leader's last writes."""
+        began = time.monotonic()
+        await self._caches.catch_up()
+        engine = self._scheduler.engine
+        engine.intake.reset_nominations(lambda pod: pod.status.nominated_node_name)
+        log.info(
+            "leading",
+            lease=elector.terms.key,
+            identity=elector.identity,
+            catch_up_seconds=round(time.monotonic() - began, 3),
+        )
+        name, note = engine.configuration.profile_names[0], f"{elector.identity} became leader"
+        notice = Notice(elector.subject, name, "Normal", "LeaderElection", "Leading", note)
+        self._scheduler.events.record(notice, LEASES)
+
+    async def _stop(self) -> None:
+        log.info("stopping")
+        scheduler, is_settled = self._scheduler, False
+        await _cancel(self._drivers)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FINISH_WRITES_SECONDS):
+                await scheduler.pause()
+                await scheduler.retire_engine()
+                is_settled = True
+                await scheduler.flush()
+        await _cancel(self._helpers)
+        self._caches.close()
+        if not is_settled:
+            # The Lease is left to run out, which outlasts any request that is on its way.
+            log.warning("binds unfinished", pods=scheduler.engine.committed)
+        elif self._elector is not None:
+            await self._elector.release()
+
+
+async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)

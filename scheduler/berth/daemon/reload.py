@@ -1,0 +1,177 @@
+"""Applies a changed configuration, by building a second engine and changing over to it."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import replace
+
+import msgspec
+import structlog
+
+from berth.config.files import parse_document
+from berth.config.load import Configuration, parse_configuration
+from berth.daemon.caches import Caches
+from berth.daemon.memory import settle_heap
+from berth.daemon.scheduler import Scheduler
+from berth.daemon.sources import CONFIG_MAPS, Reading, Source
+from berth.engine.engine import Engine
+from berth.engine.host import Notice
+from berth.errors import FieldError, InputError
+from berth.kube.lease import LEASES
+from berth.model.meta import KubeObject, ObjectMeta
+from berth.telemetry.status import DaemonStatus
+
+log = structlog.get_logger()
+
+_NEED_RESTART = {
+    "client_connection": "clientConnection",
+    "leader_election": "leaderElection",
+    "extenders": "extenders",
+}
+_LIST_SECONDS = 120.0
+_PAUSE_SECONDS = 10.0
+
+
+def configuration_from(text: str, election: Mapping[str, object]) -> Configuration:
+    return parse_configuration(parse_document(text), election=election)
+
+
+class Reloader:
+    """`changeover` keeps a reload apart from taking over as leader."""
+
+    def __init__(
+        self,
+        source: Source,
+        first_text: str,
+        election: Mapping[str, object],
+        scheduler: Scheduler,
+        caches: Caches,
+        status: DaemonStatus,
+        changeover: asyncio.Lock,
+    ) -> None:
+        self._source = source
+        self._election = election
+        self._scheduler = scheduler
+        self._caches = caches
+        self._status = status
+        self._changeover = changeover
+        self._latest: Reading = first_text
+        self._changed = asyncio.Event()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._source.watch(self._note))
+            while True:
+                await self._changed.wait()
+                self._changed.clear()
+                try:
+                    await self._reload(self._latest)
+                except InputError as error:
+                    self._refuse(str(error))
+
+    def _note(self, reading: Reading) -> None:
+        if str(reading) != str(self._latest):
+            self._latest = reading
+            self._changed.set()
+
+    async def _reload(self, reading: Reading) -> None:
+        if isinstance(reading, InputError):
+            raise reading
+        # A plugin that is new to this process may take seconds to compile.
+        wanted = await asyncio.to_thread(configuration_from, reading, self._election)
+        running = self._scheduler.engine.configuration
+        fixed = {name: getattr(running.file, name) for name in _NEED_RESTART}
+        deferred = [
+            field
+            for name, field in _NEED_RESTART.items()
+            if getattr(wanted.file, name) != fixed[name]
+        ]
+        usable = replace(wanted, file=msgspec.structs.replace(wanted.file, **fixed))
+        if running.file.leader_election.leader_elect and usable.lease != running.lease:
+            raise FieldError(
+                "profiles",
+                f"these names would move Berth to the Lease {usable.lease.key}. Keep the first "
+                f"profile, or restart with leaderElection.resourceName: {running.lease.name}.",
+            )
+        if usable.revision != running.revision:
+            await self._change_to(self._scheduler.new_engine(usable))
+        self._accept(usable, running.revision, deferred)
+        if usable.revision != running.revision:
+            settle_heap(after_reload=True)
+
+    async def _change_to(self, engine: Engine) -> None:
+        scheduler, caches = self._scheduler, self._caches
+        unwanted = engine
+        try:
+            # The old engine goes on deciding while the new one is filled.
+            await self._fill(engine)
+            async with self._changeover:
+                if self._status.leading:
+                    await self._pause()
+                    await scheduler.retire_engine()
+                    # The old engine knows of its own last writes; the new one has to see them.
+                    await caches.catch_up()
+                unwanted = scheduler.engine
+                scheduler.replace_engine(engine)
+                scheduler.resume()
+        finally:
+            caches.detach(unwanted.intake)
+
+    async def _fill(self, engine: Engine) -> None:
+        try:
+            await asyncio.wait_for(self._caches.feed(engine.intake), _LIST_SECONDS)
+        except TimeoutError:
+            raise InputError(
+                f"its plugins need {', '.join(self._caches.unlisted) or 'objects'}, which could "
+                "not be listed in time. Grant Berth's account list and watch, and save it again."
+            ) from None
+
+    async def _pause(self) -> None:
+        while True:
+            try:
+                async with asyncio.timeout(_PAUSE_SECONDS):
+                    return await self._scheduler.pause()
+            except TimeoutError:
+                log.warning("reload postponed", reason="a bind has not finished")
+                self._scheduler.resume()
+                await asyncio.sleep(_PAUSE_SECONDS)
+
+    def _accept(self, configuration: Configuration, previous: str, deferred: list[str]) -> None:
+        status, source, revision = self._status, self._source.name, configuration.revision
+        status.applied_reloads += 1
+        status.revision, status.last_reload_successful = revision, True
+        status.restart_required = bool(deferred)
+        for warning in configuration.warnings:
+            log.warning("setting ignored", file=source, setting=warning)
+        if deferred:
+            log.warning("restart required", source=source, settings=deferred)
+            note = f"{', '.join(deferred)} changed, and will take effect when Berth is restarted"
+            self._announce("Warning", "RestartRequired", note)
+        log.info(
+            "configuration applied",
+            source=source,
+            config_revision=revision,
+            previous_revision=previous,
+            profiles=configuration.profile_names,
+        )
+        self._announce("Normal", "ConfigurationApplied", f"Revision {revision} is in force")
+
+    def _refuse(self, problem: str) -> None:
+        status, source = self._status, self._source.name
+        status.refused_reloads += 1
+        status.last_reload_successful = False
+        log.error(
+            "configuration refused", source=source, error=problem, config_revision=status.revision
+        )
+        note = f"Revision {status.revision} stays in force. {source}: {problem}"
+        self._announce("Warning", "ConfigurationRefused", note)
+
+    def _announce(self, kind: str, reason: str, note: str) -> None:
+        """A file is no object, so Events about one point to the Lease."""
+        if not self._status.leading:
+            return
+        configuration, config_map = self._scheduler.engine.configuration, self._source.subject
+        lease = KubeObject(ObjectMeta(configuration.lease.name, configuration.lease.namespace))
+        notice = Notice(
+            config_map or lease, configuration.profile_names[0], kind, reason, "Reloading", note
+        )
+        self._scheduler.events.record(notice, CONFIG_MAPS if config_map else LEASES)

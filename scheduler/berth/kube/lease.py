@@ -1,0 +1,222 @@
+"""Leader election on a Lease, by client-go's rules, so that kube-scheduler can be a rival."""
+
+import asyncio
+import math
+import random
+import socket
+import time
+import uuid
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+import structlog
+
+from berth.config.election import PROFILES_ANNOTATION, LeaseTerms
+from berth.errors import RunError
+from berth.framework.api import ApiError
+from berth.kube.client import KubeClient
+from berth.kube.fence import FencedError
+from berth.model.meta import KubeObject, Resource
+
+log = structlog.get_logger()
+
+LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases", KubeObject)
+
+_RELEASE_SECONDS = 3.0
+_WARNING_INTERVAL = 30.0
+
+Record = dict[str, Any]
+
+
+def _now() -> float:
+    """Unlike `time.monotonic`, this goes on while the machine is suspended."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
+class Elector:
+    """One term: acquire, hold, release. Times in the Lease are never compared with our clock."""
+
+    def __init__(
+        self, client: KubeClient, terms: LeaseTerms, profiles: Callable[[], Iterable[str]]
+    ) -> None:
+        self._client = client
+        self.terms = terms
+        self._profiles = profiles
+        self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
+        #: Whether the API server denies us the Lease, which no amount of waiting cures.
+        self.forbidden = False
+        # As last seen, whole, so that an update keeps the fields that others have put there.
+        self._record: Record = {}
+        # When the holder in that record may be replaced, by our clock.
+        self._free_at = -math.inf
+        # When the last renewal that succeeded was sent.
+        self._renewed_at = -math.inf
+        self._warned_at = -math.inf
+
+    @property
+    def leading(self) -> bool:
+        return _now() < self._renewed_at + self.terms.renew_deadline
+
+    @property
+    def subject(self) -> KubeObject:
+        """For Events."""
+        return msgspec.convert({"metadata": self._metadata}, KubeObject)
+
+    def fence(self) -> float:
+        age = _now() - self._renewed_at
+        if age >= self.terms.renew_deadline:
+            raise FencedError
+        return self.terms.duration - age
+
+    async def acquire(self) -> None:
+        announced = ""
+        while True:
+            try:
+                await self._read()
+                if self._holder in ("", self.identity) or _now() >= self._free_at:
+                    await self._claim()
+            except ApiError as error:
+                self._complain(error)
+            else:
+                self.forbidden = False
+            if self.leading:
+                return
+            if self._holder not in ("", announced, self.identity):
+                announced = self._holder
+                log.info("standing by", lease=self.terms.key, leader=announced)
+            pause, left = self.terms.retry_period * random.uniform(1, 1.2), self._free_at - _now()
+            await asyncio.sleep(min(pause, left + 0.01) if left > 0 else pause)
+
+    async def hold(self) -> None:
+        """Renew until that fails for too long, and then raise `RunError`."""
+        terms, why = self.terms, "this process was stalled"
+        while True:
+            deadline = self._renewed_at + terms.renew_deadline
+            try:
+                async with asyncio.timeout(deadline - _now()):
+                    await asyncio.sleep(terms.retry_period)
+                    self.fence()
+                    await self._renew()
+                    why = "this process was stalled, or the API server did not answer"
+            except ApiError as error:
+                why = str(error)
+                self._complain(error)
+            except (TimeoutError, FencedError):
+                break
+            if self._holder not in ("", self.identity):
+                why = f"{self._holder} has taken it"
+                break
+        self._renewed_at = -math.inf
+        log.error("lease lost", lease=terms.key, reason=why)
+        raise RunError(f"the Lease {terms.key} was not renewed: {why}. Start Berth again.")
+
+    async def release(self) -> None:
+        """Let a standby take over at once. No write of ours may still be on its way."""
+        self._renewed_at = -math.inf
+        with suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(_RELEASE_SECONDS):
+                await self._read()
+                if self._holder == self.identity:
+                    await self._write({"holderIdentity": "", "leaseDurationSeconds": 1}, None)
+                    log.info("lease released", lease=self.terms.key)
+
+    @property
+    def _metadata(self) -> Record:
+        address = {"namespace": self.terms.namespace, "name": self.terms.name}
+        return self._record.get("metadata") or address
+
+    @property
+    def _spec(self) -> Record:
+        return self._record.get("spec") or {}
+
+    @property
+    def _holder(self) -> str:
+        holder: str = self._spec.get("holderIdentity") or ""
+        return holder
+
+    async def _renew(self) -> None:
+        try:
+            await self._claim()
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+            # Perhaps a renewal got through unanswered, or someone edited or deleted the Lease.
+            await self._read()
+            if self._holder in ("", self.identity):
+                await self._claim()
+
+    async def _claim(self) -> None:
+        sent_at = _now()
+        spec: Record = {
+            "holderIdentity": self.identity,
+            "leaseDurationSeconds": math.ceil(self.terms.duration),
+        }
+        if self._holder != self.identity:
+            spec["acquireTime"] = _timestamp()
+            spec["leaseTransitions"] = self._spec.get("leaseTransitions", -1) + 1
+        await self._write(spec, ",".join(self._profiles()))
+        self._renewed_at, self.forbidden = sent_at, False
+
+    async def _write(self, spec: Record, profiles: str | None) -> None:
+        """The record's resourceVersion makes this fail if a rival has written since."""
+        meta = self._metadata
+        notes = meta.get("annotations", {}) | {PROFILES_ANNOTATION: profiles}
+        record = {
+            "apiVersion": LEASES.api_version,
+            "kind": LEASES.kind,
+            "metadata": meta | {"annotations": {k: v for k, v in notes.items() if v is not None}},
+            "spec": self._spec | spec | {"renewTime": _timestamp()},
+        }
+        if "resourceVersion" in meta:
+            self._record = await self._request("PUT", self.terms.name, record)
+        else:
+            self._record = await self._request("POST", "", record)
+
+    async def _read(self) -> None:
+        before = self._spec
+        try:
+            self._record = await self._request("GET", self.terms.name)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            # Its holder may not know yet, and so keeps its place for one more term.
+            was_stored = "metadata" in self._record
+            self._record = {"spec": before}
+            if not was_stored:
+                return
+        else:
+            if self._spec == before:
+                return
+        self._free_at = _now() + (self._spec.get("leaseDurationSeconds") or self.terms.duration)
+
+    async def _request(self, method: str, name: str, body: Record | None = None) -> Record:
+        path = LEASES.path(self.terms.namespace, name)
+        # One request that hangs must leave time for another.
+        reply = await self._client.request(
+            method, path, body, seconds=self.terms.renew_deadline / 2
+        )
+        try:
+            return msgspec.json.decode(reply, type=Record)
+        except msgspec.MsgspecError as error:
+            raise ApiError(0, "the answer is not what an API server sends") from error
+
+    def _complain(self, error: ApiError) -> None:
+        # A 404 here is about the namespace.
+        self.forbidden = error.status in (403, 404)
+        if error.status == 409 or _now() - self._warned_at < _WARNING_INTERVAL:
+            return
+        self._warned_at = _now()
+        fix = "Check the API server's health."
+        if self.forbidden:
+            fix = (
+                "Grant Berth's account get, create and update on this Lease, name another in "
+                "leaderElection, or run one replica with --leader-elect=false."
+            )
+        log.warning("lease not available", lease=self.terms.key, error=str(error), fix=fix)
+
+
+def _timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

@@ -1,0 +1,100 @@
+"""Watches one of the objects that configure Berth, with kopf."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import kopf
+import structlog
+
+from berth.kube.backoff import Backoff
+from berth.kube.credentials import Endpoint, load_credentials
+from berth.model.meta import Resource
+
+log = structlog.get_logger()
+
+#: The whole object, or None once it is deleted.
+OnChange = Callable[[dict[str, Any] | None], None]
+
+
+async def watch_object(
+    endpoint: Endpoint, resource: Resource[Any], namespace: str, name: str, on_change: OnChange
+) -> None:
+    """Runs until it is cancelled. It writes nothing, and needs rights to that one name only."""
+    loop, stop = asyncio.get_running_loop(), threading.Event()
+
+    def hand_over(callback: Callable[..., object], value: object) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(callback, value)
+
+    def run(ended: asyncio.Queue[str]) -> None:
+        problem = "it ended"
+        try:
+            operator = _operate(
+                endpoint, resource, namespace, name, lambda new: hand_over(on_change, new), stop
+            )
+            asyncio.run(operator)
+        except Exception as error:
+            problem = f"{type(error).__name__}: {error}"
+        finally:
+            hand_over(ended.put_nowait, problem)
+
+    ended: asyncio.Queue[str] = asyncio.Queue()
+    backoff = Backoff(first=1, longest=30)
+    try:
+        while True:
+            # kopf cancels every task on its loop when it ends, so it gets a loop of its own.
+            threading.Thread(target=run, args=(ended,), name="kopf", daemon=True).start()
+            problem = await ended.get()
+            log.warning(
+                "watch failed", kind=resource.kind, name=f"{namespace}/{name}", error=problem
+            )
+            await backoff.pause()
+    finally:
+        stop.set()
+
+
+async def _operate(
+    endpoint: Endpoint,
+    resource: Resource[Any],
+    namespace: str,
+    name: str,
+    on_change: OnChange,
+    stop: threading.Event,
+) -> None:
+    group, _, version = resource.api_version.rpartition("/")
+    registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
+    settings.posting.enabled = False
+    settings.scanning.disabled = True
+    settings.process.ultimate_exiting_timeout = None
+    settings.watching.field_selectors[group, version, resource.plural] = f"metadata.name={name}"
+
+    @kopf.on.login(registry=registry)
+    async def log_in(**_: Any) -> kopf.ConnectionInfo:
+        found = await load_credentials(endpoint)
+        scheme, _space, token = found.api_key.get("BearerToken", "").partition(" ")
+        return kopf.ConnectionInfo(
+            server=str(found.host),
+            ca_path=found.ssl_ca_cert,
+            insecure=not found.verify_ssl,
+            scheme=scheme or None,
+            token=token or None,
+            certificate_path=found.cert_file,
+            private_key_path=found.key_file,
+            proxy_url=found.proxy,
+        )
+
+    # Any other kind of handler, or any result, would make kopf write to the object.
+    @kopf.on.event(group, version, resource.plural, registry=registry)
+    async def changed(event: kopf.RawEvent, **_: Any) -> None:
+        on_change(None if event["type"] == "DELETED" else dict(event["object"]))
+
+    await kopf.operator(
+        registry=registry,
+        settings=settings,
+        namespaces=[namespace],
+        standalone=True,
+        stop_flag=stop,
+    )
