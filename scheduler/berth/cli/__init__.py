@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from berth.cli.check import check
 from berth.cli.config import config
 from berth.cli.demo import demo
 from berth.cli.run import run
@@ -21,7 +22,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[config, demo, run],
+    commands=[check, config, demo, run],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="berth-scheduler", prog_name="berth")

@@ -1,0 +1,1 @@
+"""`berth check`: whether a cluster and a configuration are ready for Berth."""

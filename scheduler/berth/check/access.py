@@ -1,0 +1,80 @@
+"""Checks that an account is allowed what Berth needs."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from berth.check.finding import Finding, Status, some_of
+from berth.check.reader import Reader
+from berth.config.permissions import Permission
+from berth.framework.api import ApiError
+from berth.model.meta import KubeObject, Resource
+
+_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts", KubeObject)
+_REVIEWS_AT_ONCE = 8
+
+
+async def check_permissions(
+    reader: Reader, needed: Mapping[Permission, list[str]], account: tuple[str, str] | None
+) -> Finding:
+    """`account` is a ServiceAccount's namespace and name, or None for the caller."""
+    who = f"ServiceAccount {'/'.join(account)}" if account else "The kubeconfig's user"
+    allowed = await _review_all(reader, list(needed), account)
+    missing = [f"{each} (for {', '.join(needed[each])})" for each in needed if each not in allowed]
+    if account is not None and await _is_absent(reader, account):
+        return Finding(
+            Status.FAIL,
+            f"{who} does not exist. Correct the name, or create it and its roles from Berth's "
+            "manifests.",
+            missing,
+        )
+    if missing:
+        return Finding(
+            Status.FAIL,
+            f"{who} lacks {len(missing)} of {len(needed)} permissions: {some_of(missing)}. "
+            "Add them to a role that is bound to it.",
+            missing,
+        )
+    hint = "" if account else " To check Berth's own account, pass --service-account."
+    return Finding(Status.PASS, f"{who} has all {len(needed)} permissions that Berth needs.{hint}")
+
+
+async def _review_all(
+    reader: Reader, permissions: list[Permission], account: tuple[str, str] | None
+) -> set[Permission]:
+    kind = "SubjectAccessReview" if account else "SelfSubjectAccessReview"
+    subject = _subject(*account) if account else {}
+    allowed = set()
+    for start in range(0, len(permissions), _REVIEWS_AT_ONCE):
+        batch = permissions[start : start + _REVIEWS_AT_ONCE]
+        reviews = [reader.allows(kind, subject | _question(each)) for each in batch]
+        answers = await asyncio.gather(*reviews, return_exceptions=True)
+        for permission, answer in zip(batch, answers, strict=True):
+            if isinstance(answer, BaseException):
+                raise answer
+            if answer:
+                allowed.add(permission)
+    return allowed
+
+
+def _subject(namespace: str, name: str) -> dict[str, Any]:
+    """As the API server sees a holder of the account's token."""
+    everyone = "system:serviceaccounts"
+    return {
+        "user": f"system:serviceaccount:{namespace}:{name}",
+        "groups": [everyone, f"{everyone}:{namespace}", "system:authenticated"],
+    }
+
+
+def _question(permission: Permission) -> dict[str, Any]:
+    resource, _, subresource = permission.resource.partition("/")
+    attributes = permission._asdict() | {"resource": resource, "subresource": subresource}
+    return {"resourceAttributes": attributes}
+
+
+async def _is_absent(reader: Reader, account: tuple[str, str]) -> bool:
+    # A caller may be allowed to review access, and not to see accounts.
+    with suppress(ApiError):
+        return await reader.find(_ACCOUNTS, *account) is None
+    return False

@@ -1,0 +1,23 @@
+"""What the command line decides."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Options:
+    config: Path | None
+    #: Namespace, name and key. If there is a `config` too, that stands in for its content.
+    config_map: tuple[str, str, str] | None
+    #: The attributes of `LeaderElection` that flags override.
+    election: Mapping[str, object]
+    serving: bool
+    kubeconfig: str
+    master: str
+    #: The namespace and name of the ServiceAccount whose permissions count, or None for the caller.
+    account: tuple[str, str] | None
+    #: Seconds, for one request.
+    timeout: float
+    #: Seconds.
+    max_latency: float

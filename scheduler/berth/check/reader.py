@@ -1,0 +1,92 @@
+"""Reads from the API server, with a limit on every wait."""
+
+import asyncio
+from typing import Any, TypeVar
+
+import msgspec
+
+from berth.framework.api import ApiError
+from berth.kube.client import KubeClient, Query, ThrottledError
+from berth.kube.reflector import PAGE_SIZE
+from berth.model.decode import from_json
+from berth.model.meta import Model, ObjectT, Resource
+
+T = TypeVar("T")
+
+_TRIES_WHEN_THROTTLED = 4
+
+
+class _PageMeta(Model, frozen=True):
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class _Page(Model, frozen=True):
+    metadata: _PageMeta
+    items: list[msgspec.Raw] | None = None
+
+
+class _Verdict(Model, frozen=True):
+    allowed: bool = False
+
+
+class _Review(Model, frozen=True):
+    status: _Verdict
+
+
+class Reader:
+    """Every failure is an `ApiError`."""
+
+    def __init__(self, client: KubeClient, timeout: float) -> None:
+        self._client = client
+        self._timeout = timeout
+        self.host = client.host
+
+    async def fetch(self, path: str, query: Query | None = None) -> bytes:
+        return await self._request("GET", path, None, query)
+
+    async def get(self, path: str, model: type[T]) -> T:
+        return _decode(await self.fetch(path), model)
+
+    async def find(self, resource: Resource[ObjectT], namespace: str, name: str) -> ObjectT | None:
+        try:
+            return await self.get(resource.path(namespace, name), resource.model)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        return None
+
+    async def list(self, resource: Resource[ObjectT], fields: str = "") -> list[ObjectT]:
+        """Those in every namespace that match a field selector."""
+        query: dict[str, str | int] = {"fieldSelector": fields, "limit": PAGE_SIZE}
+        found: list[ObjectT] = []
+        while True:
+            page = _decode(await self.fetch(resource.path(), query), _Page)
+            found += [_decode(raw, resource.model) for raw in page.items or ()]
+            if not page.metadata.next_page:
+                return found
+            query["continue"] = page.metadata.next_page
+
+    async def allows(self, kind: str, spec: dict[str, Any]) -> bool:
+        """The answer to an access review, which stores nothing."""
+        body = {"apiVersion": "authorization.k8s.io/v1", "kind": kind, "spec": spec}
+        path = f"/apis/{body['apiVersion']}/{kind.lower()}s"
+        return _decode(await self._request("POST", path, body, None), _Review).status.allowed
+
+    async def _request(self, method: str, path: str, body: object, query: Query | None) -> bytes:
+        tries_left = _TRIES_WHEN_THROTTLED
+        while True:
+            try:
+                return await self._client.request(
+                    method, path, body, query=query, seconds=self._timeout
+                )
+            except ThrottledError as error:
+                if not (tries_left := tries_left - 1):
+                    raise
+                await asyncio.sleep(min(error.retry_after, self._timeout))
+
+
+def _decode(data: bytes | msgspec.Raw, model: type[T]) -> T:
+    try:
+        return from_json(data, model)
+    except (msgspec.MsgspecError, UnicodeDecodeError) as error:
+        raise ApiError(0, f"the answer is not what an API server sends ({error})") from error

@@ -1,0 +1,131 @@
+"""`berth check`."""
+
+import re
+import sys
+from pathlib import Path
+
+import click
+
+from berth.model.duration import parse_duration
+
+_NAME = r"[a-z0-9][-a-z0-9.]*"
+
+
+def _account(text: str) -> tuple[str, str]:
+    if not (found := re.fullmatch(rf"({_NAME})/({_NAME})", text)):
+        raise ValueError(f"{text!r} is not NAMESPACE/NAME. Write it like kube-system/berth.")
+    return found[1], found[2]
+
+
+def _config_map(text: str) -> tuple[str, str, str]:
+    if not (found := re.fullmatch(rf"({_NAME})/({_NAME})(?:/([-\w.]+))?", text)):
+        raise ValueError(f"{text!r} is not NAMESPACE/NAME[/KEY]. Write it like kube-system/berth.")
+    return found[1], found[2], found[3] or "config.yaml"
+
+
+def _seconds(text: str) -> float:
+    if (seconds := parse_duration(text)) <= 0:
+        raise ValueError(f"{text!r} is no time at all. Give a duration such as 10s or 50ms.")
+    return seconds
+
+
+@click.command()
+@click.option(
+    "--config",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="The KubeSchedulerConfiguration that Berth will run with.",
+)
+@click.option(
+    "--config-map",
+    type=_config_map,
+    metavar="NAMESPACE/NAME[/KEY]",
+    help="As for `berth run`. With --config too, the file stands in for its content.",
+)
+@click.option(
+    "--service-account",
+    "account",
+    type=_account,
+    metavar="NAMESPACE/NAME",
+    help="Check this account's permissions. [default: your own]",
+)
+@click.option(
+    "--kubeconfig",
+    default="",
+    metavar="FILE",
+    help="[default: the one that the configuration names, if it is here, else as for `berth run`]",
+)
+@click.option("--master", default="", metavar="URL", help="Overrides the kubeconfig's server.")
+@click.option(
+    "--secure-port",
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    help="As for `berth run`. With 0, Berth needs fewer permissions.",
+)
+@click.option(
+    "--leader-elect",
+    type=bool,
+    is_flag=False,
+    flag_value=True,
+    default=None,
+    help="As for `berth run`.",
+)
+@click.option("--leader-elect-resource-name", "resource_name", metavar="NAME", help="The same.")
+@click.option(
+    "--leader-elect-resource-namespace", "resource_namespace", metavar="NAME", help="The same."
+)
+@click.option(
+    "--max-latency",
+    type=_seconds,
+    default="50ms",
+    metavar="DURATION",
+    help="The limit for the API server's p99.",
+)
+@click.option(
+    "--timeout", type=_seconds, default="10s", metavar="DURATION", help="For one request."
+)
+@click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table")
+def check(
+    *,
+    config: Path | None,
+    config_map: tuple[str, str, str] | None,
+    account: tuple[str, str] | None,
+    kubeconfig: str,
+    master: str,
+    secure_port: int | None,
+    max_latency: float,
+    timeout: float,
+    output: str,
+    **election: object,
+) -> None:
+    """Check a cluster and a configuration, before an install or upgrade.
+
+    It changes nothing. It exits 1 if any check fails, and 0 if there are only warnings.
+    """
+    if sys.stderr.isatty():
+        click.echo("Checking. The first run after an install also compiles kernels.", err=True)
+    import asyncio
+
+    from berth.check.finding import Status
+    from berth.check.options import Options
+    from berth.check.report import as_json, print_table
+    from berth.check.runner import run_checks
+
+    options = Options(
+        config=config,
+        config_map=config_map,
+        election={name: value for name, value in election.items() if value is not None},
+        serving=secure_port != 0,
+        kubeconfig=kubeconfig,
+        master=master,
+        account=account,
+        timeout=timeout,
+        max_latency=max_latency,
+    )
+    findings = asyncio.run(run_checks(options))
+    if output == "json":
+        click.echo(as_json(findings))
+    else:
+        print_table(findings)
+    if any(each.status is Status.FAIL for each in findings.values()):
+        raise SystemExit(1)
