@@ -96,17 +96,19 @@ class DeviceGenerator(Random):
 
     def _request(self):
         if self.chance(0.25):
-            return [self._ask() for _ in range(self.randint(2, 3))]
+            # Upstream 1.34 mishandles `All` in a later option: see docs/devices.md.
+            return [self._ask(may_take_all=not n) for n in range(self.randint(2, 3))]
         return self._ask() | ({"adminAccess": True} if self.chance(0.12) else {})
 
-    def _ask(self):
+    def _ask(self, may_take_all=True):
         of = self.choice(["gpu", "gpu", "gpu", "tuned", "tuned", "nic", "licence"])
         selectors = (
             self.sample(_SELECTORS, self.choice([0, 1, 1, 2])) if of in ("gpu", "tuned") else []
         )
         if self.chance(0.015):
             of = "missing"
-        return ask(*selectors, of=of, count=self.choice([1, 1, 1, 1, 1, 2, 2, 3, "All"]))
+        count = self.choice([1, 1, 1, 1, 1, 2, 2, 3, "All" if may_take_all else 1])
+        return ask(*selectors, of=of, count=count)
 
     def _devices(self, count):
         return [

@@ -315,3 +315,12 @@ async def test_like_nodes_and_like_claims_share_searches(monkeypatch):
 def test_a_bad_filter_timeout_is_refused():
     with pytest.raises(InputError, match=r"filterTimeout.*not a duration"):
         Harness(args={"DynamicResources": {"filterTimeout": "-1s"}})
+
+
+async def test_a_later_option_may_take_all_devices():
+    harness = one_node(devices=3)
+    harness.put(make_claim("p", [ask(count=4), ask(count="All")]))
+
+    await harness.schedule(claiming("p"))
+
+    assert len(given_to(harness, "p")) == 3

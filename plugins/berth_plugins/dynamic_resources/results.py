@@ -42,9 +42,12 @@ def _config(
     chosen: Sequence[tuple[Request, Ask]],
     classes: Callable[[str], DeviceClass],
 ) -> Iterator[AllocatedConfig]:
+    by_class: dict[str, list[str]] = {}
     for request, ask in chosen:
-        for each in classes(ask.device_class_name).spec.config:
-            yield AllocatedConfig("FromClass", (request.name_of(ask),), each.opaque)
+        by_class.setdefault(ask.device_class_name, []).append(request.name_of(ask))
+    for class_name, names in by_class.items():
+        for each in classes(class_name).spec.config:
+            yield AllocatedConfig("FromClass", tuple(names), each.opaque)
     for each in claim.spec.devices.config:
         if not each.requests:
             yield AllocatedConfig("FromClaim", (), each.opaque)
