@@ -17,7 +17,8 @@ async def test_pods_are_bound_without_a_warning(tmp_path):
             await cluster.list("ResourceSlice", API)
         assert absent.value.status == 404
         await cluster.create(make_node("n"))
-        berth = await cluster.berth()
+        # Its role does not name the missing API, so a list gets 403, not 404.
+        berth = await cluster.berth(kubeconfig=plane.scheduler_kubeconfig)
 
         pod = await cluster.create(make_pod("p"))
 

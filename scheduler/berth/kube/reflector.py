@@ -13,6 +13,7 @@ import structlog
 from berth.framework.api import ApiError
 from berth.kube.backoff import Backoff
 from berth.kube.client import KubeClient
+from berth.kube.discovery import is_served
 from berth.model.decode import from_json
 from berth.model.meta import KubeObject, Resource
 
@@ -159,7 +160,7 @@ class Reflector:
     async def _recover(self, error: ApiError, backoff: Backoff) -> bool:
         """Returns whether the trouble was worth a warning."""
         plural = self.resource.plural
-        if error.status == 404 and self.resource.optional:
+        if self.resource.optional and await self._is_absent(error):
             self.resource_version = ""
             await self._replace_all({})
             self._mark_current()
@@ -180,6 +181,15 @@ class Reflector:
         )
         await backoff.pause(error)
         return True
+
+    async def _is_absent(self, error: ApiError) -> bool:
+        if error.status != 403:
+            return error.status == 404
+        # Roles leave out what the server lacks, and it checks roles first. Discovery is open.
+        try:
+            return not await is_served(self._client, self.resource)
+        except ApiError:
+            return False
 
     async def _reach_present(self) -> None:
         if not await self._watched_to_present():

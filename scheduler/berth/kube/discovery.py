@@ -1,0 +1,30 @@
+"""Asks the API server which resources it has."""
+
+from typing import Any
+
+import msgspec
+
+from berth.framework.api import ApiError
+from berth.kube.client import KubeClient
+from berth.model.meta import Resource
+
+
+class _Entry(msgspec.Struct):
+    name: str
+
+
+class _Listing(msgspec.Struct):
+    resources: list[_Entry] | None = None
+
+
+async def is_served(client: KubeClient, resource: Resource[Any]) -> bool:
+    try:
+        reply = await client.request("GET", resource.path().rpartition("/")[0])
+        listing = msgspec.json.decode(reply, type=_Listing)
+    except msgspec.MsgspecError as error:
+        raise ApiError(0, f"the answer is not what an API server sends ({error})") from error
+    except ApiError as error:
+        if error.status == 404:
+            return False
+        raise
+    return any(entry.name == resource.plural for entry in listing.resources or ())
