@@ -4,6 +4,7 @@ import asyncio
 import signal
 import uuid
 from contextlib import asynccontextmanager
+from unittest.mock import Mock
 
 import pytest
 from aiohttp import web
@@ -13,9 +14,11 @@ from berth.errors import RunError
 from berth.kube.client import KubeClient, NotSentError
 from berth.kube.credentials import Endpoint
 from berth.kube.lease import Elector
+from berth.kube.reflector import Reflector
 from berth.kube.throttle import Priority, Throttle
 from berth.kube.writer import Writer
 from berth.model.decode import from_plain
+from berth.model.node import NODES
 from berth.model.pod import Pod
 from berth.testing import make_node, make_pod
 from tests.support.live import eventually
@@ -111,11 +114,14 @@ async def test_a_new_leader_catches_up_and_sigterm_finishes_a_bind(cluster, leas
     async with Proxy.before(cluster) as proxy:
         proxy.rules += [pod_watches_show_nothing, binds_wait]
         large = await cluster.create(make_pod("large", requests={"cpu": 3}))
+        earlier = await cluster.create(make_pod("earlier", requests={"cpu": 1}))
+        promised = await cluster.create(make_pod("promised", requests={"cpu": 1}))
         berth = await cluster.berth(*flags(lease), kubeconfig=proxy.kubeconfig)
         await cluster.create(make_pod("unseen", requests={"cpu": 3}, nodeName="n"))
-        small = await cluster.create(make_pod("small", requests={"cpu": 1}))
+        await cluster.patch(promised, {"status": {"nominatedNodeName": "n"}}, "status")
         await rival.release()
         await cluster.pending(large, "Insufficient cpu")
+        await cluster.pending(earlier, "Insufficient cpu")
         await eventually(binding.is_set)
 
         berth.child.send_signal(signal.SIGTERM)
@@ -124,8 +130,8 @@ async def test_a_new_leader_catches_up_and_sigterm_finishes_a_bind(cluster, leas
         go_on.set()
         assert await asyncio.to_thread(berth.child.wait, 30) == 0
 
-    assert await cluster.bound(small) == "n"
-    assert await cluster.events(small, "Scheduled")
+    assert await cluster.bound(promised) == "n"
+    assert await cluster.events(promised, "Scheduled")
     released = await spec_of(cluster, lease)
     assert (released["holderIdentity"], released["leaseDurationSeconds"]) == ("", 1)
 
@@ -231,3 +237,26 @@ async def test_without_rights_to_the_lease_berth_says_so_and_is_not_ready(cluste
     status, text = await berth.get("/readyz")
     assert (status, "[-]leaderElection failed" in text) == (500, True)
     assert await berth.get("/livez") == (200, "ok")
+
+
+async def test_catching_up_on_many_objects_needs_no_second_list(cluster):
+    async def first_watch_shows_nothing(request):
+        if "watch" in request.query:
+            proxy.rules.clear()
+            await asyncio.Future()
+
+    await cluster.create_all(map(make_node, "abcdef"))
+    sink = Mock()
+    async with through_proxy(cluster) as (proxy, client):
+        proxy.rules.append(first_watch_shows_nothing)
+        reflector = Reflector(client, NODES, sink, page_size=1)
+        running = asyncio.create_task(reflector.run())
+        await eventually(lambda: not proxy.rules)
+        await cluster.create(make_node("unseen"))
+        proxy.requests.clear()
+
+        await reflector.catch_up()
+
+        running.cancel()
+    assert sink.put.call_args.args[1].name == "unseen"
+    assert [each for each in proxy.requests if "continue" in each.query] == []

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,7 @@ def test_default_weights():
         "TaintToleration": 3,
         "NodeAffinity": 2,
         "NodeResourcesFit": 1,
+        "VolumeBinding": 1,
         "PodTopologySpread": 2,
         "InterPodAffinity": 2,
         "NodeResourcesBalancedAllocation": 1,
@@ -269,3 +271,27 @@ def test_an_unreadable_file_is_refused_with_its_cause(tmp_path, saved, problem):
 
     with pytest.raises(InputError, match=problem):
         load_configuration(tmp_path / "config")
+
+
+@pytest.mark.parametrize(
+    ("profile_names", "named", "lease"),
+    [
+        (["batch", "other"], "", "batch"),
+        (["batch", "default-scheduler"], "", "kube-scheduler"),
+        (["default-scheduler"], "mine", "mine"),
+        (["Not/A Name"], "", "berth-[0-9a-f]{10}"),
+    ],
+)
+def test_only_a_replacement_takes_kube_schedulers_lease(profile_names, named, lease):
+    profiles = [{"schedulerName": name} for name in profile_names]
+    document = configuration(profiles=profiles, leaderElection={"resourceName": named})
+
+    assert re.fullmatch(f"kube-system/{lease}", parse_configuration(document).lease.key)
+
+
+def test_the_revision_follows_only_what_bears_on_decisions():
+    def revision(**fields):
+        return parse_configuration(configuration(**fields)).revision
+
+    assert revision() == revision(parallelism=16, clientConnection={"qps": 5})
+    assert revision() != revision(percentageOfNodesToScore=5)

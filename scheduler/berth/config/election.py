@@ -1,5 +1,6 @@
 """`leaderElection`: kube-scheduler's rules for it, and the Lease that it names."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,6 +37,8 @@ def lease_terms(file: ConfigFile, profile_names: Sequence[str]) -> LeaseTerms:
     election, usual = file.leader_election, LeaderElection()
     # A second scheduler on upstream's Lease would lock out the cluster's own.
     own_name = UPSTREAM_LEASE if UPSTREAM_SCHEDULER_NAME in profile_names else profile_names[0]
+    if not is_object_name(own_name):
+        own_name = f"berth-{hashlib.sha256(own_name.encode(errors='replace')).hexdigest()[:10]}"
     return LeaseTerms(
         election.resource_namespace or usual.resource_namespace,
         election.resource_name or own_name,
