@@ -173,6 +173,27 @@ rules:
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: berth-config
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+rules:
+  - apiGroups:
+    - ""
+    resourceNames:
+    - berth
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - list
+    - watch
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: berth-lease
@@ -184,6 +205,24 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: berth-lease
+subjects:
+  - kind: ServiceAccount
+    name: berth
+    namespace: "kube-system"
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth-config
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: berth-config
 subjects:
   - kind: ServiceAccount
     name: berth
@@ -278,7 +317,7 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - run
-            - --config=/etc/berth/config/config.yaml
+            - --config-map=kube-system/berth
           env:
             - name: NUMBA_CACHE_DIR
               value: /tmp/kernels
@@ -313,14 +352,8 @@ spec:
           volumeMounts:
             - name: tmp
               mountPath: /tmp
-            - name: config
-              mountPath: /etc/berth/config
-              readOnly: true
       volumes:
         # It outlives the container, so a restart finds the kernels compiled.
         - name: tmp
           emptyDir:
             sizeLimit: 256Mi
-        - name: config
-          configMap:
-            name: berth

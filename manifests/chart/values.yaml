@@ -13,7 +13,7 @@ config:
 
 # How changes reach the pods. "watch" follows the ConfigMap through the API server, at once.
 # "volume" mounts it, which needs no permission but waits for the kubelet.
-configSource: volume
+configSource: watch
 
 # One leads and the others stand by. With shards, this many for each.
 replicas: 2
