@@ -4,6 +4,7 @@ import asyncio
 import json
 import socket
 import sys
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -11,6 +12,7 @@ from aiohttp import web
 from click.testing import CliRunner
 
 from berth.cli import main
+from berth.framework import ApiError
 from berth.sandbox.processes import free_ports
 from berth.testing import make_node, make_pod
 from tests.support.live import configuration, eventually
@@ -52,10 +54,12 @@ async def check(kubeconfig, *flags):
 async def add(cluster, monkeypatch):
     """Creates objects of kinds that `cluster` does not clear away."""
     monkeypatch.setattr("berth.check.server._SAMPLES", 5)
-    for lease in await cluster.list("Lease", "coordination.k8s.io/v1"):
-        if "apiserver.kubernetes.io/identity" not in lease["metadata"].get("labels", {}):
-            await cluster.delete(lease)
     made = []
+
+    async def clear_leases():
+        for lease in await cluster.list("Lease", "coordination.k8s.io/v1"):
+            if "apiserver.kubernetes.io/identity" not in lease["metadata"].get("labels", {}):
+                await cluster.delete(lease)
 
     async def create(api_version, kind, name, namespace=None, annotations=None, **fields):
         meta = {"name": name, "annotations": annotations}
@@ -64,9 +68,12 @@ async def add(cluster, monkeypatch):
         made.append(await cluster.create(manifest))
         return made[-1]
 
+    await clear_leases()
     yield create
     for manifest in made:
-        await cluster.delete(manifest)
+        with suppress(ApiError):
+            await cluster.delete(manifest)
+    await clear_leases()
 
 
 def node(name, zone="a", kubelet="v1.34.1", runtime="containerd://2.1.4", **conditions):
@@ -212,9 +219,8 @@ async def test_a_check_that_is_forbidden_stops_no_other(cluster, add):
     report.says("lease", "fail", "serves default-scheduler")
 
 
-@pytest.mark.parametrize(
-    ("held", "profiles", "status", "saying"),
-    [
+async def test_who_holds_which_lease(cluster, add):
+    for held, profiles, status, saying in [
         ({"name": "berth", "profiles": "berth"}, ["berth"], "pass", "will stand by"),
         ({"name": "berth", "profiles": "berth,old"}, ["berth"], "warn", "also serves old"),
         ({"name": "berth", "profiles": "other"}, ["berth"], "fail", "serves other"),
@@ -225,14 +231,29 @@ async def test_a_check_that_is_forbidden_stops_no_other(cluster, add):
         ({"name": "shard", "profiles": "gpu,b"}, ["berth", "b"], "fail", "serves b too"),
         ({"name": "kube-scheduler"}, ["default-scheduler"], "pass", "will stand by"),
         ({"name": "kube-scheduler"}, ["default-scheduler", "b"], "warn", "known to serve b"),
-    ],
-)
-async def test_who_holds_which_lease(cluster, add, held, profiles, status, saying):
-    await lease(add, **held)
+    ]:
+        made = await lease(add, **held)
 
-    report = await check(cluster.plane.kubeconfig, config_flag(cluster, *profiles))
+        report = await check(cluster.plane.kubeconfig, config_flag(cluster, *profiles))
 
-    report.says("lease", status, saying)
+        report.says("lease", status, saying)
+        await cluster.delete(made)
+
+
+async def test_an_installed_berth_passes_and_clashes_with_a_second(cluster, add):
+    # Berth's Events must not be taken for those of a kube-scheduler on the same host.
+    await lease(add, "kube-scheduler", holder=f"{socket.gethostname()}_1")
+    berth = await cluster.berth("--leader-elect=true")
+    await cluster.events(await cluster.create(make_pod("p")), "FailedScheduling")
+    admin = cluster.plane.kubeconfig
+
+    upgrade = await check(admin, "--service-account=kube-system/berth")
+    second = await check(admin, "--leader-elect-resource-name=second")
+    berth.stop()
+
+    upgrade.says("permissions", "pass", "ServiceAccount kube-system/berth has all")
+    upgrade.says("lease", "pass", "serves the same profiles")
+    second.says("lease", "fail", "Lease kube-system/berth", "serves berth too")
 
 
 async def test_a_real_kube_scheduler_is_found_under_a_lease_of_any_name(cluster, add):
@@ -255,30 +276,30 @@ async def test_a_real_kube_scheduler_is_found_under_a_lease_of_any_name(cluster,
     (await check(admin, config_flag(cluster, "another"))).says("lease", "pass")
 
     upstream.kill()
-    for each in await cluster.list(
-        "Lease", "coordination.k8s.io/v1", fieldSelector="metadata.name=second"
-    ):
-        await cluster.delete(each)
 
 
-@pytest.mark.parametrize(
-    ("version", "status"),
-    [
-        ({"gitVersion": "v1.32.9", "major": "1", "minor": "32"}, "fail"),
-        ({"gitVersion": "v1.33.4-gke.1", "major": "1", "minor": "33+"}, "pass"),
-        ({"gitVersion": "v1.34.0", "emulationMajor": "1", "emulationMinor": "32"}, "fail"),
-        ({"gitVersion": "v1.35.0"}, "warn"),
-        ({"gitVersion": "custom"}, "warn"),
-        ({"hello": "world"}, "fail"),
-    ],
-)
-async def test_the_servers_version(cluster, add, version, status):
+async def test_the_servers_version(cluster, add):
+    claimed = []
+
     async def claim_version(request):
-        return web.json_response(version) if request.path == "/version" else None
+        return (
+            web.json_response(claimed[-1])
+            if request.path == "/version"
+            else web.Response(status=403)
+        )
 
     async with Proxy.before(cluster) as proxy:
         proxy.rules.append(claim_version)
-        (await check(proxy.kubeconfig)).says("server-version", status)
+        for version, status in [
+            ({"gitVersion": "v1.32.9", "major": "1", "minor": "32"}, "fail"),
+            ({"gitVersion": "v1.33.4-gke.1", "major": "1", "minor": "33+"}, "pass"),
+            ({"gitVersion": "v1.34.0", "emulationMajor": "1", "emulationMinor": "32"}, "fail"),
+            ({"gitVersion": "v1.35.0"}, "warn"),
+            ({"gitVersion": "custom"}, "warn"),
+            ({"hello": "world"}, "fail"),
+        ]:
+            claimed.append(version)
+            (await check(proxy.kubeconfig)).says("server-version", status)
 
 
 async def test_a_slow_or_failing_request_affects_its_own_check(cluster, add):

@@ -8,7 +8,7 @@ from berth.check.reader import Reader
 from berth.config.election import PROFILES_ANNOTATION, UPSTREAM_LEASE, LeaseTerms
 from berth.config.schema import UPSTREAM_SCHEDULER_NAME
 from berth.framework.api import ApiError
-from berth.model.meta import KubeObject, Model, Resource
+from berth.model.meta import KubeObject, Model, ObjectMeta, Resource
 
 # A Lease's times come from its holder's clock, which may be behind ours.
 _CLOCK_SKEW = 60.0
@@ -36,9 +36,23 @@ class Lease(KubeObject, frozen=True):
         return self.spec.holder_identity.rpartition("_")[0]
 
 
+class _Write(Model, frozen=True):
+    manager: str = ""
+
+
+class _EventMeta(ObjectMeta, frozen=True):
+    managed_fields: tuple[_Write, ...] = ()
+
+
 class _Event(KubeObject, frozen=True):
+    metadata: _EventMeta
     reporting_instance: str = ""
     event_time: datetime = _LONG_AGO
+
+    @property
+    def is_from_a_berth(self) -> bool:
+        """The API server notes the first word of each writer's User-Agent."""
+        return any(write.manager == "berth" for write in self.metadata.managed_fields)
 
 
 _LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases", Lease)
@@ -78,7 +92,8 @@ async def find_schedulers(reader: Reader, ours: LeaseTerms, names: Collection[st
                 raise
             found.hidden.append("events.events.k8s.io")
             break
-        last_signed = {e.reporting_instance: e.event_time for e in sorted(events, key=_time_of)}
+        theirs = sorted((each for each in events if not each.is_from_a_berth), key=_time_of)
+        last_signed = {each.reporting_instance: each.event_time for each in theirs}
         for lease in suspects:
             if last_signed.get(f"{name}-{lease.host}", _LONG_AGO) > lease.spec.acquire_time:
                 found.served[lease.key].add(name)

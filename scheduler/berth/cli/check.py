@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from berth.cli.run import config_map_key
 from berth.model.duration import parse_duration
 
 _NAME = r"[a-z0-9][-a-z0-9.]*"
@@ -15,12 +16,6 @@ def _account(text: str) -> tuple[str, str]:
     if not (found := re.fullmatch(rf"({_NAME})/({_NAME})", text)):
         raise ValueError(f"{text!r} is not NAMESPACE/NAME. Write it like kube-system/berth.")
     return found[1], found[2]
-
-
-def _config_map(text: str) -> tuple[str, str, str]:
-    if not (found := re.fullmatch(rf"({_NAME})/({_NAME})(?:/([-\w.]+))?", text)):
-        raise ValueError(f"{text!r} is not NAMESPACE/NAME[/KEY]. Write it like kube-system/berth.")
-    return found[1], found[2], found[3] or "config.yaml"
 
 
 def _seconds(text: str) -> float:
@@ -38,7 +33,7 @@ def _seconds(text: str) -> float:
 )
 @click.option(
     "--config-map",
-    type=_config_map,
+    type=config_map_key,
     metavar="NAMESPACE/NAME[/KEY]",
     help="As for `berth run`. With --config too, the file stands in for its content.",
 )
