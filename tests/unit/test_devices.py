@@ -4,8 +4,8 @@ import pytest
 
 from berth.errors import InputError
 from berth.framework import ApiError, Plugin, Point, Status, Wait
+from berth.simulate.host import MemoryHost
 from berth.testing import Harness, make_node, make_pod
-from berth.testing.host import MemoryHost
 from berth_plugins.dynamic_resources import survey
 from berth_plugins.dynamic_resources.model import CLAIMS
 from tests.support.devices import (

@@ -37,6 +37,8 @@ class Intake:
             for plugin in profile.plugins.values():
                 for resource in plugin.watches:
                     self.watched.setdefault(resource, []).append(plugin)
+        #: The profile for pods that name none of ours. With None, they are left alone.
+        self.fallback: Profile | None = None
         #: The UIDs of the pods that count against a node that the API server has not confirmed.
         self.assumed: set[str] = set()
 
@@ -127,7 +129,9 @@ class Intake:
             if self._queue.update(entry, pod) and (nominated := cluster.nominated_node(uid)):
                 self._end_nomination(uid)
                 cluster.nominate(pod, nominated)
-        elif uid not in self.assumed and (profile := self._profiles.get(pod.spec.scheduler_name)):
+        elif uid not in self.assumed and (
+            profile := self._profiles.get(pod.spec.scheduler_name, self.fallback)
+        ):
             # From here on the engine's own record leads, and the pod's status follows it.
             if pod.status.nominated_node_name:
                 cluster.nominate(pod, pod.status.nominated_node_name)

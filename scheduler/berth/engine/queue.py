@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from itertools import count
+from math import inf
 from typing import Any
 
 from sortedcontainers import SortedList
@@ -56,7 +57,7 @@ class SchedulingQueue:
         self._backoff_by_rank = Lanes()
         self._backoff_by_time: SortedList[tuple[float, int, Entry]] = SortedList()
         self._asleep_since: dict[Entry, float] = {}
-        self._next_flush = clock() + FLUSH_INTERVAL
+        self._next_flush = clock() + FLUSH_INTERVAL if times.max_unschedulable < inf else inf
 
     def add(self, pod: Pod, profile: Profile) -> None:
         entry = self.entries[pod.uid] = Entry(pod, profile, self._clock(), next(self._serials))

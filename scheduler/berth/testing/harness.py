@@ -1,22 +1,40 @@
 """The engine, driven by a test."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from berth.config.load import Configuration, parse_configuration
 from berth.config.schema import API_VERSION, KIND
 from berth.engine.decision import Decision
-from berth.engine.engine import Engine
+from berth.engine.queue import QueueTimes
+from berth.framework.api import Api
 from berth.framework.plugin import Plugin
 from berth.framework.registry import Registry
-from berth.model.pod import PODS
+from berth.inputs.item import Manifest
+from berth.simulate.host import Address, MemoryHost
 from berth.testing.declared_api import DeclaredApi
-from berth.testing.host import MemoryHost
-from berth.testing.manifests import SCHEDULER_NAME, Manifest
+from berth.testing.manifests import SCHEDULER_NAME
 
-# Enough turns of the event loop for hooks that await things which are already done.
-_TURNS_TO_SETTLE = 20
+
+class _CheckingHost(MemoryHost):
+    def __init__(self, configuration: Configuration, seed: int) -> None:
+        self.undeclared: list[AssertionError] = []
+        flush_after = QueueTimes().max_unschedulable
+        super().__init__(configuration, seed=seed, candidates=2**31, max_unschedulable=flush_after)
+        for profile in self.engine.profiles.values():
+            for plugin in profile.plugins.values():
+                cast(DeclaredApi, plugin.context.api).plugin = plugin
+
+    @property
+    def api(self) -> Api:
+        """Each plugin asks once, and gets its own."""
+        return DeclaredApi(self, self.undeclared)
+
+    def address(self, manifest: Manifest) -> Address:
+        address = Address.of(manifest)
+        if address[:2] not in self.watched:
+            raise LookupError(f"no enabled plugin watches {address.api_version} {address.kind}")
+        return address
 
 
 class Harness:
@@ -34,15 +52,8 @@ class Harness:
         config: Manifest | None = None,
         seed: int = 0,
     ) -> None:
-        self._host = MemoryHost()
-        configuration = _configure(plugins, args or {}, config or {})
-        self._engine = self._host.engine = Engine(
-            configuration, self._host, seed=seed, candidates=2**31
-        )
-        for profile in self._engine.profiles.values():
-            for plugin in profile.plugins.values():
-                cast(DeclaredApi, plugin.context.api).plugin = plugin
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._host = _CheckingHost(_configure(plugins, args or {}, config or {}), seed)
+        self._engine = self._host.engine
         #: Every decision so far, oldest first.
         self.decisions = self._host.decisions
         #: The Events that plugins have recorded.
@@ -57,6 +68,7 @@ class Harness:
     def put(self, *manifests: Manifest) -> None:
         """Add or replace objects. Those of a kind that no plugin watches are refused."""
         for manifest in manifests:
+            self._host.address(manifest)
             self._host.store(manifest)
 
     def delete(self, *manifests: Manifest) -> None:
@@ -72,21 +84,10 @@ class Harness:
 
         Raises `AssertionError` if a plugin made a request that its `calls` do not list.
         """
-        engine, first = self._engine, len(self.decisions)
-        idle_turns = 0
-        while idle_turns <= (_TURNS_TO_SETTLE if self._tasks else 0):
-            engine.advance()
-            busy = engine.step() or bool(engine.tasks)
-            while engine.tasks:
-                self._tasks.add(asyncio.create_task(engine.tasks.popleft()))
-            await asyncio.sleep(0)
-            for task in [task for task in self._tasks if task.done()]:
-                self._tasks.remove(task)
-                task.result()
-                busy = True
-            if self._host.undeclared:
-                raise self._host.undeclared.pop(0)
-            idle_turns = 0 if busy else idle_turns + 1
+        first = len(self.decisions)
+        await self._host.settle()
+        if self._host.undeclared:
+            raise self._host.undeclared.pop(0)
         return self.decisions[first:]
 
     async def schedule(self, pod: Manifest) -> Decision:
@@ -99,11 +100,13 @@ class Harness:
 
     def get(self, manifest: Manifest) -> Manifest | None:
         """The object of that kind and name, with the plugins' writes, or None if it is gone."""
-        return self._host.manifests.get(self._host.address(manifest))
+        return self._host.manifest(self._host.address(manifest))
 
     def node_of(self, name: str, namespace: str = "default") -> str | None:
         """Where a pod is bound."""
-        node: str | None = self._host.manifests[PODS, namespace, name]["spec"].get("nodeName")
+        if (pod := self._host.manifest(Address("v1", "Pod", namespace, name))) is None:
+            raise LookupError(f"there is no pod {namespace}/{name}")
+        node: str | None = pod["spec"].get("nodeName")
         return node
 
 

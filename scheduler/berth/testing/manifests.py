@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-Manifest = dict[str, Any]
+from berth.inputs.item import Manifest
 
 SCHEDULER_NAME = "berth"
 

@@ -1,0 +1,1 @@
+"""A cluster as plain objects, from files or from an API server."""

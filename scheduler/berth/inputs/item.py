@@ -1,0 +1,47 @@
+"""One object, as the API server would hold it."""
+
+from typing import Any, TypeVar
+
+import msgspec
+
+from berth.errors import InputError
+from berth.model.decode import from_json
+
+Manifest = dict[str, Any]
+T = TypeVar("T")
+
+
+class Item(msgspec.Struct, frozen=True, gc=False):
+    """It stays JSON, since dictionaries for 150,000 pods would take gigabytes."""
+
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    json: bytes
+    #: Where it came from, such as a file's name. Errors begin with it.
+    origin: str
+
+    @classmethod
+    def of(cls, manifest: Manifest, origin: str) -> "Item":
+        meta, json = manifest["metadata"], msgspec.json.encode(manifest)
+        namespace, name = meta.get("namespace", ""), meta["name"]
+        return cls(manifest["apiVersion"], manifest["kind"], namespace, name, json, origin)
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    def manifest(self) -> Manifest:
+        """A copy, which the caller may change."""
+        manifest: Manifest = msgspec.json.decode(self.json)
+        return manifest
+
+    def decode(self, model: type[T]) -> T:
+        try:
+            return from_json(self.json, model)
+        except msgspec.MsgspecError as error:
+            raise self.error(str(error)) from error
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.origin}: {self.kind} {self.key}: {problem}")

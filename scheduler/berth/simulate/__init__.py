@@ -1,0 +1,1 @@
+"""The engine with no cluster: objects in memory, and a virtual clock."""

@@ -1,0 +1,233 @@
+"""Stands in for the daemon and the API server."""
+
+import asyncio
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from berth.config.load import Configuration
+from berth.engine.decision import Decision
+from berth.engine.engine import Engine
+from berth.engine.host import Notice
+from berth.framework.api import Api, ApiError
+from berth.inputs.item import Item, Manifest
+from berth.model.decode import from_plain
+from berth.model.meta import KubeObject, ObjectT, Resource
+from berth.model.node import NODES
+from berth.model.pod import PODS, Pod
+
+# The field by which a strategic patch matches the items of a list; None for the items themselves.
+_MERGED_LISTS = {"conditions": "type", "reservedFor": "uid", "finalizers": None}
+# Enough turns of the event loop for hooks that await things which are already done.
+_TURNS_TO_SETTLE = 20
+
+
+class Address(NamedTuple):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> "Address":
+        meta = manifest["metadata"]
+        return cls(
+            manifest["apiVersion"], manifest["kind"], meta.get("namespace", ""), meta["name"]
+        )
+
+    @classmethod
+    def in_(cls, resource: Resource[Any], item: KubeObject) -> "Address":
+        return cls(resource.api_version, resource.kind, item.namespace, item.name)
+
+
+class _Stored(NamedTuple):
+    source: Item | Manifest
+    #: As each resource of that kind decodes it.
+    views: tuple[KubeObject, ...]
+
+
+class MemoryHost:
+    """Writes take effect at once, and time moves only when `time` is set."""
+
+    def __init__(
+        self,
+        configuration: Configuration,
+        *,
+        seed: int = 0,
+        candidates: int = 3,
+        max_unschedulable: float = math.inf,
+    ) -> None:
+        self.time = 0.0
+        self.decisions: list[Decision] = []
+        self.notices: list[Notice] = []
+        self.errors: list[Exception] = []
+        #: Told of each change, with the old and the new object, once the engine has it.
+        self.listeners: list[Callable[[Address, KubeObject | None, KubeObject | None], None]] = []
+        self._stored: dict[Address, _Stored] = {}
+        self._versions = 0
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._ended: list[asyncio.Task[None]] = []
+        self.engine = Engine(
+            configuration,
+            self,
+            seed=seed,
+            candidates=candidates,
+            max_unschedulable=max_unschedulable,
+        )
+        #: By API version and kind, the resources that the engine is fed.
+        self.watched: dict[tuple[str, str], list[Resource[Any]]] = {}
+        resources: list[Resource[Any]] = [PODS, NODES, *self.engine.intake.watched]
+        for resource in dict.fromkeys(resources):
+            self.watched.setdefault((resource.api_version, resource.kind), []).append(resource)
+
+    @property
+    def api(self) -> Api:
+        return self
+
+    def now(self) -> float:
+        return self.time
+
+    def wake(self) -> None:
+        """`settle` polls."""
+
+    def decided(self, decision: Decision) -> None:
+        self.decisions.append(decision)
+
+    def announce(self, notice: Notice) -> None:
+        self.notices.append(notice)
+
+    def nomination_lost(self, pod: Pod) -> None:
+        """Pods' statuses are not written here."""
+
+    def plugin_failed(self, error: Exception) -> None:
+        self.errors.append(error)
+
+    async def settle(self) -> None:
+        """Run the engine until nothing can happen without time passing."""
+        engine, idle_turns = self.engine, 0
+        while idle_turns <= (_TURNS_TO_SETTLE if self._tasks else 0):
+            engine.advance()
+            busy = engine.step() or bool(engine.tasks)
+            while engine.tasks:
+                task = asyncio.create_task(engine.tasks.popleft())
+                self._tasks.add(task)
+                task.add_done_callback(self._ended.append)
+            await asyncio.sleep(0)
+            while self._ended:
+                self._tasks.remove(task := self._ended.pop())
+                task.result()
+                busy = True
+            idle_turns = 0 if busy else idle_turns + 1
+
+    async def close(self) -> None:
+        """End the work that still waits."""
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        while self.engine.tasks:
+            self.engine.tasks.popleft().close()
+
+    def load(self, item: Item) -> KubeObject:
+        """Like `store`. Raises `InputError` if the object cannot be read."""
+        address = Address(item.api_version, item.kind, item.namespace, item.name)
+        views = tuple(map(item.decode, self._models(address)))
+        if item.kind == PODS.kind and views[0].uid:
+            # Pods are many, and nothing compares their versions.
+            return self._put(address, _Stored(item, views))
+        return self.store(item.manifest())
+
+    def store(self, manifest: Manifest) -> KubeObject:
+        """Add or replace an object. A kind that nothing watches is only kept."""
+        address = Address.of(manifest)
+        self._versions += 1
+        resources = self.watched.get(address[:2])
+        plural = resources[0].plural if resources else address.kind
+        meta = {"uid": f"{plural}/{address.namespace}/{address.name}", **manifest["metadata"]}
+        manifest = manifest | {"metadata": meta | {"resourceVersion": str(self._versions)}}
+        views = tuple(from_plain(manifest, model) for model in self._models(address))
+        return self._put(address, _Stored(manifest, views))
+
+    def discard(self, address: Address) -> None:
+        if (old := self._stored.pop(address, None)) is not None:
+            for resource, view in zip(self.watched.get(address[:2], ()), old.views, strict=False):
+                self.engine.intake.delete(resource, view)
+            for listener in self.listeners:
+                listener(address, old.views[0], None)
+
+    def manifest(self, address: Address) -> Manifest | None:
+        """Callers must not change it."""
+        if (found := self._stored.get(address)) is None:
+            return None
+        return found.source.manifest() if isinstance(found.source, Item) else found.source
+
+    def addresses(self, kind: str) -> Iterator[Address]:
+        return (address for address in self._stored if address.kind == kind)
+
+    def amend(self, address: Address, patch: Mapping[str, Any]) -> None:
+        """Apply a merge patch, if the object exists."""
+        if (manifest := self.manifest(address)) is not None:
+            self.store(_merged(manifest, patch, strategic=False))
+
+    async def bind(self, pod: Pod, node_name: str) -> None:
+        self._apply(PODS, pod, {"spec": {"nodeName": node_name}}, strategic=False)
+
+    async def get(self, resource: Resource[ObjectT], item: ObjectT) -> ObjectT:
+        return from_plain(self._find(resource, item), resource.model)
+
+    async def patch(
+        self,
+        resource: Resource[ObjectT],
+        item: ObjectT,
+        patch: Mapping[str, Any],
+        *,
+        subresource: str = "",
+        strategic: bool = False,
+    ) -> ObjectT:
+        self._apply(resource, item, patch, strategic=strategic)
+        return from_plain(self._find(resource, item), resource.model)
+
+    async def delete(self, resource: Resource[ObjectT], item: ObjectT) -> None:
+        self.discard(Address.of(self._find(resource, item)))
+
+    def _apply(
+        self, resource: Resource[Any], item: KubeObject, patch: Mapping[str, Any], strategic: bool
+    ) -> None:
+        manifest = self._find(resource, item)
+        for field in "resourceVersion", "uid":
+            if patch.get("metadata", {}).get(field) not in (None, manifest["metadata"].get(field)):
+                raise ApiError(409, f'{resource.plural} "{item.name}" has been modified')
+        self.store(_merged(manifest, patch, strategic=strategic))
+
+    def _models(self, address: Address) -> list[type[KubeObject]]:
+        return [each.model for each in self.watched.get(address[:2], ())] or [KubeObject]
+
+    def _put(self, address: Address, new: _Stored) -> KubeObject:
+        if (old := self._stored.get(address)) and old.views[0].uid != new.views[0].uid:
+            self.discard(address)
+            old = None
+        self._stored[address] = new
+        for resource, view in zip(self.watched.get(address[:2], ()), new.views, strict=False):
+            self.engine.intake.put(resource, view)
+        for listener in self.listeners:
+            listener(address, old.views[0] if old else None, new.views[0])
+        return new.views[0]
+
+    def _find(self, resource: Resource[Any], item: KubeObject) -> Manifest:
+        if (manifest := self.manifest(Address.in_(resource, item))) is None:
+            raise ApiError(404, f'{resource.plural} "{item.name}" not found')
+        return manifest
+
+
+def _merged(old: Mapping[str, Any], patch: Mapping[str, Any], *, strategic: bool) -> Manifest:
+    result = dict(old)
+    for name, value in patch.items():
+        if value is None:
+            result.pop(name, None)
+        elif isinstance(value, Mapping):
+            result[name] = _merged(old.get(name) or {}, value, strategic=strategic)
+        elif strategic and name in _MERGED_LISTS:
+            key, items = _MERGED_LISTS[name], [*(old.get(name) or ()), *value]
+            result[name] = list({each[key] if key else each: each for each in items}.values())
+        else:
+            result[name] = value
+    return result
