@@ -3,6 +3,7 @@
 import asyncio
 import ssl
 import time
+from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
@@ -28,6 +29,8 @@ Query = Mapping[str, str | int]
 
 _REQUEST_SECONDS = 60.0
 _TOKEN_LIFE = 60.0
+# A shorter token is a placeholder, and redacting it would garble messages.
+_SHORTEST_SECRET = 8
 
 
 class ThrottledError(ApiError):
@@ -74,6 +77,8 @@ class KubeClient:
             "Accept-Encoding": "identity",
         }
         self._header_lines = ""
+        # A request may have been sent with the one before.
+        self._recent_tokens: deque[str] = deque(maxlen=2)
         self._token_read_at = self._token_expires = 0.0
         self._use_token(configuration)
 
@@ -169,6 +174,9 @@ class KubeClient:
     def _use_token(self, configuration: Configuration) -> None:
         if token := configuration.api_key.get("BearerToken"):
             self._headers["Authorization"] = token
+            secret = token.rpartition(" ")[2]
+            if len(secret) >= _SHORTEST_SECRET and secret not in self._recent_tokens:
+                self._recent_tokens.append(secret)
         self._header_lines = _lines(self._headers)
         self._token_read_at = time.monotonic()
         self._token_expires = self._token_read_at + _TOKEN_LIFE
@@ -184,14 +192,20 @@ class KubeClient:
         try:
             message = msgspec.json.decode(reply.body, type=_Status).message
         except msgspec.MsgspecError:
-            message = reply.body[:200].decode(errors="replace").strip()
-        message = message or f"HTTP status {reply.status}"
+            message = self._redacted(reply.body.decode(errors="replace"))[:200].strip()
+        message = self._redacted(message) or f"HTTP status {reply.status}"
         if reply.status == 429:
             wait = reply.retry_after
             return ThrottledError(message, min(int(wait), 60) if wait.isdecimal() else 1)
         if reply.status == 401:
             self._token_expires = min(self._token_expires, self._token_read_at + 1)
         return ApiError(reply.status, message)
+
+    def _redacted(self, text: str) -> str:
+        """A gateway's error may quote the request, and messages end up in Events and conditions."""
+        for token in self._recent_tokens:
+            text = text.replace(token, "[redacted]")
+        return text
 
     def _no_answer(self, error: BaseException) -> ApiError:
         if isinstance(error, aiohttp.ClientConnectorError):
