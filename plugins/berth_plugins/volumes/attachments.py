@@ -143,6 +143,8 @@ class Attachments:
             self._file(event.old, present=False)
         if event.new is not None:
             self._file(event.new, present=True)
+        if event.resource is CSI_NODES:
+            self._room = {name: room for name, room in self._room.items() if self.is_limited(name)}
         if self._room:
             for node_name in self.nodes_counting(event):
                 self._cluster.revisit(node_name)

@@ -130,8 +130,12 @@ class Inventory:
                 self._promised.set(old.spec.claim_ref.key, old.name, present=False)
             elif old.class_name in self.volumes:
                 self.volumes[old.class_name].discard(old.name)
-        if new is None:
-            return
+        if new is not None:
+            self._add_volume(new)
+        if old is not None:
+            _drop_if_empty(self.volumes, old.class_name)
+
+    def _add_volume(self, new: PersistentVolume) -> None:
         if new.spec.claim_ref is not None:
             self._promised.set(new.spec.claim_ref.key, new.name, present=True)
         elif new.is_available and not self._held_volumes[new.name]:
@@ -144,11 +148,18 @@ class Inventory:
         if new is not None and (size := new.largest_volume) is not None:
             offer = Offer(new.key, size, new.reach)
             self._shelf(self.capacities, new.storage_class_name).put(offer)
+        if old is not None:
+            _drop_if_empty(self.capacities, old.storage_class_name)
 
     def _shelf(self, shelves: dict[str, Shelf], class_name: str) -> Shelf:
         if class_name not in shelves:
             shelves[class_name] = Shelf(self._cluster)
         return shelves[class_name]
+
+
+def _drop_if_empty(shelves: dict[str, Shelf], class_name: str) -> None:
+    if not shelves.get(class_name):
+        shelves.pop(class_name, None)
 
 
 def _kind_of(item: Claim | PersistentVolume) -> Hashable:

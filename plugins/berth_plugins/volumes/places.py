@@ -1,11 +1,12 @@
 """Which nodes can reach a piece of storage."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
 from berth.framework import (
     Cluster,
-    Column,
     Ints,
     NodeInfo,
     NodeSelectorTerm,
@@ -18,6 +19,8 @@ from berth_plugins.volumes.objects import Reach
 
 Mask = NDArray[np.bool_]
 
+_HELD_LABELS = 32
+
 
 class Topology:
     """Get it from `cluster.shared`."""
@@ -25,7 +28,7 @@ class Topology:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         # Holding the label columns spares a visit to every node when they are next needed.
-        self._labels: dict[str, Column] = {}
+        self._hold_label = lru_cache(_HELD_LABELS)(cluster.label)
 
     def within(self, reach: Reach) -> Mask:
         """By row."""
@@ -34,7 +37,7 @@ class Topology:
             return np.ones(cluster.live.values.size, np.bool_)
         for selector in reach:
             for each in selector:
-                self._labels[each.key] = cluster.label(each.key)
+                self._hold_label(each.key)
         column = matching_weight(cluster, [(1, NodeSelectorTerm(each)) for each in reach])
         found: Mask = column.values != 0
         return found

@@ -88,7 +88,7 @@ class Cluster:
 
     def categories(self, describe: Callable[[NodeInfo], ValueT | None]) -> Categories[ValueT]:
         """An id for each distinct `describe(node)`, which may not read the node's pods."""
-        return self._column((Categories, describe), lambda: Categories(self._rows, describe))
+        return self._column_of(describe, Categories, lambda: Categories(self._rows, describe))
 
     def per_node(self, compute: Callable[[NodeInfo], int], *, reads_pods: bool = False) -> Column:
         """`compute(node)`, called again for a node when it changes, or its pods if it reads them.
@@ -96,7 +96,7 @@ class Cluster:
         Equal functions, such as one bound method or equal frozen dataclasses, share a column.
         """
         dates = self._rows.pod_dates if reads_pods else self._rows.node_dates
-        return self._column((compute, reads_pods), lambda: NodeColumn(self._rows, dates, compute))
+        return self._column_of(compute, reads_pods, lambda: NodeColumn(self._rows, dates, compute))
 
     def revisit(self, node_name: str) -> None:
         """Treat a node's pods as changed, because something else that belongs to the node has."""
@@ -150,6 +150,15 @@ class Cluster:
         column = self._columns.get(key)
         if column is None:
             column = self._columns[key] = cast(Column, build())
+        return cast(T, column)
+
+    def _column_of(self, function: Hashable, kind: Hashable, build: Callable[[], T]) -> T:
+        # With the function itself in the key, an object that holds the column of one of its own
+        # methods could never be freed.
+        key = (kind, hash(function))
+        column = self._columns.get(key)
+        if not isinstance(column, NodeColumn) or column.function != function:
+            column = self._columns[key] = cast(NodeColumn, build())
         return cast(T, column)
 
 

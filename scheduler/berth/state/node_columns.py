@@ -1,7 +1,7 @@
 """Columns that Python computes from each node, again only where the node has changed."""
 
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -15,17 +15,17 @@ ValueT = TypeVar("ValueT", bound=Hashable)
 class NodeColumn(Column):
     """`compute(node)` for every node, and 0 in spare rows."""
 
-    __slots__ = ("_compute", "_dates", "_nodes")
+    __slots__ = ("_dates", "_nodes", "function")
 
     lazy = True
 
     def __init__(
-        self, nodes: NodeRows, dates: RowDates, compute: Callable[[NodeInfo], int]
+        self, nodes: NodeRows, dates: RowDates, compute: Callable[[NodeInfo], Any]
     ) -> None:
         super().__init__(nodes.store)
         self._nodes = nodes
         self._dates = dates
-        self._compute = compute
+        self.function = compute
         self.reads_pods = dates is nodes.pod_dates
 
     def refresh(self) -> None:
@@ -35,7 +35,7 @@ class NodeColumn(Column):
             self.changed_at = self._dates.latest
 
     def _fill(self, rows: list[int], nodes: list[NodeInfo | None]) -> None:
-        values = [0 if node is None else self._compute(node) for node in nodes]
+        values = [0 if node is None else self.function(node) for node in nodes]
         self.store.data[self.slot, rows] = values
 
 
@@ -45,11 +45,10 @@ class Categories(NodeColumn, Generic[ValueT]):
     Ids are reused, so none exceeds the number of rows, and one is good until a node changes.
     """
 
-    __slots__ = ("_describe", "_free_ids", "_ids", "_users", "_values")
+    __slots__ = ("_free_ids", "_ids", "_users", "_values")
 
     def __init__(self, nodes: NodeRows, describe: Callable[[NodeInfo], ValueT | None]) -> None:
-        super().__init__(nodes, nodes.node_dates, lambda _: 0)
-        self._describe = describe
+        super().__init__(nodes, nodes.node_dates, describe)
         self._ids: dict[ValueT, int] = {}
         self._values: dict[int, ValueT] = {}
         self._users: dict[int, int] = {}
@@ -62,7 +61,7 @@ class Categories(NodeColumn, Generic[ValueT]):
         return self._ids
 
     def _fill(self, rows: list[int], nodes: list[NodeInfo | None]) -> None:
-        values = [None if node is None else self._describe(node) for node in nodes]
+        values = [None if node is None else self.function(node) for node in nodes]
         old_ids = self.store.data[self.slot, rows].tolist()
         new_ids = [self._exchange(*pair) for pair in zip(old_ids, values, strict=True)]
         self.store.data[self.slot, rows] = new_ids
