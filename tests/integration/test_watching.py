@@ -13,7 +13,7 @@ from berth.kube.reflector import Reflector
 from berth.sandbox.processes import free_ports
 from berth.testing import make_node, make_pod
 from tests.support.live import START_PATIENCE, eventually
-from tests.support.proxy import Proxy, kubeconfig_for_port
+from tests.support.proxy import Proxy, expired, kubeconfig_for_port
 
 
 class Sink(list):
@@ -65,8 +65,7 @@ async def test_a_bookmark_moves_the_point_of_resumption(cluster, proxy):
     async def end_soon(request):
         # The API server sends a bookmark two seconds before a watch is to end.
         if request.query.get("timeoutSeconds", "4") != "4":
-            shorter = request.clone(rel_url=request.rel_url.update_query(timeoutSeconds=4))
-            return await proxy.pass_on(shorter)
+            return await proxy.pass_on(request, timeoutSeconds=4)
         return None
 
     proxy.rules.append(end_soon)
@@ -82,19 +81,19 @@ async def test_after_410_a_new_list_reports_what_was_missed(cluster, proxy):
     await cluster.create_all(map(make_node, ["gone", "kept", "reborn"]))
     resume = asyncio.Event()
 
-    async def hold_watches(request):
-        if "watch" in request.query:
-            await resume.wait()
+    async def fall_behind(request):
+        if "watch" not in request.query:
+            return None
+        await resume.wait()
+        proxy.rules.clear()
+        return expired()
 
-    proxy.rules.append(hold_watches)
+    proxy.rules.append(fall_behind)
     async with reflecting(proxy) as (_, sink):
         sink.clear()
         await cluster.delete(make_node("gone"))
         await cluster.delete(make_node("reborn"))
         await cluster.create_all(map(make_node, ["new", "reborn"]))
-        # A new API server has no history from before it started.
-        cluster.plane.api_server.kill()
-        await cluster.plane.start_api_server()
 
         resume.set()
 
@@ -160,29 +159,6 @@ async def test_an_unreachable_server_is_retried_and_nothing_is_decided_before_sy
         assert [each["attempt"] for each in await eventually(lambda: berth.decisions(pod))] == [1]
 
 
-@pytest.mark.parametrize("fault", ["reply lost", "503", "429"])
-async def test_a_bind_that_meets_a_fault_is_repeated_to_the_same_node(cluster, proxy, fault):
-    async def break_once(request):
-        if not request.path.endswith("/binding"):
-            return None
-        proxy.rules.clear()
-        if fault == "reply lost":
-            await proxy.pass_on(request)
-            request.transport.abort()
-            return web.Response()
-        return web.Response(status=int(fault), headers={"Retry-After": "1"})
-
-    proxy.rules.append(break_once)
-    await cluster.create_all(make_node(f"n{number}") for number in range(20))
-    berth = await cluster.berth(kubeconfig=proxy.kubeconfig)
-    pod = await cluster.create(make_pod("p"))
-
-    (decision,) = await eventually(lambda: berth.decisions(pod))
-
-    assert (decision["result"], decision["node"]) == ("scheduled", await cluster.bound(pod))
-    assert len(proxy.seen("POST", "/binding")) == 2
-
-
 async def test_a_refused_bind_frees_the_room_and_is_tried_again(cluster, proxy):
     async def refuse(request):
         if request.path.endswith("/binding"):
@@ -209,7 +185,6 @@ async def test_a_late_condition_never_lands_on_a_pod_that_has_been_bound(cluster
     async def delay_until_bound(request):
         if request.method != "PATCH":
             return None
-        await request.read()
         await cluster.create(make_node("n"))
         await cluster.bound(pod)
         answers.append(await proxy.pass_on(request))

@@ -1,0 +1,158 @@
+"""Beyond their bounded caches, the engine and its plugins keep nothing of what has gone."""
+
+import gc
+import weakref
+from asyncio import AbstractEventLoop
+from collections import Counter
+from types import FunctionType, ModuleType
+
+import numpy as np
+
+from berth.engine import stages
+from berth.state import pod_table
+from berth.testing import Harness, make_pod
+from berth_plugins.dynamic_resources import plugin as dynamic_resources
+from berth_plugins.preemption import evictor
+from berth_plugins.volumes import places
+from tests.faults.workload import app_pod, namespace_named, rack_node
+from tests.support import devices, storage
+
+# These caches are made small, so that the warm-up fills them.
+CACHE_LIMITS = [
+    (pod_table, "_MAX_MATRICES"),
+    (stages, "_MIN_CACHED"),
+    (stages, "_MAX_CACHED"),
+    (evictor, "_REMEMBERED_VICTIMS"),
+    (dynamic_resources, "_REMEMBERED_DEMANDS"),
+    (places, "_HELD_LABELS"),
+]
+
+
+def selecting(api_version, kind, name, selector):
+    metadata = {"name": name, "namespace": name}
+    spec = {"selector": selector}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def surroundings(name):
+    app, nodes = {"app": name}, [f"{name}-0", f"{name}-1"]
+    return [
+        namespace_named(name),
+        *(rack_node(node, name, node, 4) for node in nodes),
+        selecting("v1", "Service", name, app),
+        selecting("apps/v1", "ReplicaSet", name, {"matchLabels": app}),
+        selecting("policy/v1", "PodDisruptionBudget", name, {"matchLabels": app}),
+        storage.csi_driver(name),
+        *(storage.csi_node(node, {name: 5}) for node in nodes),
+        storage.storage_class(name),
+        storage.capacity(name, name, {storage.HOST: nodes[0]}, "1Gi"),
+        *storage.bound_pair(
+            name,
+            ["ReadWriteOncePod"],
+            on=nodes[0],
+            source={"csi": {"driver": name, "volumeHandle": name}},
+        ),
+        storage.attachment(nodes[0], name, name),
+        storage.volume(
+            f"{name}-small", name, nodeAffinity=storage.affinity(storage.term(name, "x"))
+        ),
+        storage.claim(f"{name}-large", name, "9Gi"),
+        devices.make_class(name),
+        devices.make_slice(nodes[0], [devices.make_device(name, model=name)]),
+        devices.make_claim(name, devices.ask(of=name)),
+        devices.make_claim(f"{name}-many", devices.ask(of=name, count=9)),
+    ]
+
+
+def pods(name, number):
+    owned = make_pod(f"{name}-owned", namespace=name, labels={"app": name})
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "controller": True}
+    owned["metadata"]["ownerReferences"] = [owner]
+    owned["spec"]["containers"][0]["ports"] = [{"hostPort": 1000 + number}]
+    return [
+        *(app_pod(f"{name}-{each}", name, name) for each in range(8)),
+        owned,
+        storage.pod_with(f"{name}-disk", name),
+        devices.claiming(f"{name}-device", name),
+        make_pod(f"{name}-stranded", nodeName=f"{name}-gone"),
+        # These are never placed.
+        storage.pod_with(f"{name}-large", f"{name}-large"),
+        devices.claiming(f"{name}-many"),
+        devices.claiming(f"{name}-no-claim"),
+        make_pod(f"{name}-gated", schedulingGates=[{"name": name}]),
+        make_pod(f"{name}-rare", requests={f"example.com/{name}": 1}),
+        make_pod(f"{name}-picky", nodeSelector={name: name}),
+    ]
+
+
+async def churn(harness, number):
+    name = f"round{number:04}"
+    objects = surroundings(name) + pods(name, number)
+    harness.put(*objects)
+    await harness.settle()
+    objects.append(make_pod(f"{name}-urgent", requests={"cpu": 2}, priority=9))
+    harness.put(objects[-1])
+    await harness.settle()
+    harness.advance(2)
+    await harness.settle()
+    results = Counter(decision.result.value for decision in harness.decisions)
+    assert (results["scheduled"], results["error"], harness.errors) == (12, 0, [])
+    assert harness.events, "nothing was preempted"
+    harness.delete(*(objects if number % 2 else reversed(objects)))
+    harness.advance(4000)
+    await harness.settle()
+    harness.decisions.clear()
+    harness.events.clear()
+
+
+def weight(root):
+    """How many references and array elements can be reached from an object, by type of holder."""
+    gc.collect()
+    found, seen, stack = Counter(), {}, [root]
+    while stack:
+        item = stack.pop()
+        if id(item) in seen or isinstance(item, type | ModuleType | AbstractEventLoop):
+            continue
+        seen[id(item)] = item
+        # A function's globals would lead to the whole interpreter.
+        is_function = isinstance(item, FunctionType)
+        held = (item.__closure__ or ()) if is_function else gc.get_referents(item)
+        found[type(item).__name__] += item.size if isinstance(item, np.ndarray) else len(held)
+        stack += held
+    return found
+
+
+async def test_memory_stays_flat_under_ever_new_names(monkeypatch):
+    for module, limit in CACHE_LIMITS:
+        monkeypatch.setattr(module, limit, 4)
+    harness = Harness()
+    for number in range(20):
+        await churn(harness, number)
+    before = weight(harness)
+
+    for number in range(20, 40):
+        await churn(harness, number)
+
+    grown = weight(harness) - before
+    # These vary a little with how ties were broken, and a leak needs something to hold them.
+    assert grown.pop("ndarray", 0) + grown.pop("tuple", 0) < 200
+    assert grown == {}
+
+
+def test_an_object_that_holds_a_column_of_its_own_method_can_be_freed():
+    class Holder:
+        def __init__(self, cluster):
+            self.columns = cluster.per_node(self.measure), cluster.categories(self.measure)
+
+        def measure(self, node):
+            return 1
+
+    cluster = Harness().plugin("NodeName").cluster
+    holder = Holder(cluster)
+    assert (cluster.per_node(holder.measure), cluster.categories(holder.measure)) == holder.columns
+    reference = weakref.ref(holder)
+
+    del holder
+    gc.collect()
+
+    assert reference() is None
