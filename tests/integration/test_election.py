@@ -68,7 +68,7 @@ async def test_berth_and_kube_scheduler_hand_one_lease_to_each_other(cluster, le
     (leading,) = await eventually(lambda: first.records("leading"))
     held = await cluster.get(lease)
     assert held["spec"]["holderIdentity"] == leading["identity"]
-    assert held["metadata"]["annotations"] == {"berth.scheduler/profiles": "default-scheduler"}
+    assert held["metadata"]["annotations"]["berth.scheduler/profiles"] == "default-scheduler"
     (event,) = await cluster.events(lease, "LeaderElection")
     assert event["regarding"]["uid"] == held["metadata"]["uid"]
     assert (await first.metrics(token))["leader_election_master_status", held["metadata"]["name"]]

@@ -63,9 +63,7 @@ async def placed_by(cluster, berth, pod):
 
 
 def complaints(berth):
-    # kopf says this whenever it is given a thread of its own.
-    harmless = "OS signals are ignored"
-    return [r for r in berth.records() if r["level"] != "info" and harmless not in r["event"]]
+    return [each for each in berth.records() if each["level"] != "info"]
 
 
 async def test_the_plain_manifests_give_a_second_scheduler(cluster):

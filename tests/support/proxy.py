@@ -122,4 +122,4 @@ def expired():
 
 def kubeconfig_for_port(cluster, port):
     plane = cluster.plane
-    return plane.write_kubeconfig(f"port-{port}", plane.admin_token, f"https://127.0.0.1:{port}")
+    return plane.write_kubeconfig(f"port-{port}", cluster.berth_token, f"https://127.0.0.1:{port}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from berth.check.reader import Reader
-from berth.config.election import PROFILES_ANNOTATION, UPSTREAM_LEASE, LeaseTerms
+from berth.config.election import HOLDER_ANNOTATION, PROFILES_ANNOTATION, UPSTREAM_LEASE, LeaseTerms
 from berth.config.schema import UPSTREAM_SCHEDULER_NAME
 from berth.framework.api import ApiError
 from berth.model.meta import KubeObject, Model, ObjectMeta, Resource
@@ -81,7 +81,7 @@ async def find_schedulers(reader: Reader, ours: LeaseTerms, names: Collection[st
         lease
         for lease in found.leases.values()
         if lease.host
-        and PROFILES_ANNOTATION not in lease.annotations
+        and _listed_on(lease) is None
         and not lease.name.endswith("controller-manager")
     ]
     for name in names if suspects else ():
@@ -117,8 +117,14 @@ async def _leases(reader: Reader, ours: LeaseTerms, hidden: list[str]) -> list[L
     return [lease for lease in readable if lease is not None]
 
 
+def _listed_on(lease: Lease) -> str | None:
+    holder = lease.spec.holder_identity
+    is_stale = lease.annotations.get(HOLDER_ANNOTATION, holder) != holder
+    return None if is_stale else lease.annotations.get(PROFILES_ANNOTATION)
+
+
 def _declared_by(lease: Lease) -> set[str]:
-    if (listed := lease.annotations.get(PROFILES_ANNOTATION)) is not None:
+    if (listed := _listed_on(lease)) is not None:
         return {name.strip() for name in listed.split(",")} - {""}
     return {UPSTREAM_SCHEDULER_NAME} if lease.name == UPSTREAM_LEASE else set()
 

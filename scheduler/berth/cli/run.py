@@ -3,6 +3,7 @@
 import ipaddress
 import random
 import re
+import signal
 import sys
 from pathlib import Path
 
@@ -236,6 +237,8 @@ def run(
 
 
 def _run_daemon(settings: Settings, logging_format: str | None, verbosity: int) -> None:
+    # A container's first process ignores a signal that has no handler, and imports take a while.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     import uvloop
 
     from berth.daemon.main import run_daemon

@@ -12,6 +12,8 @@ from berth.model.duration import parse_duration
 UPSTREAM_LEASE = "kube-scheduler"
 #: On a Lease that Berth holds: the names of its profiles, with commas between.
 PROFILES_ANNOTATION = "berth.scheduler/profiles"
+#: Whose profiles those are. kube-scheduler keeps the annotations of a Lease that it takes over.
+HOLDER_ANNOTATION = "berth.scheduler/holder"
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _OBJECT_NAME = re.compile(rf"(?=.{{1,253}}$){_LABEL}(\.{_LABEL})*")

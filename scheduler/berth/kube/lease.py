@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 import structlog
 
-from berth.config.election import PROFILES_ANNOTATION, LeaseTerms
+from berth.config.election import HOLDER_ANNOTATION, PROFILES_ANNOTATION, LeaseTerms
 from berth.errors import RunError
 from berth.framework.api import ApiError
 from berth.kube.client import KubeClient
@@ -163,7 +163,8 @@ class Elector:
     async def _write(self, spec: Record, profiles: str | None) -> None:
         """The record's resourceVersion makes this fail if a rival has written since."""
         meta = self._metadata
-        notes = meta.get("annotations", {}) | {PROFILES_ANNOTATION: profiles}
+        ours = {PROFILES_ANNOTATION: profiles, HOLDER_ANNOTATION: profiles and self.identity}
+        notes = meta.get("annotations", {}) | ours
         record = {
             "apiVersion": LEASES.api_version,
             "kind": LEASES.kind,

@@ -1,6 +1,7 @@
 """Watches one of the objects that configure Berth, with kopf."""
 
 import asyncio
+import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,6 +15,10 @@ from berth.kube.credentials import Endpoint, load_credentials
 from berth.model.meta import Resource
 
 log = structlog.get_logger()
+# kopf warns of this whenever it is given a thread of its own.
+logging.getLogger("kopf._core.reactor.running").addFilter(
+    lambda record: "OS signals are ignored" not in record.getMessage()
+)
 
 #: The whole object, or None once it is deleted.
 OnChange = Callable[[dict[str, Any] | None], None]
