@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from berth.check.finding import Finding, Status, count, some_of
 from berth.check.server import Release
 from berth.model.meta import KubeObject, Model, Resource
-from berth.model.node import NodeCondition
+from berth.model.node import ZONE, NodeCondition
 
-_ZONE = "topology.kubernetes.io/zone"
 _PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
 # Kubernetes' version skew policy.
 _KUBELET_MAY_LAG = 3
@@ -34,14 +33,14 @@ NODES = Resource("v1", "Node", "nodes", Node)
 def check_zones(nodes: Sequence[Node]) -> Finding:
     if not nodes:
         return Finding(Status.WARN, "The cluster has no nodes, so every pod will wait. Add some.")
-    if bare := [node.name for node in nodes if not node.labels.get(_ZONE)]:
+    if bare := [node.name for node in nodes if not node.labels.get(ZONE)]:
         return Finding(
             Status.WARN,
             f"No zone on {_share(bare, nodes)}: {some_of(bare)}. Pods that must spread over zones "
-            f"cannot go there. Run `kubectl label node NAME {_ZONE}=ZONE`.",
+            f"cannot go there. Run `kubectl label node NAME {ZONE}=ZONE`.",
             bare,
         )
-    zones = count(len({node.labels[_ZONE] for node in nodes}), "zone")
+    zones = count(len({node.labels[ZONE] for node in nodes}), "zone")
     return Finding(Status.PASS, f"Every node has a zone: {count(len(nodes), 'node')} in {zones}.")
 
 

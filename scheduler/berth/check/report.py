@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from berth.check.finding import Finding, Status
+from berth.terminal import printable
 
 _COLOURS = {Status.PASS: "green", Status.WARN: "yellow", Status.FAIL: "bold red"}
 
@@ -29,16 +30,10 @@ def print_table(findings: Mapping[str, Finding]) -> None:
     table.add_column("status", no_wrap=True)
     table.add_column("finding", overflow="fold")
     for name, each in findings.items():
-        message = _printable(each.message, console.encoding)
+        message = printable(each.message, console.encoding)
         table.add_row(name, Text(each.status, _COLOURS[each.status]), Text(message))
     console.print(table)
     totals = Counter(each.status for each in findings.values())
     summary = ", ".join(f"{totals[status]} {status}" for status in Status)
     shortened = any(item not in each.message for each in findings.values() for item in each.items)
     console.print(f"\n{summary}.{' With -o json, lists are shown whole.' if shortened else ''}")
-
-
-def _printable(text: str, encoding: str) -> str:
-    """Text from the cluster must not drive the terminal."""
-    visible = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-    return visible.encode(encoding, "backslashreplace").decode(encoding)

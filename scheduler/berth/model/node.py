@@ -6,6 +6,8 @@ from berth.model.constraints import Taint
 from berth.model.meta import KubeObject, Model, Resource
 from berth.model.quantity import MAX_AMOUNT, Quantity, parse_quantities, to_amounts
 
+ZONE = "topology.kubernetes.io/zone"
+
 
 class NodeImage(Model, frozen=True):
     names: tuple[str, ...] = ()

@@ -49,3 +49,13 @@ def to_amounts(billionths: Mapping[str, int], *, limit: int = MAX_AMOUNT) -> dic
 
 def parse_quantities(quantities: Mapping[str, Quantity]) -> dict[str, int]:
     return {name: parse_quantity(quantity) for name, quantity in quantities.items()}
+
+
+def format_amount(resource: str, amount: int) -> str:
+    """For people: CPU in cores, and bytes in the largest binary unit that fits."""
+    value, unit = amount / 1000 if resource == "cpu" else float(amount), ""
+    if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
+        for larger in "Ki", "Mi", "Gi", "Ti", "Pi":
+            if value >= 1024:
+                value, unit = value / 1024, larger
+    return f"{value:.{1 if unit else 3}f}".rstrip("0").rstrip(".") + unit

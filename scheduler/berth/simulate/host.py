@@ -127,10 +127,13 @@ class MemoryHost:
         while self.engine.tasks:
             self.engine.tasks.popleft().close()
 
-    def load(self, item: Item) -> KubeObject:
+    def load(self, item: Item, decoded: KubeObject | None = None) -> KubeObject:
         """Like `store`. Raises `InputError` if the object cannot be read."""
         address = Address(item.api_version, item.kind, item.namespace, item.name)
-        views = tuple(map(item.decode, self._models(address)))
+        models = self._models(address)
+        views = tuple(
+            decoded if decoded and type(decoded) is each else item.decode(each) for each in models
+        )
         if item.kind == PODS.kind and views[0].uid:
             # Pods are many, and nothing compares their versions.
             return self._put(address, _Stored(item, views))

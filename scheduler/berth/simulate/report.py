@@ -1,0 +1,123 @@
+"""What a simulation found. Its JSON is public. Times are seconds on the virtual clock."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Fate(StrEnum):
+    RUNNING = "running"
+    FINISHED = "finished"
+    PENDING = "pending"
+    #: Evicted, and with no controller to replace it.
+    PREEMPTED = "preempted"
+
+
+class Placement(Struct):
+    pod: str
+    node: str | None = None
+    #: Why it has no node.
+    message: str = ""
+    #: As `pool/device`.
+    devices: list[str] = []
+    fate: Fate = Fate.PENDING
+    workload: str = ""
+    arrived_at: float = 0.0
+    #: None if it has no node.
+    waited: float | None = None
+    attempts: int = 0
+    #: The node that a what-if or a preemption took it from.
+    moved_from: str | None = None
+
+
+class Preemption(Struct):
+    at: float
+    preemptor: str
+    node: str
+    victims: list[str]
+    #: For each victim that its controller replaced, where that went.
+    replacements: dict[str, str | None] = {}
+
+
+class Utilisation(Struct):
+    """Of one resource, by requests, over the nodes that are ready and not cordoned."""
+
+    #: Millicores for CPU, else whole units.
+    requested: int
+    allocatable: int
+    percent: float
+    peak_percent: float
+    #: Over time.
+    mean_percent: float
+    #: The standard deviation of the nodes' percentages.
+    node_deviation: float
+
+
+class NodeUse(Struct):
+    name: str
+    zone: str
+    in_service: bool
+    pods: int
+    #: By resource.
+    percent: dict[str, float]
+
+
+class Spread(Struct):
+    workload: str
+    pods: int
+    nodes: int
+    most_on_one_node: int
+    zones: dict[str, int]
+    #: The fullest zone's pods less the emptiest's.
+    zone_skew: int
+
+
+class Waits(Struct):
+    """From arrival to a node, for the pods that got one."""
+
+    mean: float
+    p50: float
+    p99: float
+    max: float
+
+
+class Sample(Struct):
+    at: float
+    pending: int
+    #: By resource.
+    percent: dict[str, float]
+
+
+class Fit(Struct):
+    workload: str
+    more_replicas: int
+    #: Why the next one has no node.
+    message: str
+
+
+class Summary(Struct):
+    pods: int
+    placed: int
+    pending: int
+    preempted: int
+    nodes: int
+    #: Those with a pod that is not a DaemonSet's.
+    nodes_used: int
+    #: When the last pod was placed, or the last one that has a duration ends.
+    makespan: float
+    utilisation: dict[str, Utilisation]
+    waits: Waits
+
+
+class Report(Struct):
+    """Nodes, spread and `percent` are as they stand when nothing is left to decide."""
+
+    placements: list[Placement]
+    summary: Summary
+    nodes: list[NodeUse]
+    spread: list[Spread]
+    preemptions: list[Preemption]
+    timeline: list[Sample]
+    notes: list[str]
+    seed: int
+    fit: Fit | None = None

@@ -1,0 +1,37 @@
+"""When a pod arrives, and how long it runs."""
+
+import math
+from contextlib import suppress
+
+from berth.inputs.item import Item
+from berth.model.duration import parse_duration
+from berth.model.pod import Pod
+
+ARRIVAL = "berth.scheduler/arrival"
+DURATION = "berth.scheduler/duration"
+
+# Past this, a float cannot tell the engine's shortest pauses apart.
+_MAX_SECONDS = 1e10
+
+
+def arrival_of(pod: Pod, item: Item) -> float:
+    return _seconds(pod, item, ARRIVAL, 0.0)
+
+
+def duration_of(pod: Pod, item: Item) -> float:
+    """Infinite if it has none. The kubelet ends a pod at its deadline."""
+    seconds = _seconds(pod, item, DURATION, math.inf)
+    return (
+        min(seconds, pod.spec.active_deadline_seconds or seconds) if seconds < math.inf else seconds
+    )
+
+
+def _seconds(pod: Pod, item: Item, annotation: str, default: float) -> float:
+    if (text := pod.annotations.get(annotation)) is None:
+        return default
+    with suppress(ValueError):
+        seconds = parse_duration(text if text[-1:].isalpha() else f"{text}s")
+        if seconds <= _MAX_SECONDS:
+            return seconds
+    problem = f"{text!r} is not a time of up to 300 years. Write it like 90s or 1h30m."
+    raise item.error(f"metadata.annotations[{annotation}]: {problem}")
