@@ -8,6 +8,7 @@ import click
 
 @click.command()
 @click.option("--keep", is_flag=True, help="Leave everything running until Ctrl-C.")
+@click.option("--jaeger", is_flag=True, help="Send the traces to a real Jaeger on loopback.")
 @click.option(
     "--binaries",
     type=click.Path(path_type=Path),
@@ -16,11 +17,11 @@ import click
     metavar="FOLDER",
     help="Where etcd and kube-apiserver are. [default: fetched from conda-forge, and cached]",
 )
-def demo(*, keep: bool, binaries: Path | None) -> None:
+def demo(*, keep: bool, jaeger: bool, binaries: Path | None) -> None:
     """Watch Berth place pods on a real API server.
 
     It starts etcd and kube-apiserver on loopback, and touches no other cluster.
     """
     from berth.sandbox.demo import run_demo
 
-    asyncio.run(run_demo(binaries, keep=keep))
+    asyncio.run(run_demo(binaries, keep=keep, with_jaeger=jaeger))

@@ -4,7 +4,7 @@ import asyncio
 import json
 import shlex
 import signal
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from rich import box
@@ -16,6 +16,7 @@ from berth.sandbox.admin import Admin, Manifest
 from berth.sandbox.binaries import find_binaries
 from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.demo_cluster import WORKLOADS, ZONE, nodes
+from berth.sandbox.jaeger import Jaeger, find_jaeger, tags_of
 from berth.sandbox.processes import Process, berth_command
 
 _PATIENCE_SECONDS = 180
@@ -24,19 +25,26 @@ out = Console(markup=False, highlight=False, emoji=False)
 progress = Console(stderr=True, markup=False, highlight=False, style="dim")
 
 
-async def run_demo(binaries: Path | None, *, keep: bool) -> None:
-    demo = asyncio.create_task(_demo(binaries, keep=keep))
+async def run_demo(binaries: Path | None, *, keep: bool, with_jaeger: bool) -> None:
+    demo = asyncio.create_task(_demo(binaries, keep=keep, with_jaeger=with_jaeger))
     for each in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         asyncio.get_running_loop().add_signal_handler(each, demo.cancel)
     with suppress(asyncio.CancelledError):
         await demo
 
 
-async def _demo(binaries: Path | None, *, keep: bool) -> None:
+async def _demo(binaries: Path | None, *, keep: bool, with_jaeger: bool) -> None:
     folder = await find_binaries(binaries)
+    jaeger_program = await find_jaeger() if with_jaeger else None
     progress.print("Starting etcd and kube-apiserver on loopback")
-    async with ControlPlane.running(folder) as plane, Admin.connect(plane.kubeconfig) as admin:
+    async with AsyncExitStack() as stack:
+        plane = await stack.enter_async_context(ControlPlane.running(folder))
+        admin = await stack.enter_async_context(Admin.connect(plane.kubeconfig))
         await admin.create_all(nodes())
+        jaeger = None
+        if jaeger_program:
+            progress.print("Starting Jaeger on loopback")
+            jaeger = await stack.enter_async_context(Jaeger.running(jaeger_program, plane.folder))
         progress.print("Starting Berth (its first start compiles the kernels)")
         command = berth_command(
             "run",
@@ -45,17 +53,23 @@ async def _demo(binaries: Path | None, *, keep: bool) -> None:
             "--secure-port=0",
             "--leader-elect=false",
         )
-        with Process(command, plane.folder / "berth.log") as berth:
-            for workload in WORKLOADS:
-                for pod in workload.pods():
-                    await admin.create(pod)
-                await _wait_for_decisions(admin, berth)
-            _show(await admin.list("Node"), await admin.list("Pod"), _decisions(berth))
-            if keep:
-                _show_how_to_connect(plane, berth)
-                while True:
-                    berth.check_running()
-                    await asyncio.sleep(1)
+        environment = jaeger.exporter_environment if jaeger else None
+        berth = stack.enter_context(Process(command, plane.folder / "berth.log", environment))
+        for workload in WORKLOADS:
+            for pod in workload.pods():
+                await admin.create(pod)
+            await _wait_for_decisions(admin, berth)
+        decisions = _decisions(berth)
+        _show(await admin.list("Node"), await admin.list("Pod"), decisions)
+        if jaeger:
+            await _show_traces(jaeger, decisions, keep=keep)
+        if keep:
+            _show_how_to_connect(plane, berth)
+            while True:
+                berth.check_running()
+                if jaeger:
+                    jaeger.process.check_running()
+                await asyncio.sleep(1)
 
 
 async def _wait_for_decisions(admin: Admin, berth: Process) -> None:
@@ -109,6 +123,29 @@ def _show(all_nodes: list[Manifest], pods: list[Manifest], decisions: dict[str, 
         if not pod["spec"].get("nodeName") and (condition := _condition(pod)):
             out.print(f"Why {pod['metadata']['name']} is pending", style="bold")
             out.print(f"\n  {condition['message']}\n", soft_wrap=True)
+
+
+async def _show_traces(jaeger: Jaeger, decisions: dict[str, Manifest], *, keep: bool) -> None:
+    examples = {"placed": decisions["web-0"], "pending": decisions["report-0"]}
+    table = _table("What Jaeger has", "pod", "span", "ms", "error")
+    table.columns[2].justify = "right"
+    for decision in examples.values():
+        attempt_id, pod = decision["span_id"], decision["pod"]
+        spans = await jaeger.trace(decision["trace_id"], attempt_id)
+        for span in sorted(spans, key=lambda each: each["startTime"]):
+            if any(parent["spanID"] == attempt_id for parent in span["references"]):
+                error = tags_of(span).get("otel.status_description", "")
+                table.add_row(pod, span["operationName"], f"{span['duration'] / 1e3:.2f}", error)
+                pod = ""
+    out.print(table)
+    if not keep:
+        out.print("Add --keep to open these traces in a browser.")
+        return
+    out.print(f"Jaeger is at {jaeger.url}\n", style="bold")
+    for fate, decision in examples.items():
+        link = jaeger.link(decision["trace_id"])
+        out.print(f"  {link}  {decision['pod']}, {fate}", soft_wrap=True)
+    out.print()
 
 
 def _show_how_to_connect(plane: ControlPlane, berth: Process) -> None:

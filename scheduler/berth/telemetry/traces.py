@@ -111,6 +111,8 @@ class Tracing:
         in_attempt, start = trace.set_span_in_context(attempt), decision.started_at
         for point, ended_at in decision.stages:
             stage = span(point.value, in_attempt, start, _stage_attributes(decision, point))
+            if point is decision.failed_stage:
+                stage.set_attributes(_failure_attributes(decision))
             end(stage, ended_at, failed=point is decision.failed_stage)
             start = ended_at
         end(attempt, decision.ended_at, failed=failed)
@@ -171,15 +173,26 @@ def _pod_attributes(decision: Decision) -> dict[str, AttributeValue]:
 
 def _attempt_attributes(decision: Decision) -> dict[str, AttributeValue]:
     attributes: dict[str, AttributeValue] = {
+        # A search by tags looks at one span at a time, as for a pod's failed attempts.
+        "k8s.namespace.name": decision.pod.namespace,
+        "k8s.pod.name": decision.pod.name,
         "berth.attempt": decision.attempt,
         "berth.config_revision": decision.config_revision,
         "berth.result": decision.result.value,
     }
     if decision.node is not None:
         attributes["k8s.node.name"] = decision.node
-    if decision.error_code is not None and decision.failed_stage is not None:
-        attributes["berth.error_code"] = decision.error_code.value
+    if decision.failed_stage is not None:
         attributes["berth.failed_stage"] = decision.failed_stage.value
+    return attributes | _failure_attributes(decision)
+
+
+def _failure_attributes(decision: Decision) -> dict[str, AttributeValue]:
+    attributes: dict[str, AttributeValue] = {}
+    if decision.error_code is not None:
+        attributes["berth.error_code"] = decision.error_code.value
+    if decision.failed_plugins:
+        attributes["berth.failed_plugins"] = decision.failed_plugins
     return attributes
 
 
