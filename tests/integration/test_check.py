@@ -106,7 +106,7 @@ def config_flag(cluster, *names, **fields):
 
 
 async def test_a_sound_cluster_passes_and_nothing_is_written(cluster, add, monkeypatch):
-    monkeypatch.setattr("berth.check.reader.PAGE_SIZE", 2)
+    monkeypatch.setattr("berth.kube.reader.PAGE_SIZE", 2)
     await cluster.create_all(
         [node("a"), node("b", "b", "v1.34.3-eks", "cri-o://1.34.0"), node("c")]
     )

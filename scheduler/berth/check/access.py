@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Any
 
 from berth.check.finding import Finding, Status, some_of
-from berth.check.reader import Reader
 from berth.config.permissions import Permission
 from berth.framework.api import ApiError
+from berth.kube.reader import Reader
 from berth.model.meta import KubeObject, Resource
 
 _ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts", KubeObject)

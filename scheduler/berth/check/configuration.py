@@ -2,12 +2,12 @@
 
 from berth.check.finding import Finding, Status, count
 from berth.check.options import Options
-from berth.check.reader import Reader
 from berth.config.files import parse_document
 from berth.config.load import Configuration, load_configuration, parse_configuration
 from berth.errors import InputError
 from berth.framework.plugin import API_VERSION, Plugin
 from berth.framework.registry import Registry
+from berth.kube.reader import Reader
 from berth.model.meta import KubeObject, Resource
 
 

@@ -12,7 +12,6 @@ from berth.check.configuration import Setup
 from berth.check.finding import Finding, Status
 from berth.check.lease import check_lease
 from berth.check.options import Options
-from berth.check.reader import Reader
 from berth.check.schedulers import Schedulers, find_schedulers
 from berth.config.load import Configuration
 from berth.config.permissions import needed_permissions
@@ -20,6 +19,7 @@ from berth.errors import InputError
 from berth.framework.api import ApiError
 from berth.kube.client import KubeClient
 from berth.kube.credentials import Endpoint
+from berth.kube.reader import Reader
 
 # A check may need many requests, such as the pages of a list.
 _TIMEOUTS_PER_CHECK = 10

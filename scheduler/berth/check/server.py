@@ -6,7 +6,7 @@ import time
 from typing import NamedTuple
 
 from berth.check.finding import Finding, Status
-from berth.check.reader import Reader
+from berth.kube.reader import Reader
 from berth.model.meta import Model
 from berth.model.node import NODES
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from berth.check.finding import Finding, Status, count, some_of
-from berth.check.reader import Reader
 from berth.errors import suggest
+from berth.kube.reader import Reader
 from berth.model.meta import KubeObject, Model, Resource
 from berth.model.quantity import Quantity, parse_quantities
 

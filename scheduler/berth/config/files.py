@@ -26,18 +26,23 @@ def to_yaml(document: object) -> str:
 def parse_document(text: str) -> Any:
     try:
         documents = [each for each in _parse(text) if each is not None]
-    except yaml.MarkedYAMLError as error:
-        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        fix = "Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else "Correct it."
-        raise InputError(f"{line}not valid YAML or JSON ({error.problem}). {fix}") from error
     except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise InputError(f"not valid YAML or JSON ({' '.join(str(error).split())}).") from error
+        raise syntax_error(error) from error
     if not documents:
         raise InputError("the file is empty.")
     if len(documents) > 1:
         raise InputError(f"the file holds {len(documents)} documents. Keep one.")
     _check_size(documents[0])
     return documents[0]
+
+
+def syntax_error(error: Exception, lines_before: int = 0) -> InputError:
+    if not isinstance(error, yaml.MarkedYAMLError):
+        return InputError(f"not valid YAML or JSON ({' '.join(str(error).split())}).")
+    mark = error.problem_mark
+    line = f"line {lines_before + mark.line + 1}: " if mark else ""
+    fix = "Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else "Correct it."
+    return InputError(f"{line}not valid YAML or JSON ({error.problem}). {fix}")
 
 
 def read_text(path: Path) -> str:
@@ -48,6 +53,11 @@ def read_text(path: Path) -> str:
         raise InputError(f"cannot be read ({error.strerror}). Check the path.") from error
     if len(data) > _MAX_BYTES:
         raise InputError(f"larger than {_MAX_BYTES // 2**20} MiB. Is it the right file?")
+    return decode_text(data)
+
+
+def decode_text(data: bytes) -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
     encoding = json.detect_encoding(data)
     try:
         return data.decode(encoding).removeprefix(codecs.BOM_UTF8.decode())

@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from berth.errors import InputError
-from berth.model.decode import from_json
+from berth.inputs.mistakes import describe, printable
+from berth.model.decode import from_json, without_nulls
 
 Manifest = dict[str, Any]
 T = TypeVar("T")
@@ -32,16 +33,27 @@ class Item(msgspec.Struct, frozen=True, gc=False):
     def key(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
+    @property
+    def kind_id(self) -> tuple[str, str]:
+        return self.api_version, self.kind
+
+    @property
+    def identity(self) -> tuple[str, str, str, str]:
+        return self.api_version, self.kind, self.namespace, self.name
+
     def manifest(self) -> Manifest:
-        """A copy, which the caller may change."""
-        manifest: Manifest = msgspec.json.decode(self.json)
-        return manifest
+        """A copy, which the caller may change. As in Kubernetes, null fields are absent."""
+        try:
+            manifest: Manifest = msgspec.json.decode(self.json)
+        except msgspec.MsgspecError as error:
+            raise self.error(str(error)) from error
+        return without_nulls(manifest) if b"null" in self.json else manifest
 
     def decode(self, model: type[T]) -> T:
         try:
             return from_json(self.json, model)
         except msgspec.MsgspecError as error:
-            raise self.error(str(error)) from error
+            raise self.error(describe(error, self.manifest())) from error
 
     def error(self, problem: str) -> InputError:
-        return InputError(f"{self.origin}: {self.kind} {self.key}: {problem}")
+        return InputError(printable(f"{self.origin}: {self.kind} {self.key}: {problem}"))

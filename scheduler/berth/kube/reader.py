@@ -1,6 +1,7 @@
 """Reads from the API server, with a limit on every wait."""
 
 import asyncio
+from collections.abc import AsyncIterator, Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -57,13 +58,18 @@ class Reader:
 
     async def list(self, resource: Resource[ObjectT], fields: str = "") -> list[ObjectT]:
         """Those in every namespace that match a field selector."""
+        pages = self.pages(resource, fields)
+        return [_decode(raw, resource.model) async for page in pages for raw in page]
+
+    async def pages(
+        self, resource: Resource[Any], fields: str = ""
+    ) -> AsyncIterator[Sequence[msgspec.Raw]]:
         query: dict[str, str | int] = {"fieldSelector": fields, "limit": PAGE_SIZE}
-        found: list[ObjectT] = []
         while True:
             page = _decode(await self.fetch(resource.path(), query), _Page)
-            found += [_decode(raw, resource.model) for raw in page.items or ()]
+            yield page.items or ()
             if not page.metadata.next_page:
-                return found
+                return
             query["continue"] = page.metadata.next_page
 
     async def allows(self, kind: str, spec: dict[str, Any]) -> bool:

@@ -1,0 +1,33 @@
+"""A PodDisruptionBudget's status, as its controller would compute it."""
+
+from berth.inputs.census import Census
+from berth.inputs.item import Item
+from berth.inputs.shapes import Budget
+
+
+def with_status(item: Item, census: Census) -> Item:
+    """Every pod that it covers is expected, and those on a node are taken to be ready."""
+    budget = item.decode(Budget)
+    # kubectl's dry runs print a status of zeros.
+    if any(budget.status.values()) or item.manifest()["metadata"].get("resourceVersion"):
+        return item
+    spec = budget.spec
+    covered = census.matching(item.namespace, spec.selector.requirements) if spec.selector else ()
+    pods = [pod for _, pod in covered if pod.metadata.deletion_timestamp is None]
+    healthy = sum(bool(pod.spec.node_name) for pod in pods)
+    if spec.max_unavailable is not None:
+        desired = max(0, len(pods) - _amount(spec.max_unavailable, len(pods)))
+    else:
+        desired = _amount(spec.min_available or 0, len(pods))
+    limited = spec.max_unavailable is not None or spec.min_available is not None
+    status = {
+        "expectedPods": len(pods),
+        "currentHealthy": healthy,
+        "desiredHealthy": desired,
+        "disruptionsAllowed": max(0, healthy - desired) if limited else 0,
+    }
+    return Item.of(item.manifest() | {"status": status}, item.origin)
+
+
+def _amount(share: int | str, total: int) -> int:
+    return share if isinstance(share, int) else -(-int(share[:-1]) * total // 100)

@@ -1,0 +1,162 @@
+"""Reads a cluster from files."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from berth.errors import InputError
+from berth.inputs import kinds as known
+from berth.inputs.admission import Admission
+from berth.inputs.budgets import with_status
+from berth.inputs.census import Census
+from berth.inputs.controllers import Controller
+from berth.inputs.inputs import Inputs
+from berth.inputs.item import Item
+from berth.inputs.limits import MAX_MADE_PODS
+from berth.inputs.mistakes import printable
+from berth.inputs.progress import REPORT_EVERY, Progress
+from berth.inputs.sources import Found, Sources
+from berth.model.meta import KubeObject, Resource
+
+Identity = tuple[str, str, str, str]
+
+
+def read_inputs(
+    paths: Sequence[str], kinds: Collection[Resource[Any]], progress: Progress | None = None
+) -> Inputs:
+    """Raises `InputError`. A path is a file, a folder, or `-` for stdin."""
+    reading = Reading(kinds, progress)
+    reading.read(paths)
+    admission = Admission((each.item for each in reading.found.values()), kinds)
+    items = reading.admitted(admission)
+    items = list(_expanded(items, reading, admission))
+    items += missing_namespaces(items, admission)
+    census = Census(items) if any(item.kind_id == known.BUDGET for item in items) else None
+    if census is not None:
+        items = [with_status(i, census) if i.kind_id == known.BUDGET else i for i in items]
+    notes = [*reading.notes(), *admission.notes]
+    return Inputs(items, list(map(printable, notes)), tuple(kinds))
+
+
+def missing_namespaces(items: Sequence[Item], admission: Admission) -> list[Item]:
+    """A namespace selector must find the namespaces that the input only names."""
+    present = {item.name for item in items if item.kind == "Namespace"}
+    named = {item.namespace: item.origin for item in items if item.namespace}
+    namespace = {"apiVersion": "v1", "kind": "Namespace"}
+    return [
+        admission.admit(Item.of(namespace | {"metadata": {"name": name}}, origin))
+        for name, origin in named.items()
+        if name not in present
+    ]
+
+
+class Reading:
+    """The objects of some files, each once."""
+
+    def __init__(self, kinds: Collection[Resource[Any]], progress: Progress | None = None) -> None:
+        self._wanted = known.wanted(kinds)
+        self._sources = Sources(self._wanted)
+        self._progress = progress
+        self.found: dict[Identity, Found] = {}
+        #: The first version of each object that was given again.
+        self.replaced: dict[Identity, Item] = {}
+
+    def read(self, paths: Sequence[str]) -> None:
+        for path in map(str, paths):
+            for number, each in enumerate(self._sources.read(path)):
+                if (earlier := self.found.get(identity := each.item.identity)) is not None:
+                    self.replaced.setdefault(identity, earlier.item)
+                self.found[identity] = each
+                self.report("Reading", number, len(self.found))
+        if not self._sources.seen and not self._sources.snapshots:
+            names = ", ".join("stdin" if path == "-" else str(path) for path in paths)
+            raise InputError(printable(f"{names}: no Kubernetes objects. Is it the right file?"))
+
+    def report(self, activity: str, step: int, objects: int) -> None:
+        if self._progress is not None and step % REPORT_EVERY == 0:
+            self._progress(activity, objects)
+
+    def admitted(self, admission: Admission) -> list[Item]:
+        items = []
+        for number, (identity, (item, stored, _)) in enumerate(self.found.items()):
+            self.report("Checking", number, number)
+            if not stored:
+                # As with `kubectl apply`, what an object owns stays its own.
+                earlier = self.replaced.get(identity)
+                item = admission.admit(item, earlier.decode(KubeObject).uid if earlier else "")
+            elif item.kind_id != known.POD:
+                # Pods are many, and whoever decodes one gets the same error.
+                admission.check(item)
+            items.append(item)
+        return items
+
+    def notes(self) -> Iterator[str]:
+        sources, versions = self._sources, {kind: version for version, kind in self._wanted}
+        unrelated = []
+        for (version, kind), number in sources.skipped.most_common():
+            group = version.rpartition("/")[0]
+            if (version, kind) == known.CRON_JOB:
+                yield (
+                    f"Skipped {number:,} CronJob, which makes no pod until it is due. To add a "
+                    "run: kubectl create job NAME --from=cronjob/NAME --dry-run=client -o yaml."
+                )
+            elif kind in versions and ("." not in group or versions[kind].startswith(f"{group}/")):
+                yield f"Skipped {number:,} {kind} of {version}: Berth reads only {versions[kind]}."
+            else:
+                unrelated.append(f"{number:,} {kind}")
+        if unrelated:
+            yield f"Skipped kinds that scheduling does not read: {_some(unrelated, 12)}."
+        if sources.strays:
+            yield f"Skipped what is not a Kubernetes object in {_some(sources.strays)}."
+        if sources.finished_pods:
+            yield f"Skipped pods that have finished: {sources.finished_pods:,}."
+        if self.replaced:
+            names = (f"{each.kind} {each.key}" for each in self.replaced.values())
+            yield f"Given more than once, and the later wins: {_some(names)}."
+        for origin, held in sources.snapshots.items():
+            if lacking := [kind for version, kind in self._wanted if (version, kind) not in held]:
+                yield f"{origin} was taken without {_some(lacking)}. See berth snapshot --config."
+
+
+def _expanded(items: list[Item], reading: Reading, admission: Admission) -> Iterator[Item]:
+    """A snapshot is a whole cluster, so its workloads have the pods that they have."""
+    found = reading.found
+    census = Census(items)
+    new_nodes = {i.name for i in items if i.kind == "Node" and not found[i.identity].in_snapshot}
+    plans: dict[Identity, tuple[Controller, int]] = {}
+    total = 0
+    for item in census.workloads.values():
+        is_daemon_set = item.kind_id == known.DAEMON_SET
+        if found[item.identity].in_snapshot and not (is_daemon_set and new_nodes):
+            continue
+        if census.owner_of(item) not in census.workloads:
+            controller = Controller(item, census, admission)
+            plans[item.identity] = controller, (0 if is_daemon_set else controller.missing())
+            _check_total(total := total + plans[item.identity][1], item)
+    made = 0
+    for item in items:
+        yield item
+        if item.kind == "Pod" or item.identity not in plans:
+            continue
+        controller, missing = plans[item.identity]
+        if item.kind_id == known.DAEMON_SET:
+            settled = found[item.identity].in_snapshot
+            nodes = [node for node in census.nodes if not settled or node.name in new_nodes]
+            pods = list(controller.daemons(nodes))
+            _check_total(total := total + len(pods), item)
+            yield from pods
+        for replica in islice(controller.replicas(), missing) if missing else ():
+            reading.report("Making pods", made := made + 1, made)
+            yield from replica
+
+
+def _check_total(total: int, workload: Item) -> None:
+    if total > MAX_MADE_PODS:
+        problem = f"workloads ask for over {MAX_MADE_PODS:,} pods in all. Ask for fewer."
+        raise workload.error(f"spec.replicas: {problem}")
+
+
+def _some(names: Iterable[str], limit: int = 5) -> str:
+    listed = list(names)
+    more = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + more

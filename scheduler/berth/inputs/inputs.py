@@ -1,0 +1,17 @@
+"""What was read."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from berth.inputs.item import Item
+from berth.model.meta import Resource
+
+
+@dataclass(frozen=True)
+class Inputs:
+    #: In file order. A workload's pods follow it.
+    items: list[Item]
+    #: Sentences on what was skipped or assumed, safe to print.
+    notes: list[str] = field(default_factory=list)
+    #: The resources that were asked for, besides those that are always read.
+    kinds: tuple[Resource[Any], ...] = ()

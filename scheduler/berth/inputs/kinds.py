@@ -1,0 +1,71 @@
+"""Which kinds of object are read."""
+
+from collections.abc import Collection
+from typing import Any
+
+from berth.config.load import Configuration
+from berth.model.meta import NAMESPACES, KubeObject, Resource
+from berth.model.node import NODES
+from berth.model.pod import PODS
+
+#: An API version and a kind.
+KindId = tuple[str, str]
+
+POD, NODE, NAMESPACE = ("v1", "Pod"), ("v1", "Node"), ("v1", "Namespace")
+DEPLOYMENT, REPLICA_SET = ("apps/v1", "Deployment"), ("apps/v1", "ReplicaSet")
+STATEFUL_SET, DAEMON_SET = ("apps/v1", "StatefulSet"), ("apps/v1", "DaemonSet")
+CONTROLLER, JOB = ("v1", "ReplicationController"), ("batch/v1", "Job")
+CRON_JOB = ("batch/v1", "CronJob")
+PRIORITY_CLASS = ("scheduling.k8s.io/v1", "PriorityClass")
+RUNTIME_CLASS = ("node.k8s.io/v1", "RuntimeClass")
+LIMIT_RANGE, BUDGET = ("v1", "LimitRange"), ("policy/v1", "PodDisruptionBudget")
+VOLUME_CLAIM, VOLUME = ("v1", "PersistentVolumeClaim"), ("v1", "PersistentVolume")
+STORAGE_CLASS, CSI_NODE = ("storage.k8s.io/v1", "StorageClass"), ("storage.k8s.io/v1", "CSINode")
+ATTACHMENT = ("storage.k8s.io/v1", "VolumeAttachment")
+DEVICE_CLAIM = ("resource.k8s.io/v1", "ResourceClaim")
+DEVICE_CLAIM_TEMPLATE = ("resource.k8s.io/v1", "ResourceClaimTemplate")
+DEVICE_SLICE = ("resource.k8s.io/v1", "ResourceSlice")
+
+WORKLOADS = (DEPLOYMENT, REPLICA_SET, CONTROLLER, STATEFUL_SET, JOB, DAEMON_SET)
+
+#: A kind that is not here is taken to live in a namespace.
+CLUSTER_WIDE = frozenset(
+    {
+        *(kind for _, kind in (NODE, NAMESPACE, PRIORITY_CLASS, RUNTIME_CLASS, VOLUME)),
+        *(kind for _, kind in (STORAGE_CLASS, CSI_NODE, ATTACHMENT, DEVICE_SLICE)),
+        *("CSIDriver", "DeviceClass", "NodeMetrics", "VolumeAttributesClass"),
+    }
+)
+
+
+def _supporting(api_version: str, kind: str) -> Resource[KubeObject]:
+    plural = kind.lower() + ("es" if kind.endswith("s") else "s")
+    return Resource(api_version, kind, plural, KubeObject, optional=True)
+
+
+#: What defaults and workloads need, whatever the plugins watch.
+SUPPORTING = tuple(
+    _supporting(*each)
+    for each in (
+        (NAMESPACES.api_version, NAMESPACES.kind),
+        *(PRIORITY_CLASS, RUNTIME_CLASS, LIMIT_RANGE, STORAGE_CLASS, DEVICE_CLAIM_TEMPLATE),
+        *WORKLOADS,
+    )
+)
+
+
+def watched_by(*configurations: Configuration) -> list[Resource[Any]]:
+    plugins = (
+        p for each in configurations for spec in each.profiles for p in spec.plugins.values()
+    )
+    return list(dict.fromkeys(kind for each in plugins for kind in each.plugin_type.watches))
+
+
+def wanted(kinds: Collection[Resource[Any]]) -> dict[KindId, list[Resource[Any]]]:
+    """Every kind to read, pods last. Plugins may each have a model of their own for one kind."""
+    found: dict[KindId, list[Resource[Any]]] = {}
+    resources: list[Resource[Any]] = [NODES, *SUPPORTING, *kinds, PODS]
+    for resource in dict.fromkeys(resources):
+        found.setdefault((resource.api_version, resource.kind), []).append(resource)
+    found[POD] = found.pop(POD)
+    return found

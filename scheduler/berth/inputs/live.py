@@ -1,0 +1,111 @@
+"""Reads a cluster from its API server. It only lists."""
+
+import sys
+from collections.abc import AsyncIterator, Collection
+from typing import Any
+
+import msgspec
+
+from berth.errors import RunError
+from berth.framework.api import ApiError
+from berth.inputs.inputs import Inputs
+from berth.inputs.item import Item
+from berth.inputs.kinds import POD, SUPPORTING, KindId, wanted
+from berth.inputs.mistakes import printable
+from berth.inputs.progress import Progress
+from berth.kube.client import KubeClient
+from berth.kube.credentials import Endpoint
+from berth.kube.discovery import is_served
+from berth.kube.reader import Reader
+from berth.model.meta import Model, Resource
+
+_ORIGIN = "the cluster"
+_REQUEST_SECONDS = 60.0
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+_FIXES = {
+    0: "Check the server's address in the kubeconfig, and that it is running.",
+    401: "Check the credentials in the kubeconfig.",
+    403: "Ask for the right to list them in all namespaces.",
+    404: "Check the address in the kubeconfig, and that this resource is installed.",
+    410: "The list took so long that it expired. Try again.",
+}
+
+
+class _Names(Model, frozen=True):
+    name: str
+    namespace: str = ""
+
+
+class _Head(Model, frozen=True):
+    metadata: _Names
+    kind: str = ""
+
+
+async def read_cluster(
+    endpoint: Endpoint, kinds: Collection[Resource[Any]], progress: Progress | None = None
+) -> Inputs:
+    """Raises `RunError`, or `InputError` for a bad kubeconfig. Workloads are not expanded."""
+    listing = Listing(endpoint, kinds, progress)
+    items = [item async for item in listing.items()]
+    return Inputs(items, listing.notes, tuple(kinds))
+
+
+class Listing:
+    def __init__(
+        self, endpoint: Endpoint, kinds: Collection[Resource[Any]], progress: Progress | None
+    ) -> None:
+        self._endpoint, self._progress = endpoint, progress
+        self._wanted = wanted(kinds)
+        self.notes: list[str] = []
+        #: Those that were listed, or that the server does not have.
+        self.kinds: list[KindId] = []
+
+    async def items(self) -> AsyncIterator[Item]:
+        count, forbidden = 0, []
+        async with KubeClient.connect(self._endpoint) as client:
+            reader = Reader(client, _REQUEST_SECONDS)
+            for kind, resources in self._wanted.items():
+                resource = resources[0]
+                try:
+                    async for page in reader.pages(resource, _UNFINISHED if kind == POD else ""):
+                        for raw in page:
+                            yield _item(resource, bytes(raw))
+                        count += len(page)
+                        if self._progress is not None:
+                            self._progress(f"Listing {resource.plural}", count)
+                except ApiError as error:
+                    if error.status == 403 and all(each in SUPPORTING for each in resources):
+                        forbidden.append(resource.plural)
+                        continue
+                    if not await _is_absent(client, resources, error):
+                        problem = f"cannot list {resource.plural} at {client.host} ({error})."
+                        fix = _FIXES.get(error.status, "Try again.")
+                        raise RunError(printable(f"{problem} {fix}")) from error
+                self.kinds.append(kind)
+        if forbidden:
+            self.notes.append(
+                f"Not allowed to list {', '.join(forbidden)}. Only new pods need those: "
+                "manifests and what-ifs may lack defaults or workloads."
+            )
+
+
+async def _is_absent(client: KubeClient, resources: list[Resource[Any]], error: ApiError) -> bool:
+    if error.status not in (403, 404) or not all(each.optional for each in resources):
+        return False
+    try:
+        # RBAC answers before the server looks for the resource.
+        return error.status == 404 or not await is_served(client, resources[0])
+    except ApiError:
+        return False
+
+
+def _item(resource: Resource[Any], json: bytes) -> Item:
+    try:
+        head = msgspec.json.decode(json, type=_Head)
+    except (msgspec.MsgspecError, UnicodeDecodeError) as error:
+        raise ApiError(0, f"the answer is not what an API server sends ({error})") from error
+    if not head.kind:
+        typed = msgspec.json.encode({"apiVersion": resource.api_version, "kind": resource.kind})
+        json = b"%b,%b" % (typed[:-1], json[1:])
+    namespace, name = sys.intern(head.metadata.namespace), head.metadata.name
+    return Item(resource.api_version, resource.kind, namespace, name, json, _ORIGIN)

@@ -1,0 +1,36 @@
+"""Progress of a long read."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from berth.inputs.mistakes import printable
+
+#: Told what is being done, and to how many objects so far.
+Progress = Callable[[str, int], None]
+
+REPORT_EVERY = 500
+_SECONDS_BETWEEN_LINES = 0.2
+_ERASE_LINE = "\r\x1b[K"
+
+
+@contextmanager
+def terminal_progress() -> Iterator[Progress | None]:
+    """One line on stderr, erased at the end. None if stderr is not a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    next_line = 0.0
+
+    def show(activity: str, objects: int) -> None:
+        nonlocal next_line
+        if (now := time.monotonic()) >= next_line:
+            next_line = now + _SECONDS_BETWEEN_LINES
+            line = f"{printable(activity)[:56]}: {objects:,} objects"
+            print(_ERASE_LINE + line, end="", file=sys.stderr, flush=True)
+
+    try:
+        yield show
+    finally:
+        print(_ERASE_LINE, end="", file=sys.stderr, flush=True)

@@ -1,0 +1,227 @@
+"""The fields that defaults and controllers read, beyond the scheduler's own models."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from berth.model.constraints import Toleration
+from berth.model.meta import KubeObject, Model
+from berth.model.pod import PodSpec
+from berth.model.quantity import Quantity
+from berth.model.selectors import LabelSelector
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+Quantities = dict[str, Quantity]
+
+
+class _Resources(Model, frozen=True):
+    limits: Quantities = {}
+
+
+class _Port(Model, frozen=True):
+    container_port: int = 0
+
+
+class _Container(Model, frozen=True):
+    resources: _Resources = _Resources()
+    ports: tuple[_Port, ...] = ()
+
+
+class _Term(Model, frozen=True):
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
+
+
+class _Weighted(Model, frozen=True):
+    pod_affinity_term: _Term = _Term()
+
+
+class _Rules(Model, frozen=True):
+    required_during_scheduling_ignored_during_execution: tuple[_Term, ...] = ()
+    preferred_during_scheduling_ignored_during_execution: tuple[_Weighted, ...] = ()
+
+
+class _Affinity(Model, frozen=True):
+    pod_affinity: _Rules = _Rules()
+    pod_anti_affinity: _Rules = _Rules()
+
+
+class _Toleration(Model, frozen=True):
+    operator: Literal["", "Equal", "Exists"] = ""
+    effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
+    toleration_seconds: int | None = None
+
+
+class _MoreSpec(Model, frozen=True):
+    containers: tuple[_Container, ...] = ()
+    init_containers: tuple[_Container, ...] = ()
+    resources: _Resources = _Resources()
+    affinity: _Affinity = _Affinity()
+    tolerations: tuple[_Toleration, ...] = ()
+    host_network: bool = False
+    priority_class_name: str = ""
+    runtime_class_name: str = ""
+
+
+class MorePod(Model, frozen=True):
+    spec: _MoreSpec
+
+
+class _Scheduling(Model, frozen=True):
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[Toleration, ...] = ()
+
+
+class _Overhead(Model, frozen=True):
+    pod_fixed: Quantities = {}
+
+
+class RuntimeClass(KubeObject, frozen=True):
+    overhead: _Overhead = _Overhead()
+    scheduling: _Scheduling = _Scheduling()
+
+
+class PriorityClass(KubeObject, frozen=True):
+    value: Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)] = 0
+    global_default: bool = False
+    preemption_policy: Literal["PreemptLowerPriority", "Never"] = "PreemptLowerPriority"
+
+
+class _Limit(Model, frozen=True):
+    type: str = ""
+    default: Quantities = {}
+    default_request: Quantities = {}
+    max: Quantities = {}
+    min: Quantities = {}
+
+
+class _LimitRangeSpec(Model, frozen=True):
+    limits: tuple[_Limit, ...] = ()
+
+
+class LimitRange(KubeObject, frozen=True):
+    spec: _LimitRangeSpec = _LimitRangeSpec()
+
+
+class _Taint(Model, frozen=True):
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+
+
+class _NodeSpec(Model, frozen=True):
+    taints: tuple[_Taint, ...] = ()
+
+
+class _NodeStatus(Model, frozen=True):
+    capacity: Quantities = {}
+
+
+class MoreNode(Model, frozen=True):
+    spec: _NodeSpec = _NodeSpec()
+    status: _NodeStatus = _NodeStatus()
+
+
+Share = Count | Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,3}%$")]
+
+
+class _BudgetSpec(Model, frozen=True):
+    selector: LabelSelector | None = None
+    min_available: Share | None = None
+    max_unavailable: Share | None = None
+
+
+class Budget(KubeObject, frozen=True):
+    spec: _BudgetSpec = _BudgetSpec()
+    status: dict[str, object] = {}
+
+
+class _TemplateMeta(Model, frozen=True):
+    name: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class Template(Model, frozen=True):
+    spec: PodSpec
+    metadata: _TemplateMeta = _TemplateMeta()
+
+
+class _ClaimTemplate(Model, frozen=True):
+    metadata: _TemplateMeta
+    spec: dict[str, object] = {}
+
+
+class _Ordinals(Model, frozen=True):
+    start: Count = 0
+
+
+class _CommonSpec(Model, frozen=True):
+    template: Template
+    replicas: Count = 1
+    parallelism: Count = 1
+    completions: Count | None = None
+    completion_mode: str = ""
+    suspend: bool = False
+    manual_selector: bool = False
+    ordinals: _Ordinals = _Ordinals()
+    volume_claim_templates: tuple[_ClaimTemplate, ...] = ()
+
+
+class _WorkloadSpec(_CommonSpec, frozen=True):
+    selector: LabelSelector = LabelSelector()
+
+
+class _ControllerSpec(_CommonSpec, frozen=True):
+    selector: dict[str, str] = {}
+
+
+class _Condition(Model, frozen=True):
+    type: str = ""
+    status: str = ""
+
+
+class _WorkloadStatus(Model, frozen=True):
+    succeeded: Count = 0
+    completed_indexes: Annotated[str, msgspec.Meta(pattern=r"^([0-9]{1,9}([-,]|$))*$")] = ""
+    update_revision: str = ""
+    conditions: tuple[_Condition, ...] = ()
+
+
+class Workload(KubeObject, frozen=True, kw_only=True):
+    spec: _WorkloadSpec
+    status: _WorkloadStatus = _WorkloadStatus()
+
+
+class ReplicationController(KubeObject, frozen=True, kw_only=True):
+    spec: _ControllerSpec
+    status: _WorkloadStatus = _WorkloadStatus()
+
+
+class _MoreTemplateSpec(Model, frozen=True):
+    template: MorePod
+
+
+class MoreWorkload(Model, frozen=True):
+    spec: _MoreTemplateSpec
+
+
+class _Placed(Model, frozen=True):
+    node_name: str = ""
+
+
+class Resident(KubeObject, frozen=True):
+    """A pod, or anything else that may name a node, at little cost."""
+
+    spec: _Placed = _Placed()
+
+
+class _DeviceRequest(Model, frozen=True):
+    exactly: Model | None = None
+    first_available: tuple[Model, ...] = ()
+
+
+class _Devices(Model, frozen=True):
+    requests: tuple[_DeviceRequest, ...] = ()
+
+
+class DeviceClaimSpec(Model, frozen=True):
+    devices: _Devices = _Devices()

@@ -1,0 +1,46 @@
+"""The snapshot's file format."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from berth.errors import InputError
+from berth.inputs.kinds import KindId
+from berth.inputs.mistakes import describe
+from berth.model.meta import Model
+
+GROUP = "berth.scheduler"
+API_VERSION = f"{GROUP}/v1"
+KIND = "Snapshot"
+
+
+class _Version(Model, frozen=True):
+    api_version: str
+
+
+class _Header(Model, frozen=True):
+    kinds: tuple[str, ...] = ()
+
+
+def kinds_in(json: bytes) -> set[KindId]:
+    """The kinds that a snapshot was taken with. Raises `InputError` if it is of another version."""
+    try:
+        if (version := msgspec.json.decode(json, type=_Version).api_version) != API_VERSION:
+            raise InputError(
+                f"a snapshot of version {version}, and this Berth reads {API_VERSION}. "
+                "Upgrade Berth, or take the snapshot again with this one."
+            )
+        kinds = msgspec.json.decode(json, type=_Header).kinds
+    except msgspec.MsgspecError as error:
+        raise InputError(f"{KIND}: {describe(error)}") from error
+    return {(version, kind) for version, _, kind in (each.rpartition("/") for each in kinds)}
+
+
+def encode(kinds: Iterable[KindId], objects: Iterable[bytes], taken_at: str) -> Iterator[bytes]:
+    """One JSON document, with an object a line so that grep and diff work on it."""
+    names = ["/".join(each) for each in kinds]
+    header = {"apiVersion": API_VERSION, "kind": KIND, "takenAt": taken_at, "kinds": names}
+    yield msgspec.json.encode(header)[:-1] + b',"items":['
+    for index, json in enumerate(objects):
+        yield (b",\n" if index else b"\n") + json
+    yield b"\n]}\n"
