@@ -1,13 +1,14 @@
 """Beyond their bounded caches, the engine and its plugins keep nothing of what has gone."""
 
+import asyncio
 import gc
 import weakref
-from asyncio import AbstractEventLoop
 from collections import Counter
 from types import FunctionType, ModuleType
 
 import numpy as np
 
+from berth.daemon.memory import collect_cycles
 from berth.engine import stages
 from berth.state import pod_table
 from berth.testing import Harness, make_pod
@@ -16,6 +17,7 @@ from berth_plugins.preemption import evictor
 from berth_plugins.volumes import places
 from tests.faults.workload import app_pod, namespace_named, rack_node
 from tests.support import devices, storage
+from tests.support.live import eventually
 
 # These caches are made small, so that the warm-up fills them.
 CACHE_LIMITS = [
@@ -111,7 +113,7 @@ def weight(root):
     found, seen, stack = Counter(), {}, [root]
     while stack:
         item = stack.pop()
-        if id(item) in seen or isinstance(item, type | ModuleType | AbstractEventLoop):
+        if id(item) in seen or isinstance(item, type | ModuleType | asyncio.AbstractEventLoop):
             continue
         seen[id(item)] = item
         # A function's globals would lead to the whole interpreter.
@@ -156,3 +158,20 @@ def test_an_object_that_holds_a_column_of_its_own_method_can_be_freed():
     gc.collect()
 
     assert reference() is None
+
+
+async def test_old_cycles_are_collected_though_the_heap_does_not_grow():
+    class Knot:
+        pass
+
+    knot = Knot()
+    knot.loop, reference = knot, weakref.ref(knot)
+    gc.collect()
+    del knot
+    gc.disable()
+    collector = asyncio.create_task(collect_cycles(interval=0.01))
+    try:
+        await eventually(lambda: reference() is None)
+    finally:
+        collector.cancel()
+        gc.enable()

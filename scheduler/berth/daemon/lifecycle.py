@@ -10,7 +10,7 @@ from typing import Any
 import structlog
 
 from berth.daemon.caches import Caches
-from berth.daemon.memory import settle_heap
+from berth.daemon.memory import collect_cycles, settle_heap
 from berth.daemon.reload import Reloader
 from berth.daemon.scheduler import Scheduler
 from berth.daemon.server import serving
@@ -78,6 +78,7 @@ class Lifecycle:
                 self._help(scheduler.events.outbox.run())
                 self._help(scheduler.conditions.outbox.run())
                 self._help(self._watchdog.run())
+                self._help(collect_cycles())
                 self._drivers.append(self._tasks.create_task(self._start()))
                 await stop.wait()
                 await self._stop()

@@ -1,11 +1,15 @@
 """Settings for the garbage collector and the allocator."""
 
+import asyncio
 import ctypes
 import gc
 import platform
+import time
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _KEPT_BYTES = 32 * 2**20
+_COLLECTION_SECONDS = 60.0
+_COLLECTION_SHARE = 0.001
 
 
 def settle_heap(*, after_reload: bool = False) -> None:
@@ -21,3 +25,13 @@ def settle_heap(*, after_reload: bool = False) -> None:
         # again costs more than the kernels that use it.
         for setting in _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD:
             ctypes.CDLL(None).mallopt(setting, _KEPT_BYTES)
+
+
+async def collect_cycles(interval: float = _COLLECTION_SECONDS) -> None:
+    """A steady heap sets off no full collection, yet each broken connection leaves a cycle."""
+    pause = interval
+    while True:
+        await asyncio.sleep(pause)
+        began = time.thread_time()
+        gc.collect()
+        pause = max(interval, (time.thread_time() - began) / _COLLECTION_SHARE)

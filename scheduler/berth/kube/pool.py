@@ -52,6 +52,9 @@ class _Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.fail(ConnectionResetError("the connection closed"))
+        # These refer back to it, and a cycle would keep the TLS buffers until a full collection.
+        del self._parser
+        self._reply = None
 
     def data_received(self, data: bytes) -> None:
         try:
