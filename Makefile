@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint race manifests constraints
+.PHONY: demo test lint race soak manifests constraints
 
 # Pass flags as in: make demo ARGS=--keep
 demo: $(VENV)/.demo
@@ -24,6 +24,9 @@ race: $(VENV)/.dev
 # Renders the plain manifests from the chart. A test checks that they match.
 manifests: $(VENV)/.dev
 	$(BIN)/python -m tests.support.chart
+
+soak: $(VENV)/.dev
+	$(BIN)/python -m perf.soak $(ARGS)
 
 # Pins what is installed now. To upgrade, empty constraints.txt and remove .venv first.
 constraints: $(VENV)/.dev

@@ -43,6 +43,12 @@ async def survive(rig, fault, seed, nodes=12):
         await work.fill()
         await work.verify()
         assert fault not in OTHERS or rig.replicas == replicas
+    except AssertionError as error:
+        # Whatever went wrong in them would fail every later round too.
+        for replica in rig.replicas:
+            error.add_note("\n".join(["A replica's last lines:", *replica.last_lines]))
+            replica.kill()
+        raise
     finally:
         await work.tear_down()
     await work.seen(nodes=0, placed=0, assumed=0, pending=0)

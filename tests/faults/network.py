@@ -192,6 +192,9 @@ async def lost_replies(rig, work, leader):
 
 async def rotated_token(rig, work, leader):
     held = await work.bind_some()
+    # The room that the refused binds give up is then the only room left.
+    await work.fill()
+    await work.all_bound(but=len(work.pods) - work.room + len(held))
     revoked = {f"Bearer {replica.token}" for replica in rig.replicas}
 
     async def refuse_old_tokens(request):
@@ -204,7 +207,6 @@ async def rotated_token(rig, work, leader):
         work.answer(bind, _refusal(401))
     work.release()
     rig.proxy.cut_watches()
-    await work.fill()
     await work.all_full()
 
     assert any(is_bind(each) and leader.sent(each) for each in rig.proxy.requests)

@@ -14,8 +14,12 @@ from tests.support.account import token_for
 from tests.support.live import START_PATIENCE, Berth, LiveCluster, eventually
 from tests.support.proxy import Proxy
 
-# With no watch cache, a watch of nodes reads etcd's own history, and so feels a compaction.
-API_SERVER_FLAGS = ["--watch-cache-sizes=nodes#0", "--event-ttl=1m"]
+API_SERVER_FLAGS = [
+    # With no cache, a watch of nodes reads etcd's own history, and so feels a compaction.
+    "--watch-cache-sizes=nodes#0",
+    "--delete-collection-workers=8",
+    "--event-ttl=1m",
+]
 PIPE_BYTES = 4096
 
 URGENT = {
@@ -39,7 +43,7 @@ class Replica(Berth):
         (self.port,) = free_ports(1)
         #: How many lines of each kind it has logged.
         self.said = Counter()
-        self.last_lines = deque(maxlen=20)
+        self.last_lines = deque(maxlen=10)
         self.bytes_logged, self._unfinished = 0, b""
         os.mkfifo(folder / "stdout")
         self.pipe = os.open(folder / "stdout", os.O_RDONLY | os.O_NONBLOCK)

@@ -6,6 +6,7 @@ each node must end exactly full. Every name, label and selector is new.
 
 import asyncio
 import json
+import time
 from collections import Counter
 from contextlib import suppress
 from itertools import count
@@ -20,6 +21,7 @@ from berth.testing import make_node, make_pod
 from tests.support.live import eventually
 
 SURPLUS = 5
+# Enough for Berth to notice a silent watch.
 PATIENCE = 120
 
 
@@ -153,7 +155,7 @@ class Workload:
         held = []
 
         async def hold(request):
-            if not is_bind(request) or self._released.is_set():
+            if not is_bind(request) or len(held) == holding:
                 return None
             held.append(await Bind.of(request))
             await self._released.wait()
@@ -216,13 +218,14 @@ class Workload:
 
         async def matches():
             nonlocal found
+            began = time.monotonic()
             # After an outage, the API server may still be warming up, or a replica ending.
             with suppress(ApiError, aiohttp.ClientError):
                 found = await measure()
                 if all(each == each | expected for each in found):
                     return True
-            # Measuring is not free, and the proxy shares this event loop.
-            await asyncio.sleep(0.03)
+            # Measuring takes CPU from the API server, and from the proxy on this event loop.
+            await asyncio.sleep(min(3 * (time.monotonic() - began), 1))
             return False
 
         try:
