@@ -184,3 +184,17 @@ async def test_the_seed_alone_decides_the_result():
 
     assert msgspec.json.encode(first) == msgspec.json.encode(again)
     assert nodes_by_pod(first) != nodes_by_pod(other)
+
+
+async def test_a_backlog_drains_in_order_with_few_attempts():
+    sizes = [1, 2] * 150
+    pods = [timed(cpu_pod(f"p{n}", cpu), duration=f"{60 + n % 7}s") for n, cpu in enumerate(sizes)]
+
+    report = await simulated(make_node("n"), *pods)
+
+    assert report.summary.placed == 300
+    for size in 0, 1:
+        waits = [each.waited for each in report.placements[size::2]]
+        assert waits == sorted(waits)
+    assert sum(each.attempts for each in report.placements) < 5 * 300
+    assert report.summary.utilisation["cpu"].mean_percent > 95

@@ -8,6 +8,7 @@ from berth.cli.check import check
 from berth.cli.config import config
 from berth.cli.demo import demo
 from berth.cli.run import run
+from berth.cli.simulate import simulate
 from berth.errors import InputError, RunError
 
 
@@ -22,7 +23,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[check, config, demo, run],
+    commands=[check, config, demo, run, simulate],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="berth-scheduler", prog_name="berth")

@@ -11,7 +11,15 @@ from berth.framework.points import Point
 
 
 class Cycle(Attempt):
-    __slots__ = ("clock", "decision", "entry", "profile", "reserved_plugins", "resumptions")
+    __slots__ = (
+        "clock",
+        "decision",
+        "entry",
+        "narrowed",
+        "profile",
+        "reserved_plugins",
+        "resumptions",
+    )
 
     def __init__(
         self, entry: Entry, clock: Callable[[], float], revision: str, *, timed: bool
@@ -23,6 +31,8 @@ class Cycle(Attempt):
         #: How many Reserve plugins have been called, and so must be undone.
         self.reserved_plugins = 0
         self.resumptions = 0
+        #: Whether PreFilter left only some nodes.
+        self.narrowed = False
         self.decision = Decision(
             entry.pod,
             entry.profile.name,

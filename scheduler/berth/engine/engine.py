@@ -108,6 +108,7 @@ class Engine:
                 raise cycle.entry.fault
             cycle.nominated_node = self.cluster.nominated_node(cycle.pod.metadata.uid)
             cycle.node_name = self._chooser.choose(cycle)
+            self.queue.leave_flock(cycle.entry)
             self.intake.assume(cycle.pod, cycle.node_name)
             binding.reserve(cycle)
             waits = binding.permit(cycle)
@@ -230,7 +231,13 @@ class Engine:
             if failure.code is ErrorCode.NODE_UNAVAILABLE or failure.code is ErrorCode.POD_REJECTED:
                 self.intake.nominate(entry.pod, cycle.nominated_node)
             decision.nominated_node = self.cluster.nominated_node(uid)
-            self.queue.requeue(entry, _blockers(cycle, failure), had_reserved=bool(cycle.node_name))
+            self.queue.requeue(
+                entry,
+                _blockers(cycle, failure),
+                had_reserved=bool(cycle.node_name),
+                may_flock=failure.code is ErrorCode.NODE_UNAVAILABLE
+                and not (decision.nominated_node or cycle.narrowed),
+            )
         cycle.record_failure(failure)
         self._host.decided(decision)
         self._host.wake()

@@ -92,6 +92,7 @@ class Filtering:
         if narrowed is None:
             self._start(0)
             return
+        cycle.narrowed = True
         reason = f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(narrowers))}]"
         self._start(outcome.verdict_for(Rejection(narrowers[0], Status.unresolvable(reason))))
         nodes = self._cluster.nodes

@@ -11,6 +11,7 @@ from sortedcontainers import SortedList
 
 from berth.engine.entry import Entry, Place
 from berth.engine.failure import failed, refused
+from berth.engine.flocks import Flocks
 from berth.engine.lanes import Lanes
 from berth.engine.profile import Profile
 from berth.engine.wakeups import Blocker, Wakeups
@@ -53,6 +54,7 @@ class SchedulingQueue:
         self.sizes: Counter[Place] = Counter()
         #: How many pods each cause has moved into each queue.
         self.arrivals: Counter[tuple[str, Place]] = Counter()
+        self.flocks: Flocks | None = None
         self._active = Lanes()
         self._backoff_by_rank = Lanes()
         self._backoff_by_time: SortedList[tuple[float, int, Entry]] = SortedList()
@@ -69,6 +71,7 @@ class SchedulingQueue:
         if _scheduling_fields(entry.pod) == _scheduling_fields(pod):
             entry.pod = pod
             return False
+        self.leave_flock(entry)
         entry.set_pod(pod)
         if entry.place is Place.IN_FLIGHT:
             entry.changed_in_flight = True
@@ -87,6 +90,7 @@ class SchedulingQueue:
     def remove(self, uid: str) -> Entry | None:
         entry = self.entries.pop(uid, None)
         if entry is not None:
+            self.leave_flock(entry)
             self._move(entry, Place.NOWHERE)
             self.sizes[Place.NOWHERE] -= 1
         return entry
@@ -106,8 +110,12 @@ class SchedulingQueue:
     def peek(self, start: int, stop: int) -> Iterator[Entry]:
         return self._active.peek(start, stop)
 
-    def requeue(self, entry: Entry, blockers: list[Blocker], *, had_reserved: bool) -> None:
+    def requeue(
+        self, entry: Entry, blockers: list[Blocker], *, had_reserved: bool, may_flock: bool = False
+    ) -> None:
         """Take back a pod whose attempt failed. No blockers means an error, not a rejection."""
+        if not may_flock:
+            self.leave_flock(entry)
         if blockers:
             entry.rejections, entry.errors = entry.rejections + 1, 0
         else:
@@ -122,7 +130,18 @@ class SchedulingQueue:
         if not blockers or entry.changed_in_flight or self.wakeups.missed_wakeup(entry):
             self._admit(entry, "ScheduleAttemptFailure")
         else:
+            if may_flock and self.flocks is not None and self.flocks.join(entry):
+                entry.blockers = []
             self._move(entry, Place.UNSCHEDULABLE, "ScheduleAttemptFailure")
+
+    def leave_flock(self, entry: Entry) -> None:
+        if self.flocks is not None and (heir := self.flocks.leave(entry)) is not None:
+            self._admit(heir, "ForceActivate")
+
+    def disband_flocks(self) -> None:
+        flocks, self.flocks = self.flocks, None
+        for entry in flocks.followers() if flocks else ():
+            self._admit(entry, "ForceActivate")
 
     def succeed(self, earlier: "SchedulingQueue") -> None:
         """Keep the pods' order and counts. Each gets a fresh try, as the rules have changed."""
@@ -170,6 +189,7 @@ class SchedulingQueue:
         entry.fault = None
         entry.lane = self._lane_of(entry.pod)
         if gate := self._gate(entry):
+            self.leave_flock(entry)
             entry.blockers = [(entry.profile.wakers[gate], entry.pod.uid)]
             self._move(entry, Place.GATED, cause)
             return

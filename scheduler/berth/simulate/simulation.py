@@ -11,8 +11,10 @@ import msgspec
 from berth.config.load import Configuration
 from berth.engine.decision import Decision
 from berth.engine.entry import Place
+from berth.engine.flocks import Flocks
 from berth.framework.status import Status
 from berth.inputs.item import Item, Manifest
+from berth.inputs.progress import Progress
 from berth.model.meta import ObjectT, Resource
 from berth.model.pod import PODS, Pod
 from berth.simulate.controllers import Controllers
@@ -39,12 +41,13 @@ class Simulation(MemoryHost):
         items: Sequence[Item],
         *,
         seed: int = 0,
-        on_progress: Callable[[int, int], None] = lambda done, total: None,
+        progress: Progress | None = None,
     ) -> None:
         super().__init__(configuration, seed=seed)
         self.engine.intake.fallback = next(iter(self.engine.profiles.values()))
+        self.engine.queue.flocks = Flocks()
         self._seed = seed
-        self._on_progress = on_progress
+        self._progress = progress or (lambda activity, objects: None)
         self._events: list[tuple[float, int, Callable[[], None]]] = []
         self._serials = count()
         # By pod key. Victims that had a node at the start join once they are replaced.
@@ -63,6 +66,12 @@ class Simulation(MemoryHost):
         self._asked_for = list(self._placements.values())
 
     async def run(self) -> None:
+        await self._play()
+        # Those that waited behind a pod like themselves get a reason that is up to date.
+        self.engine.queue.disband_flocks()
+        await self.settle()
+
+    async def _play(self) -> None:
         queue = self.engine.queue
         while True:
             while self._events and self._events[0][0] <= self.time:
@@ -139,7 +148,7 @@ class Simulation(MemoryHost):
         if decision.abandoned or (placement := self._placements.get(pod.key)) is None:
             return
         self._tried += not placement.attempts
-        self._on_progress(self._tried, len(self._placements))
+        self._progress(f"Placing {len(self._placements):,} pods", self._tried)
         placement.attempts += 1
         placement.message = decision.message
         if decision.node is not None:
@@ -164,7 +173,8 @@ class Simulation(MemoryHost):
 
     def _add_pods(self, items: Iterable[Item]) -> None:
         pending = []
-        for item in items:
+        for number, item in enumerate(items):
+            self._progress("Loading pods", number)
             pod = item.decode(Pod)
             if (seconds := duration_of(pod, item)) < math.inf:
                 self._durations[pod.key] = seconds

@@ -1,0 +1,84 @@
+"""`berth simulate`."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _counted(text: str) -> tuple[str, int]:
+    if not (parts := re.fullmatch(r"(.+)=([0-9]{1,9})", text)):
+        raise ValueError(f"{text!r} is not NAME=NUMBER. End it with a count, such as =3.")
+    return parts[1], int(parts[2])
+
+
+def scenario_options(command: F) -> F:
+    """The files and the what-ifs, under the names of `Scenario`'s fields."""
+    options = [
+        click.argument("files", metavar="FILE...", nargs=-1, required=True),
+        click.option(
+            "--add-nodes",
+            type=_counted,
+            multiple=True,
+            metavar="NODE=COUNT",
+            help="Add nodes like this one.",
+        ),
+        click.option(
+            "--scale",
+            type=_counted,
+            multiple=True,
+            metavar="WORKLOAD=REPLICAS",
+            help="A workload is KIND/NAME or NAMESPACE/KIND/NAME.",
+        ),
+        click.option("--drain", multiple=True, metavar="NODE", help="Cordon it and move its pods."),
+        click.option(
+            "--lose-zone", multiple=True, metavar="ZONE", help="Make its nodes unreachable."
+        ),
+        click.option("--fit", metavar="WORKLOAD", help="Count how many more replicas would fit."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command()
+@scenario_options
+@click.option(
+    "--config",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="A KubeSchedulerConfiguration.",
+)
+@click.option("--seed", type=int, default=0, help="Settles ties between nodes.")
+@click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table")
+def simulate(*, config: Path | None, seed: int, output: str, **fields: Any) -> None:
+    """Place the pods in some files, with no cluster.
+
+    A FILE is a snapshot, any YAML or JSON manifests, a folder of them, or - for stdin. It exits 0
+    even if pods stay pending.
+    """
+    import asyncio
+
+    import msgspec
+
+    from berth.config.load import load_configuration
+    from berth.inputs.progress import terminal_progress
+    from berth.simulate.scenario import Scenario, simulate
+    from berth.simulate.text import print_report
+    from berth.terminal import Terminal
+
+    configuration, scenario = load_configuration(config), Scenario(**fields)
+    with terminal_progress() as progress:
+        inputs = scenario.read([configuration], progress)
+        run = simulate(configuration, inputs, seed=seed, fit=scenario.fit, progress=progress)
+        report = asyncio.run(run)
+    for note in report.notes:
+        Terminal(stderr=True).line(f"Note: {note}")
+    if output == "json":
+        click.echo(msgspec.json.format(msgspec.json.encode(report)))
+    else:
+        print_report(report)

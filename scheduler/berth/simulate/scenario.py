@@ -1,0 +1,68 @@
+"""From files and what-ifs to a report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from berth.config.load import Configuration
+from berth.inputs import what_ifs
+from berth.inputs.files import read_inputs
+from berth.inputs.inputs import Inputs
+from berth.inputs.kinds import watched_by
+from berth.inputs.progress import Progress
+from berth.simulate.report import Report
+from berth.simulate.simulation import Simulation
+
+
+@dataclass(frozen=True)
+class Scenario:
+    files: Sequence[str]
+    add_nodes: Sequence[tuple[str, int]] = ()
+    scale: Sequence[tuple[str, int]] = ()
+    drain: Sequence[str] = ()
+    lose_zone: Sequence[str] = ()
+    #: The workload of which to count further replicas.
+    fit: str | None = None
+
+    def read(self, configurations: Sequence[Configuration], progress: Progress | None) -> Inputs:
+        """Nodes are copied first, so that the copy of a drained node stays in service."""
+        inputs = read_inputs(self.files, watched_by(*configurations), progress)
+        for like, count in self.add_nodes:
+            inputs = what_ifs.add_nodes(inputs, like, count)
+        for workload, replicas in self.scale:
+            inputs = what_ifs.scale(inputs, workload, replicas)
+        for node in self.drain:
+            inputs = what_ifs.drain(inputs, node)
+        for zone in self.lose_zone:
+            inputs = what_ifs.lose_zone(inputs, zone)
+        return inputs
+
+
+async def simulate(
+    configuration: Configuration,
+    inputs: Inputs,
+    *,
+    seed: int = 0,
+    fit: str | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    notes = [*inputs.notes, *configuration.warnings]
+    if configuration.file.extenders:
+        notes.append("The configuration's extenders were not asked: they need a real cluster.")
+    replicas = None if fit is None else what_ifs.more_replicas(inputs, fit)
+    simulation = Simulation(
+        without_extenders(configuration), inputs.items, seed=seed, progress=progress
+    )
+    try:
+        await simulation.run()
+        report = simulation.report(notes)
+        if fit is not None and replicas is not None:
+            report.fit = await simulation.fit(fit, replicas)
+        return report
+    finally:
+        await simulation.close()
+
+
+def without_extenders(configuration: Configuration) -> Configuration:
+    return replace(configuration, file=msgspec.structs.replace(configuration.file, extenders=()))
