@@ -9,6 +9,7 @@ from berth.cli.config import config
 from berth.cli.demo import demo
 from berth.cli.run import run
 from berth.cli.simulate import simulate
+from berth.cli.snapshot import snapshot
 from berth.errors import InputError, RunError
 
 
@@ -23,7 +24,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[check, config, demo, run, simulate],
+    commands=[check, config, demo, run, simulate, snapshot],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="berth-scheduler", prog_name="berth")

@@ -21,13 +21,6 @@ _DEFAULT_CLASS = (
     "storageclass.beta.kubernetes.io/is-default-class",
 )
 _BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
-_SHAPES: dict[kinds.KindId, tuple[type[Any], ...]] = {
-    **dict.fromkeys(kinds.WORKLOADS, (shapes.Workload, shapes.MoreWorkload)),
-    kinds.CONTROLLER: (shapes.ReplicationController, shapes.MoreWorkload),
-    kinds.POD: (shapes.MorePod,),
-    kinds.NODE: (shapes.MoreNode,),
-    kinds.BUDGET: (shapes.Budget,),
-}
 # In other kinds, a field named `limits` or `capacity` may hold anything.
 _WITH_QUANTITIES = {
     *(kinds.NODE, kinds.VOLUME, kinds.VOLUME_CLAIM, kinds.LIMIT_RANGE, kinds.RUNTIME_CLASS),
@@ -79,7 +72,7 @@ class Admission:
         """Raises `InputError` if a field that Berth reads is malformed."""
         for resource in self._resources.get(item.kind_id, ()):
             item.decode(resource.model)
-        for shape in _SHAPES.get(item.kind_id, ()):
+        for shape in shapes.BY_KIND.get(item.kind_id, ()):
             item.decode(shape)
         if item.kind_id in _WITH_QUANTITIES and (problem := bad_quantity(item.manifest())):
             raise item.error(problem)
@@ -107,6 +100,7 @@ class Admission:
         meta, spec = pod["metadata"], pod["spec"]
         meta.setdefault("generation", 1)
         spec["schedulerName"] = spec.get("schedulerName") or "default-scheduler"
+        pod_defaults.check_containers(spec)
         pod_defaults.default_containers(spec)
         pod_defaults.default_pod_level_requests(spec)
         pod_defaults.apply_limit_ranges(spec, self._ranges.get(meta["namespace"], ()))

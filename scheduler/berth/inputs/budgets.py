@@ -1,5 +1,7 @@
 """A PodDisruptionBudget's status, as its controller would compute it."""
 
+from msgspec.structs import astuple
+
 from berth.inputs.census import Census
 from berth.inputs.item import Item
 from berth.inputs.shapes import Budget
@@ -9,7 +11,7 @@ def with_status(item: Item, census: Census) -> Item:
     """Every pod that it covers is expected, and those on a node are taken to be ready."""
     budget = item.decode(Budget)
     # kubectl's dry runs print a status of zeros.
-    if any(budget.status.values()) or item.manifest()["metadata"].get("resourceVersion"):
+    if any(astuple(budget.status)) or budget.metadata.resource_version:
         return item
     spec = budget.spec
     covered = census.matching(item.namespace, spec.selector.requirements) if spec.selector else ()

@@ -116,6 +116,8 @@ _Raws = list[msgspec.Raw]
 
 
 def _located(error: yaml.YAMLError, text: str, begin: int, piece: str) -> InputError:
+    if "nesting depth" in str(error):
+        return limits.too_deep()
     mark = getattr(error, "problem_mark", None)
     # libyaml, unlike PyYAML, does not say which character it could not take.
     if isinstance(error, yaml.MarkedYAMLError) and mark is not None:

@@ -1,6 +1,6 @@
 """Reads a cluster from files."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -13,7 +13,7 @@ from berth.inputs.controllers import Controller
 from berth.inputs.inputs import Inputs
 from berth.inputs.item import Item
 from berth.inputs.limits import MAX_MADE_PODS
-from berth.inputs.mistakes import printable
+from berth.inputs.mistakes import printable, some
 from berth.inputs.progress import REPORT_EVERY, Progress
 from berth.inputs.sources import Found, Sources
 from berth.model.meta import KubeObject, Resource
@@ -105,17 +105,17 @@ class Reading:
             else:
                 unrelated.append(f"{number:,} {kind}")
         if unrelated:
-            yield f"Skipped kinds that scheduling does not read: {_some(unrelated, 12)}."
+            yield f"Skipped kinds that scheduling does not read: {some(unrelated, 12)}."
         if sources.strays:
-            yield f"Skipped what is not a Kubernetes object in {_some(sources.strays)}."
+            yield f"Skipped what is not a Kubernetes object in {some(sources.strays)}."
         if sources.finished_pods:
             yield f"Skipped pods that have finished: {sources.finished_pods:,}."
         if self.replaced:
             names = (f"{each.kind} {each.key}" for each in self.replaced.values())
-            yield f"Given more than once, and the later wins: {_some(names)}."
+            yield f"Given more than once, and the later wins: {some(names)}."
         for origin, held in sources.snapshots.items():
             if lacking := [kind for version, kind in self._wanted if (version, kind) not in held]:
-                yield f"{origin} was taken without {_some(lacking)}. See berth snapshot --config."
+                yield f"{origin} was taken without {some(lacking)}. See berth snapshot --config."
 
 
 def _expanded(items: list[Item], reading: Reading, admission: Admission) -> Iterator[Item]:
@@ -154,9 +154,3 @@ def _check_total(total: int, workload: Item) -> None:
     if total > MAX_MADE_PODS:
         problem = f"workloads ask for over {MAX_MADE_PODS:,} pods in all. Ask for fewer."
         raise workload.error(f"spec.replicas: {problem}")
-
-
-def _some(names: Iterable[str], limit: int = 5) -> str:
-    listed = list(names)
-    more = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
-    return ", ".join(listed[:limit]) + more

@@ -1,7 +1,7 @@
 """Says where an object is wrong, in the terms of the person who wrote it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from berth.model.quantity import parse_quantity
 
@@ -13,6 +13,12 @@ _FREE_FORM = {"metadata", "matchLabels", "nodeSelector", "opaque"}
 
 def printable(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def some(names: Iterable[str], limit: int = 5) -> str:
+    listed = list(names)
+    more = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + more
 
 
 def describe(error: Exception, manifest: object = None) -> str:

@@ -17,6 +17,19 @@ NOT_READY, UNREACHABLE = "node.kubernetes.io/not-ready", "node.kubernetes.io/unr
 _MILLI = 10**6
 
 
+def check_containers(spec: Manifest) -> None:
+    if not spec.get("containers"):
+        raise FieldError("spec.containers", "missing. Check the indentation.")
+    for field in "containers", "initContainers":
+        for index, container in enumerate(spec.get(field, ())):
+            resources = container.get("resources", {})
+            for name, limit in resources.get("limits", {}).items():
+                request = resources.get("requests", {}).get(name, limit)
+                if parse_quantity(request) > parse_quantity(limit):
+                    path = f"spec.{field}[{index}].resources.requests.{name}"
+                    raise FieldError(path, f"{request} is above the limit of {limit}. Lower it.")
+
+
 def default_containers(spec: Manifest) -> None:
     for container in _containers(spec):
         if resources := container.get("resources"):
@@ -39,6 +52,7 @@ def default_pod_level_requests(spec: Manifest) -> None:
         if name in total
     }
     spec["resources"]["requests"] = limits | summed | spec["resources"].get("requests", {})
+    _round_up(spec["resources"]["requests"])
 
 
 def apply_limit_ranges(spec: Manifest, ranges: Sequence[LimitRange]) -> None:

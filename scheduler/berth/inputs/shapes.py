@@ -1,9 +1,10 @@
 """The fields that defaults and controllers read, beyond the scheduler's own models."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
+from berth.inputs import kinds
 from berth.model.constraints import Toleration
 from berth.model.meta import KubeObject, Model
 from berth.model.pod import PodSpec
@@ -129,9 +130,15 @@ class _BudgetSpec(Model, frozen=True):
     max_unavailable: Share | None = None
 
 
+class _BudgetStatus(Model, frozen=True):
+    disruptions_allowed: int = 0
+    expected_pods: int = 0
+    observed_generation: int = 0
+
+
 class Budget(KubeObject, frozen=True):
     spec: _BudgetSpec = _BudgetSpec()
-    status: dict[str, object] = {}
+    status: _BudgetStatus = _BudgetStatus()
 
 
 class _TemplateMeta(Model, frozen=True):
@@ -147,7 +154,7 @@ class Template(Model, frozen=True):
 
 class _ClaimTemplate(Model, frozen=True):
     metadata: _TemplateMeta
-    spec: dict[str, object] = {}
+    spec: Model = Model()
 
 
 class _Ordinals(Model, frozen=True):
@@ -225,3 +232,15 @@ class _Devices(Model, frozen=True):
 
 class DeviceClaimSpec(Model, frozen=True):
     devices: _Devices = _Devices()
+
+
+BY_KIND: dict[kinds.KindId, tuple[type[Any], ...]] = {
+    **dict.fromkeys(kinds.WORKLOADS, (Workload, MoreWorkload)),
+    kinds.CONTROLLER: (ReplicationController, MoreWorkload),
+    kinds.POD: (MorePod,),
+    kinds.NODE: (MoreNode,),
+    kinds.BUDGET: (Budget,),
+    kinds.PRIORITY_CLASS: (PriorityClass,),
+    kinds.RUNTIME_CLASS: (RuntimeClass,),
+    kinds.LIMIT_RANGE: (LimitRange,),
+}

@@ -1,7 +1,7 @@
 """One YAML document as JSON, with the values that kubectl would read.
 
-kubectl reads YAML 1.1, where `yes` is true and `010` is 8. ryaml is many times faster than PyYAML
-but reads YAML 1.2, so it gets only text on which the two agree, as kubectl's own output is.
+ryaml is many times faster than PyYAML, but both differ from kubectl on some bare words, such as
+`y`, `1e3`, `1:30` and dates. So ryaml gets only text without those, as kubectl's own output is.
 """
 
 import math
@@ -24,13 +24,17 @@ _WORDS: dict[str, bool | None] = {
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO]?[0-7]+|0|[1-9][0-9]{0,18})")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 
-_ANCHOR_OR_TAG = re.compile(r"[&!](?<![^\s\[{,:].)[^\s&=]")
+# Within a word: an anchor, a tag, or a bare scalar that may be other than text.
 _DOUBTFUL = re.compile(
-    rb'"([yYnN]|[yY]es|YES|[nN]o|NO|[oO]n|ON|[oO]ff|OFF|<<|[-+.0-9][-+._0-9a-fA-FxXoO]*)"'
+    r"""(?:^|[\[{,]|["']:)([&!][^&=]|(?:[yYnN]|<<|[-+.]?[.0-9][-+.:\w]*?)(?=:?(?:$|[\]},])))"""
 )
-# The scanner's time grows with the square of the depth of brackets.
-_MAX_BRACKETS = 5000
+_MAX_REMEMBERED_WORDS = 100_000
+# ryaml recurses without a limit, so it gets nothing that could be nested deeper than this.
+_MAX_OPENINGS = 4000
+_DEEP_INDENT = " " * 400
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_RYAML_ERRORS = (ryaml.InvalidYamlError, ValueError, TypeError, OverflowError, RecursionError)
+_TYPED_TAGS = (":int", ":float", ":bool", ":null", ":merge")
 _MERGE = object()
 
 
@@ -39,9 +43,25 @@ class YamlReader:
 
     def __init__(self) -> None:
         self._alias_bytes = 0
+        self._safe_words: set[str] = set()
 
     def to_json(self, text: str) -> bytes:
-        return quickly(text) or self.exactly(text)
+        return self.quickly(text) or self.exactly(text)
+
+    def quickly(self, text: str) -> bytes | None:
+        """None for text that needs a closer reading."""
+        if len(text) > _MAX_OPENINGS and (
+            sum(map(text.count, ("{", "[", "- ", "? "))) > _MAX_OPENINGS or _DEEP_INDENT in text
+        ):
+            return None
+        if any(map(_is_doubtful, words := set(text.split()) - self._safe_words)):
+            return None
+        if len(self._safe_words) < _MAX_REMEMBERED_WORDS:
+            self._safe_words |= words
+        try:
+            return msgspec.json.encode(ryaml.loads(text))
+        except _RYAML_ERRORS:
+            return None
 
     def exactly(self, text: str) -> bytes:
         loader = _Loader(text)
@@ -56,28 +76,14 @@ class YamlReader:
         return msgspec.json.encode(value)
 
 
-def quickly(text: str) -> bytes | None:
-    """None for text that needs a closer reading."""
-    if text.count("{") + text.count("[") > _MAX_BRACKETS:
-        return None
-    if ("&" in text or "!" in text) and _ANCHOR_OR_TAG.search(text):
-        return None
-    try:
-        json = msgspec.json.encode(ryaml.loads(text))
-    except (ValueError, TypeError, OverflowError, ryaml.InvalidYamlError):
-        return None
-    for word in map(bytes.decode, set(_DOUBTFUL.findall(json))):
-        if _plain(word) is not word and _is_unquoted(word, text):
-            return None
-    return json
-
-
-def _is_unquoted(word: str, text: str) -> bool:
-    if text.count(word) == text.count(f'"{word}"'):
-        return False
-    # With the word first, the search can skip to it.
-    alone = rf"{re.escape(word)}(?<![^\s\[{{,:]{'.' * len(word)})(?![^\s\]}},:])"
-    return re.search(alone, text) is not None
+def _is_doubtful(word: str) -> bool:
+    for scalar in _DOUBTFUL.findall(word):
+        try:
+            if scalar[0] in "&!<" or repr(ryaml.loads(scalar)) != repr(_plain(scalar)):
+                return True
+        except _RYAML_ERRORS:
+            return True
+    return False
 
 
 def _plain(text: str) -> object:
@@ -166,9 +172,6 @@ class _Builder:
         if self._deepest > limits.MAX_DEPTH:
             raise limits.too_deep()
         return value
-
-
-_TYPED_TAGS = (":int", ":float", ":bool", ":null", ":merge")
 
 
 class UnknownAliasError(yaml.MarkedYAMLError):

@@ -1,0 +1,51 @@
+"""`berth snapshot`."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.option(
+    "--kubeconfig",
+    default="",
+    metavar="FILE",
+    help="[default: $KUBECONFIG, the pod's service account, or ~/.kube/config]",
+)
+@click.option(
+    "--config",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="Also save what this KubeSchedulerConfiguration's plugins read.",
+)
+@click.option(
+    "--keep-annotation",
+    "annotations",
+    multiple=True,
+    metavar="PATTERN",
+    help="Also save these annotations, such as 'example.com/*'. May be repeated.",
+)
+@click.option("-o", "--output", default="-", metavar="FILE", help="With -, stdout.")
+def snapshot(
+    *, kubeconfig: str, config: Path | None, annotations: tuple[str, ...], output: str
+) -> None:
+    """Save what scheduling needs from a cluster, to simulate or explain it later.
+
+    It only lists. It saves no environment values, commands or secrets.
+    """
+    if output in ("json", "yaml"):
+        problem = f"this names a file, not a format. Write it like cluster.json, or ./{output}."
+        raise click.BadParameter(problem, param_hint="-o")
+    import asyncio
+
+    from berth.config.load import load_configuration
+    from berth.inputs.progress import terminal_progress
+    from berth.inputs.saving import save_snapshot
+    from berth.kube.credentials import Endpoint
+
+    configuration = load_configuration(config)
+    with terminal_progress() as progress:
+        saving = save_snapshot(Endpoint(kubeconfig), configuration, output, annotations, progress)
+        notes = asyncio.run(saving)
+    for note in notes:
+        click.echo(note, err=True)

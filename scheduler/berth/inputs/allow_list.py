@@ -1,0 +1,177 @@
+"""What a snapshot keeps of each object: the fields that some model names, and no others."""
+
+import re
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from berth.inputs import kinds, shapes
+from berth.inputs.item import Item
+from berth.model.meta import KubeObject, Resource
+
+#: The fields to keep, each with what to keep of it. Lists are implied.
+#: True is a whole value. False is one whose fields no model names, so that it must be searched.
+Fields = dict[str, "Fields | bool"]
+
+#: Of these, only metadata is kept, whatever a plugin reads.
+CONFIDENTIAL = (("v1", "Secret"), ("v1", "ConfigMap"))
+
+# Left out at any depth, also of a plugin's model. Labels and selectors may have such keys.
+_NEVER = {"env", "envFrom", "command", "args", "lifecycle", "exec", "httpHeaders"}
+_NEVER |= {"parameters", "managedFields", "secretKeyRef"}
+
+_ANNOTATIONS = (
+    "berth.scheduler/*",
+    "scheduler.alpha.kubernetes.io/*",
+    "volume.kubernetes.io/*",
+    "volume.beta.kubernetes.io/storage-class",
+    "pv.kubernetes.io/*",
+    "storageclass.*kubernetes.io/is-default-class",
+    "resource.kubernetes.io/pod-claim-name",
+    "deployment.kubernetes.io/revision",
+    "batch.kubernetes.io/job-completion-index",
+    "kubernetes.io/config.mirror",
+)
+# Tools keep whole manifests in annotations, and injectors take commands and credentials from them.
+_COPY_OF_A_MANIFEST = re.compile(r"applied|original|change-cause", re.IGNORECASE)
+_TELLING = re.compile(
+    r"secret|token|passw|credential|api.?key|command|script|\b(env|args)\b|://[^/]*@", re.IGNORECASE
+)
+_MAX_ANNOTATION = 1024
+_MAX_MODEL_DEPTH = 20
+
+# Besides the models of `shapes` and of the plugins. The simulator's controllers read these.
+_MORE = {
+    kinds.CSI_NODE: ["spec.drivers.topologyKeys"],
+}
+
+
+class AllowList:
+    """`annotations` are patterns for further keys to keep. With `any_harmless_annotation`, so are
+    all short ones that show no sign of holding a manifest, a command or a credential."""
+
+    def __init__(
+        self,
+        watched: Collection[Resource[Any]],
+        annotations: Iterable[str] = (),
+        *,
+        any_harmless_annotation: bool = False,
+    ) -> None:
+        self._patterns = (*_ANNOTATIONS, *annotations)
+        self._any_harmless = any_harmless_annotation
+        self._listed: dict[str, bool] = {}
+        self._structs = {kind: self._struct(fields) for kind, fields in _fields(watched).items()}
+
+    def trim(self, item: Item) -> bytes:
+        return msgspec.json.encode(item.decode(self._structs[item.kind_id]))
+
+    def _struct(self, fields: Fields) -> type[msgspec.Struct]:
+        """A type that decodes these fields alone, which is many times faster than a walk."""
+        members: list[Any] = []
+        attributes = {name: f"field{number}" for number, name in enumerate(fields)}
+        for name, below in fields.items():
+            kind: Any = Any if below is False else msgspec.Raw
+            if isinstance(below, dict):
+                inner: Any = self._struct(below)
+                kind = inner | list[inner | None] | None
+            members.append((attributes[name], kind, msgspec.UNSET))
+        unchecked = [(name, attributes[name]) for name, below in fields.items() if below is False]
+
+        def clean(struct: msgspec.Struct) -> None:
+            for name, attribute in unchecked:
+                if isinstance(value := getattr(struct, attribute), dict | list):
+                    setattr(struct, attribute, self._cleaned(name, value))
+
+        return msgspec.defstruct(
+            "Kept",
+            members,
+            rename={attribute: name for name, attribute in attributes.items()},
+            namespace={"__post_init__": clean} if unchecked else {},
+        )
+
+    def _cleaned(self, name: str, value: object) -> object:
+        if isinstance(value, list):
+            return [self._cleaned(name, each) for each in value]
+        if not isinstance(value, dict) or name in ("labels", "matchLabels"):
+            return value
+        if name == "annotations":
+            return {key: text for key, text in value.items() if self._keeps(key, str(text))}
+        return {key: self._cleaned(key, each) for key, each in value.items() if key not in _NEVER}
+
+    def _keeps(self, key: str, text: str) -> bool:
+        if (listed := self._listed.get(key)) is None:
+            listed = any(fnmatchcase(key, pattern) for pattern in self._patterns)
+            self._listed[key] = listed
+        if not (listed or self._any_harmless):
+            return False
+        if _COPY_OF_A_MANIFEST.search(key) and not key.startswith("berth.scheduler/"):
+            return False
+        return listed or (len(text) <= _MAX_ANNOTATION and not _TELLING.search(f"{key} {text}"))
+
+
+def _fields(watched: Collection[Resource[Any]]) -> dict[kinds.KindId, Fields]:
+    found: dict[kinds.KindId, Fields] = {}
+    for kind, resources in kinds.wanted(watched).items():
+        models = [*(each.model for each in resources), *shapes.BY_KIND.get(kind, ())]
+        found[kind] = {"apiVersion": True, "kind": True}
+        for model in [KubeObject] if kind in CONFIDENTIAL else models:
+            _merge(found[kind], _named_by(inspect.type_info(model)))
+        for path in _MORE.get(kind, ()):
+            _merge(found[kind], _at(path, True))
+
+    def template_of(kind: kinds.KindId) -> Fields:
+        meta: Fields = {"name": True, "labels": True, "annotations": False}
+        return {"metadata": meta, "spec": found.get(kind, {}).get("spec", {})}
+
+    claim = template_of(kinds.VOLUME_CLAIM)
+    _merge(found[kinds.POD], _at("spec.volumes.ephemeral.volumeClaimTemplate", claim))
+    _merge(found[kinds.STATEFUL_SET], _at("spec.volumeClaimTemplates", claim))
+    _merge(found[kinds.DEVICE_CLAIM_TEMPLATE], _at("spec", template_of(kinds.DEVICE_CLAIM)))
+    for kind in kinds.WORKLOADS:
+        _merge(found[kind], _at("spec.template", template_of(kinds.POD)))
+    return found
+
+
+def _named_by(info: inspect.Type, depth: int = 0) -> Fields | bool:
+    if depth > _MAX_MODEL_DEPTH:
+        return False
+    if isinstance(info, inspect.StructType):
+        return {
+            name: name != "annotations" and _named_by(each.type, depth + 1)
+            for each in info.fields
+            if (name := each.encode_name) not in _NEVER
+        }
+    if isinstance(info, inspect.Metadata):
+        return _named_by(info.type, depth)
+    if isinstance(info, inspect.CollectionType):
+        return _named_by(info.item_type, depth)
+    if isinstance(info, inspect.DictType):
+        return _named_by(info.value_type, depth) is True
+    if isinstance(info, inspect.UnionType):
+        choices = [_named_by(t, depth) for t in info.types if not isinstance(t, inspect.NoneType)]
+        return choices[0] if len(choices) == 1 else all(each is True for each in choices)
+    return isinstance(info, _SCALARS)
+
+
+_SCALARS = (
+    *(inspect.StrType, inspect.IntType, inspect.FloatType, inspect.BoolType),
+    *(inspect.LiteralType, inspect.EnumType, inspect.DateTimeType),
+)
+
+
+def _at(path: str, kept: Fields | bool) -> Fields | bool:
+    for name in reversed(path.split(".")):
+        kept = {name: kept}
+    return kept
+
+
+def _merge(fields: Fields, more: Fields | bool) -> None:
+    for name, kept in more.items() if isinstance(more, dict) else ():
+        if isinstance(kept, dict):
+            if isinstance(below := fields.setdefault(name, {}), dict):
+                _merge(below, kept)
+        else:
+            fields[name] = kept and fields.get(name, True) is True

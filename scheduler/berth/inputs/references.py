@@ -1,0 +1,65 @@
+"""Finds what a person names on the command line."""
+
+from berth.errors import InputError, suggest
+from berth.inputs import kinds
+from berth.inputs.census import Census
+from berth.inputs.inputs import Inputs
+from berth.inputs.item import Item
+from berth.inputs.mistakes import printable, some
+
+_KINDS = {
+    word: kind
+    for kind, short in {
+        "Deployment": "deploy",
+        "ReplicaSet": "rs",
+        "ReplicationController": "rc",
+        "StatefulSet": "sts",
+        "DaemonSet": "ds",
+        "Job": "job",
+    }.items()
+    for word in (kind.lower(), f"{kind.lower()}s", short)
+}
+
+
+def find_node(inputs: Inputs, name: str) -> Item:
+    nodes = {item.name: item for item in inputs.items if item.kind_id == kinds.NODE}
+    if name not in nodes:
+        raise unknown("node", name, list(nodes))
+    return nodes[name]
+
+
+def find_workload(census: Census, reference: str) -> Item:
+    """One that has replicas. Without a namespace: the one in `default`, or else the only one."""
+    *namespace, word, name = parts if len(parts := reference.split("/")) > 1 else ["", ""]
+    if len(namespace) > 1 or not all(parts) or not name:
+        raise InputError(
+            f"{reference!r} is not KIND/NAME or NAMESPACE/KIND/NAME. Write it like deploy/web."
+        )
+    if (kind := _KINDS.get(word.lower().partition(".")[0])) is None:
+        fix = suggest(word, _KINDS, otherwise="Use deployment, statefulset, replicaset, rc or job.")
+        raise InputError(f"{reference!r}: {word!r} is not a kind of workload. {fix}")
+    workloads = census.workloads.values()
+    named = {item.namespace: item for item in workloads if (item.kind, item.name) == (kind, name)}
+    if not named or (namespace and namespace[0] not in named):
+        same_name = [item for item in workloads if item.name == name]
+        spelt = [_reference(item, whole=bool(namespace)) for item in same_name or workloads]
+        raise unknown("workload", reference, spelt)
+    if not namespace and len(named) > 1 and "default" not in named:
+        choices = some(_reference(item) for item in named.values())
+        raise InputError(printable(f"{reference!r} is in several namespaces. Choose: {choices}."))
+    found = named.get(namespace[0] if namespace else "default") or next(iter(named.values()))
+    if found.kind_id == kinds.DAEMON_SET:
+        raise InputError(f"{reference!r} has a pod for each node, not replicas. Add nodes instead.")
+    if (owner := census.owner_of(found)) in census.workloads:
+        parent = _reference(census.workloads[owner])
+        raise InputError(printable(f"{reference!r} is controlled by {parent}. Name that instead."))
+    return found
+
+
+def unknown(what: str, name: str, known: list[str]) -> InputError:
+    fix = suggest(name, known, otherwise=f"It has: {some(known)}." if known else "It has none.")
+    return InputError(printable(f"the input has no {what} {name!r}. {fix}"))
+
+
+def _reference(workload: Item, *, whole: bool = True) -> str:
+    return f"{workload.namespace}/" * whole + f"{workload.kind.lower()}/{workload.name}"

@@ -1,0 +1,62 @@
+"""Manifests for the tests of berth.inputs, and ways to look at what was read."""
+
+import json
+
+from berth.config.load import load_configuration
+from berth.inputs.files import read_inputs
+from berth.inputs.kinds import watched_by
+
+KINDS = watched_by(load_configuration(None))
+ZONE = "topology.kubernetes.io/zone"
+
+
+def manifest(api_version, kind, name, *, meta=None, **fields):
+    metadata = {"name": name, **(meta or {})}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+
+
+def pod_spec(**fields):
+    return {"containers": [{"name": "main", "image": "app"}], **fields}
+
+
+def pod(name, *, meta=None, status=None, **spec):
+    return manifest("v1", "Pod", name, meta=meta, spec=pod_spec(**spec), status=status or {})
+
+
+def workload(kind, name, *, meta=None, pods=None, **spec):
+    labels = {"app": name}
+    spec["template"] = {"metadata": {"labels": labels}, "spec": pod_spec(**(pods or {}))}
+    if kind == "Job":
+        spec["template"]["spec"]["restartPolicy"] = "Never"
+        return manifest("batch/v1", kind, name, meta=meta, spec=spec)
+    if kind == "ReplicationController":
+        return manifest("v1", kind, name, meta=meta, spec=spec)
+    return manifest(
+        "apps/v1", kind, name, meta=meta, spec=spec | {"selector": {"matchLabels": labels}}
+    )
+
+
+def owned_by(kind, name, **meta):
+    owner = {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": name, "controller": True}
+    return {"ownerReferences": [owner], **meta}
+
+
+def claim_spec(**fields):
+    return {
+        "accessModes": ["ReadWriteOnce"],
+        "resources": {"requests": {"storage": "1Gi"}},
+        **fields,
+    }
+
+
+def write(folder, *objects, name="input.json"):
+    (folder / name).write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+    return str(folder / name)
+
+
+def read(folder, *objects):
+    return read_inputs([write(folder, *objects)], KINDS)
+
+
+def of_kind(inputs, kind):
+    return {item.name: item.manifest() for item in inputs.items if item.kind == kind}
