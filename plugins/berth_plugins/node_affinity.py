@@ -1,6 +1,6 @@
 """`nodeSelector` and node affinity, the pod's own and the profile's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from berth.framework import (
     NODES,
@@ -8,12 +8,14 @@ from berth.framework import (
     Attempt,
     Change,
     Column,
+    Detail,
     Event,
     FieldError,
     Hint,
     Input,
     Node,
     NodeAffinityRules,
+    NodeInfo,
     NodeSelectorTerm,
     Normalize,
     OnlyNodes,
@@ -21,7 +23,9 @@ from berth.framework import (
     Pod,
     Point,
     Status,
+    Suggestion,
 )
+from berth_plugins.common import label_advice
 from berth_plugins.common.kernels import first_unmet
 from berth_plugins.common.node_matching import NodeRule, matching_weight
 
@@ -93,6 +97,20 @@ class NodeAffinity(Plugin):
 
     def score_column(self, preferences: Preferences) -> Column:
         return matching_weight(self.cluster, preferences)
+
+    def explain_refusal(
+        self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]
+    ) -> Iterator[Detail]:
+        for rule, refusal in self.filter_key(pod) or ():
+            yield from label_advice.details(
+                rule, nodes, "the pod" if refusal is _POD else "the profile"
+            )
+
+    def suggest_changes(self, pod: Pod, status: Status, node: NodeInfo) -> Iterator[Suggestion]:
+        for rule, refusal in self.filter_key(pod) or ():
+            if refusal is _POD:
+                yield from label_advice.relaxing(rule, node)
+            yield from label_advice.relabelling(label_advice.unmet(rule, node), node)
 
     def hints(self) -> Sequence[Hint]:
         return [Hint(NODES, Change.ADDED | Change.LABELS, self._now_matches)]

@@ -1,6 +1,6 @@
 """Filters and scores by which labels a node has, whatever their values and whatever the pod."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from berth.framework import (
@@ -8,16 +8,22 @@ from berth.framework import (
     Args,
     Change,
     Column,
+    Detail,
     FieldError,
     Hint,
     Ints,
+    NodeInfo,
     Plugin,
     Pod,
     Point,
+    Requirement,
     Status,
+    Suggestion,
     kernel,
 )
+from berth_plugins.common import label_advice
 from berth_plugins.common.kernels import first_unmet
+from berth_plugins.common.node_matching import NodeRule
 
 
 class NodeLabelArgs(Args, frozen=True):
@@ -66,6 +72,19 @@ class NodeLabel(Plugin):
 
     def score_column(self, wishes: Wishes) -> Column:
         return self.cluster.derive(_percent_met, *self._checks(wishes))
+
+    def explain_refusal(
+        self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]
+    ) -> Iterator[Detail]:
+        return label_advice.details(self._rule(), nodes, "the profile")
+
+    def suggest_changes(self, pod: Pod, status: Status, node: NodeInfo) -> Iterator[Suggestion]:
+        return label_advice.relabelling(label_advice.unmet(self._rule(), node), node)
+
+    def _rule(self) -> NodeRule:
+        present = [Requirement(key, "Exists") for key in self.args.present_labels]
+        absent = [Requirement(key, "DoesNotExist") for key in self.args.absent_labels]
+        return NodeRule((*present, *absent), None)
 
     def hints(self) -> Sequence[Hint]:
         return [Hint(NODES, Change.ADDED | Change.LABELS)]

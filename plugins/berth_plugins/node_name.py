@@ -1,20 +1,24 @@
 """Keeps a pod that names its node to that node."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from berth.framework import (
     NODES,
     Change,
     Column,
+    Detail,
     Hint,
     Input,
+    NodeInfo,
     NodeSelectorTerm,
     Plugin,
     Pod,
     Point,
     Requirement,
     Status,
+    Suggestion,
 )
+from berth_plugins.common.advice import with_spec
 from berth_plugins.common.kernels import first_unmet
 from berth_plugins.common.node_matching import matching_weight
 
@@ -34,6 +38,14 @@ class NodeName(Plugin):
 
     def rejection(self, name: str, code: int) -> Status:
         return Status.unresolvable("node(s) didn't match the requested node name")
+
+    def explain_refusal(
+        self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]
+    ) -> Iterator[Detail]:
+        yield Detail(f"spec.nodeName is {pod.spec.node_name}")
+
+    def suggest_changes(self, pod: Pod, status: Status, node: NodeInfo) -> Iterator[Suggestion]:
+        yield Suggestion("remove spec.nodeName", pod=lambda named: with_spec(named, node_name=""))
 
     def hints(self) -> Sequence[Hint]:
         return [Hint(NODES, Change.ADDED)]

@@ -1,9 +1,27 @@
 """Keeps two pods from claiming the same host port."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
-from berth.framework import NODES, PODS, Change, Column, Event, Hint, Plugin, Pod, Point, Status
+from msgspec.structs import replace
+
+from berth.framework import (
+    NODES,
+    PODS,
+    Change,
+    Column,
+    Detail,
+    Event,
+    Hint,
+    NodeInfo,
+    Plugin,
+    Pod,
+    Point,
+    Status,
+    Suggestion,
+)
+from berth_plugins.common.advice import moving, some_pods, with_spec
 
 _ANY_ADDRESS = "0.0.0.0"
 
@@ -25,6 +43,20 @@ class NodePorts(Plugin):
 
     def rejection(self, wanted: HostPorts, code: int) -> Status:
         return Status.unschedulable("node(s) didn't have free ports for the requested pod ports")
+
+    def explain_refusal(
+        self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]
+    ) -> Iterator[Detail]:
+        for port in dict.fromkeys(_host_ports(pod)):
+            if holders := [each for node in nodes for each in _holders((port,), node)]:
+                yield Detail(f"host port {port[1]}/{port[0]} is held by {some_pods(holders)}")
+
+    def suggest_changes(self, pod: Pod, status: Status, node: NodeInfo) -> Iterator[Suggestion]:
+        taken = sorted({port[1] for port in _host_ports(pod) if _holders((port,), node)})
+        if taken:
+            text = f"give up host port {', '.join(map(str, taken))}"
+            yield Suggestion(text, pod=partial(_without_ports, taken))
+            yield from moving(_holders(_host_ports(pod), node), self.cluster)
 
     def hints(self) -> Sequence[Hint]:
         return [Hint(NODES, Change.ADDED), Hint(PODS, Change.DELETED, _frees_a_port)]
@@ -54,6 +86,22 @@ def _rivals(wanted: HostPorts) -> list[HostPort]:
         for protocol, port, address in wanted
         for rival in ([None] if address == _ANY_ADDRESS else [address, _ANY_ADDRESS])
     ]
+
+
+def _holders(wanted: HostPorts, node: NodeInfo) -> list[Pod]:
+    rivals = set(_rivals(wanted))
+    return [pod for pod in node.pods.values() if not rivals.isdisjoint(_ports_in_use(pod))]
+
+
+def _without_ports(numbers: list[int], pod: Pod) -> Pod:
+    containers, init_containers = (
+        tuple(
+            replace(each, ports=tuple(p for p in each.ports if p.host_port not in numbers))
+            for each in group
+        )
+        for group in (pod.spec.containers, pod.spec.init_containers)
+    )
+    return with_spec(pod, containers=containers, init_containers=init_containers)
 
 
 def _frees_a_port(pod: Pod, event: Event[Pod]) -> bool:

@@ -1,21 +1,25 @@
 """Keeps pods off cordoned nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from berth.framework import (
     NODES,
     Change,
     Column,
+    Detail,
     Event,
     Hint,
     Input,
     Node,
+    NodeInfo,
     Plugin,
     Pod,
     Point,
     Status,
+    Suggestion,
     Taint,
 )
+from berth_plugins.common.advice import some_nodes, with_spec
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
@@ -38,12 +42,25 @@ class NodeUnschedulable(Plugin):
     def rejection(self, key: bool, code: int) -> Status:
         return Status.unresolvable("node(s) were unschedulable")
 
+    def explain_refusal(
+        self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]
+    ) -> Iterator[Detail]:
+        yield Detail(f"cordoned: {some_nodes(nodes)}")
+
+    def suggest_changes(self, pod: Pod, status: Status, node: NodeInfo) -> Iterator[Suggestion]:
+        yield Suggestion(f"uncordon {node.name}", 2, node=_uncordoned)
+
     def hints(self) -> Sequence[Hint]:
         return [Hint(NODES, Change.ADDED | Change.TAINTS, _is_open)]
 
 
 def _cordons(node: Node) -> dict[Taint, int]:
     return {_CORDON: 1} if node.spec.unschedulable else {}
+
+
+def _uncordoned(node: Node) -> Node:
+    taints = tuple([each for each in node.spec.taints if each != _CORDON])
+    return with_spec(node, unschedulable=False, taints=taints)
 
 
 def _is_open(pod: Pod, event: Event[Node]) -> bool:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,11 +15,13 @@ from berth.framework import (
     Change,
     Column,
     Context,
+    Detail,
     Diagnosis,
     Event,
     FieldError,
     Hint,
     Input,
+    NodeInfo,
     Plugin,
     Pod,
     Point,
@@ -30,6 +32,7 @@ from berth.framework import (
 )
 from berth_plugins.common.kernels import first_unmet, weighted_sum
 from berth_plugins.common.node_matching import NodeRule
+from berth_plugins.dynamic_resources import advice
 from berth_plugins.dynamic_resources.demand import Demand, UnsupportedError, demand_of
 from berth_plugins.dynamic_resources.ledger import Ledger, key_of
 from berth_plugins.dynamic_resources.model import (
@@ -175,6 +178,11 @@ class DynamicResources(Plugin):
             return _NO_FIT
         needs.out_of_reach |= out_of_reach
         return Status.unresolvable("resourceclaim not available on the node")
+
+    def explain_refusal(
+        self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]
+    ) -> Iterator[Detail]:
+        return advice.details(PodClaims.of(pod), self._ledger) if nodes else iter(())
 
     def post_filter(self, attempt: Attempt, diagnosis: Diagnosis) -> Remedy | None:
         pod = attempt.pod

@@ -1,6 +1,6 @@
 """InterPodAffinity."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta
@@ -13,8 +13,10 @@ from berth.framework import (
     Change,
     Column,
     Context,
+    Detail,
     Event,
     Hint,
+    NodeInfo,
     Normalize,
     Plugin,
     Pod,
@@ -22,9 +24,11 @@ from berth.framework import (
     PodSelector,
     Point,
     Status,
+    Suggestion,
 )
 from berth_plugins.common.kernels import domain_sum, first_unmet, labelled_total, weighted_sum
 from berth_plugins.inter_pod_affinity import kernels
+from berth_plugins.inter_pod_affinity.advice import Obstacles
 from berth_plugins.inter_pod_affinity.terms import (
     HeldTerm,
     HeldTerms,
@@ -112,6 +116,25 @@ class InterPodAffinity(Plugin):
         )
         weights += [1] * (len(columns) - len(weights))
         return self.cluster.derive(weighted_sum, weights, columns) if columns else None
+
+    def explain_refusal(
+        self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]
+    ) -> Iterator[Detail]:
+        return self._obstacles(pod).details(nodes)
+
+    def suggest_changes(self, pod: Pod, status: Status, node: NodeInfo) -> Iterator[Suggestion]:
+        return self._obstacles(pod).changes(node)
+
+    def _obstacles(self, pod: Pod) -> Obstacles:
+        demands = self.filter_key(pod)
+        held = self._held.selecting(demands.namespace, demands.labels)
+        return Obstacles(
+            self.cluster,
+            pod,
+            company=self._company(demands) if demands.affinity else None,
+            avoided={t: self._near(Term(t, pod.namespace)) for t in demands.anti_affinity},
+            repelling={h: self._held_near({h: 1})[0] for h in held if h.role is Role.REPELS},
+        )
 
     def hints(self) -> Sequence[Hint]:
         return [

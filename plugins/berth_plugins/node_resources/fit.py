@@ -1,6 +1,6 @@
 """NodeResourcesFit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from berth.framework import (
     NANO,
@@ -10,15 +10,18 @@ from berth.framework import (
     Code,
     Column,
     Context,
+    Detail,
     Event,
     Hint,
     Node,
+    NodeInfo,
     Plugin,
     Pod,
     Point,
     Status,
+    Suggestion,
 )
-from berth_plugins.node_resources import kernels
+from berth_plugins.node_resources import advice, kernels
 from berth_plugins.node_resources.args import DEFAULT_RESOURCES, NodeResourcesFitArgs, ShapePoint
 from berth_plugins.node_resources.names import UNIVERSAL, is_extended
 
@@ -97,6 +100,14 @@ class NodeResourcesFit(Plugin):
                 used = self._assumed_use.column if name in _ASSUMED else cluster.requested
                 columns += (cluster.allocatable(name), used(name))
         return cluster.derive(self._kernel, wanted + weights + self._mode, columns)
+
+    def explain_refusal(
+        self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]
+    ) -> Iterator[Detail]:
+        return advice.details(self.cluster, self.filter_key(pod), nodes)
+
+    def suggest_changes(self, pod: Pod, status: Status, node: NodeInfo) -> Iterator[Suggestion]:
+        return advice.changes(self.cluster, pod, self.filter_key(pod), node)
 
     def hints(self) -> Sequence[Hint]:
         return [

@@ -87,6 +87,12 @@ class DefaultPreemption(Plugin):
         return None
 
     def post_filter(self, attempt: Attempt, diagnosis: Diagnosis) -> Remedy | None:
+        return self._remedy(attempt, diagnosis, evict=True)
+
+    def preview_post_filter(self, attempt: Attempt, diagnosis: Diagnosis) -> Remedy | None:
+        return self._remedy(attempt, diagnosis, evict=False)
+
+    def _remedy(self, attempt: Attempt, diagnosis: Diagnosis, *, evict: bool) -> Remedy | None:
         # Upstream never gets this far for a pod that a PreFilter before DynamicResources' refused.
         if diagnosis.pod_rejection and diagnosis.pod_rejection.plugin != "DynamicResources":
             return None
@@ -99,7 +105,8 @@ class DefaultPreemption(Plugin):
             if rejection := diagnosis.check(nodes[eviction.node_name], eviction.victims):
                 reasons.update(rejection.status.reasons)
                 continue
-            self._evictor.start(attempt.pod, eviction)
+            if evict:
+                self._evictor.start(attempt.pod, eviction)
             return Remedy(True, nominated_node=eviction.node_name, victims=eviction.victims)
         listed = ", ".join(sorted(f"{count} {reason}" for reason, count in (+reasons).items()))
         message = f"preemption: 0/{len(nodes)} nodes are available: {listed}."

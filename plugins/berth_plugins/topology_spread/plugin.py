@@ -1,6 +1,6 @@
 """PodTopologySpread."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from berth.framework import (
@@ -9,9 +9,11 @@ from berth.framework import (
     Change,
     Column,
     Context,
+    Detail,
     Event,
     Hint,
     Input,
+    NodeInfo,
     Plugin,
     Pod,
     PodSelector,
@@ -19,6 +21,7 @@ from berth.framework import (
     Selector,
     SpreadConstraint,
     Status,
+    Suggestion,
     Toleration,
     equal_to,
     matches,
@@ -28,6 +31,7 @@ from berth_plugins.common.node_matching import NodeRule
 from berth_plugins.common.owners import OWNER_RESOURCES, Controller, Owners, controller_of
 from berth_plugins.common.taints import REPELLING, untolerated_column
 from berth_plugins.topology_spread import kernels
+from berth_plugins.topology_spread.advice import Skew
 from berth_plugins.topology_spread.args import HOSTNAME, SYSTEM_DEFAULTS, PodTopologySpreadArgs
 
 _REASON = "node(s) didn't match pod topology spread constraints"
@@ -105,6 +109,24 @@ class PodTopologySpread(Plugin):
         return cluster.derive(
             kernels.crowding_score, params, [cluster.feasible, unranked, *columns]
         )
+
+    def explain_refusal(
+        self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]
+    ) -> Iterator[Detail]:
+        for skew in self._skews(pod):
+            yield from skew.details(nodes)
+
+    def suggest_changes(self, pod: Pod, status: Status, node: NodeInfo) -> Iterator[Suggestion]:
+        for skew in self._skews(pod):
+            yield from skew.changes(pod, node)
+
+    def _skews(self, pod: Pod) -> Iterator[Skew]:
+        if (spread := self.filter_key(pod)) is None:
+            return
+        for constraint, selector in self._selectors(spread):
+            columns = self._columns(spread, constraint, selector, all_keys=True)
+            counts_itself = selector is not None and matches(selector, pod.labels)
+            yield Skew(self.cluster, constraint, columns, counts_itself)
 
     def hints(self) -> Sequence[Hint]:
         counted = Change.ADDED | Change.DELETED | Change.LABELS | Change.TERMINATING

@@ -1,6 +1,6 @@
 """Places a pod where its claims are bound or can be, and has them bound before the pod is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from berth.framework import (
@@ -12,15 +12,19 @@ from berth.framework import (
     Change,
     Column,
     Context,
+    Detail,
     Event,
     FieldError,
     Hint,
     Input,
+    NodeInfo,
     Plugin,
     Pod,
     Point,
     Status,
+    Suggestion,
 )
+from berth_plugins.volumes import advice
 from berth_plugins.volumes.claims import (
     ClaimNames,
     claim_names,
@@ -157,6 +161,14 @@ class VolumeBinding(Plugin):
             return Status.error(f"binding volumes: {error}")
         self._inventory.release(attempt.pod.uid, attempt.data.pop(self), used=True)
         return None
+
+    def explain_refusal(
+        self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]
+    ) -> Iterator[Detail]:
+        return advice.claim_details(self.cluster, pod, nodes)
+
+    def suggest_changes(self, pod: Pod, status: Status, node: NodeInfo) -> Iterator[Suggestion]:
+        return advice.new_volumes(self.cluster, pod, node)
 
     def hints(self) -> Sequence[Hint]:
         return [

@@ -1,6 +1,7 @@
 """Keeps each node within the number of volumes that its CSI drivers can attach."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from berth.framework import (
@@ -9,15 +10,19 @@ from berth.framework import (
     Change,
     Column,
     Context,
+    Detail,
     Event,
     Hint,
     Ints,
+    NodeInfo,
     Plugin,
     Pod,
     Point,
     Status,
+    Suggestion,
     kernel,
 )
+from berth_plugins.common.advice import is_movable, moving
 from berth_plugins.volumes.attachments import Attachments, Disk, Sources, sources_of
 from berth_plugins.volumes.claims import is_own_claim, is_own_volume
 from berth_plugins.volumes.objects import ATTACHMENTS, CLAIMS, CLASSES, CSI_NODES, VOLUMES
@@ -56,6 +61,29 @@ class NodeVolumeLimits(Plugin):
 
     def rejection(self, sources: Sources, code: int) -> Status:
         return _EXCEEDED
+
+    def explain_refusal(
+        self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]
+    ) -> Iterator[Detail]:
+        for driver, count in Counter(disk.driver for disk in self._disks(pod)).items():
+            if self._attachments.is_limited(driver):
+                room = self._attachments.room(driver).values
+                best = nodes[int(room[[node.row for node in nodes]].argmax())]
+                free = max(int(room[best.row]), 0)
+                if free < count:
+                    text = (
+                        f"attaches {count} of {driver}, the most room is for {free} on {best.name}"
+                    )
+                    yield Detail(text, best)
+
+    def suggest_changes(self, pod: Pod, status: Status, node: NodeInfo) -> Iterator[Suggestion]:
+        drivers = {disk.driver for disk in self._disks(pod)}
+        users = [
+            other
+            for other in node.pods.values()
+            if is_movable(other) and any(disk.driver in drivers for disk in self._disks(other))
+        ]
+        return moving(sorted(users, key=lambda each: -len(self._disks(each)))[:1], self.cluster)
 
     def hints(self) -> Sequence[Hint]:
         return [

@@ -1,6 +1,6 @@
 """Keeps pods from sharing a disk, or a ReadWriteOncePod claim, that only one may use."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from berth.framework import (
@@ -9,13 +9,17 @@ from berth.framework import (
     Attempt,
     Change,
     Column,
+    Detail,
     Event,
     Hint,
+    NodeInfo,
     Plugin,
     Pod,
     Point,
     Status,
+    Suggestion,
 )
+from berth_plugins.common.advice import moving, some_pods
 from berth_plugins.common.kernels import first_unmet, labelled_total
 from berth_plugins.volumes.claims import (
     ClaimName,
@@ -80,6 +84,24 @@ class VolumeRestrictions(Plugin):
 
     def rejection(self, uses: Uses, code: int) -> Status:
         return _REJECTIONS[code - 1]
+
+    def explain_refusal(
+        self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]
+    ) -> Iterator[Detail]:
+        if users := self._users(pod, nodes):
+            yield Detail(f"the volume is in use by {some_pods(users)}")
+
+    def suggest_changes(self, pod: Pod, status: Status, node: NodeInfo) -> Iterator[Suggestion]:
+        return moving(self._users(pod, [node]), self.cluster)
+
+    def _users(self, pod: Pod, nodes: Sequence[NodeInfo]) -> list[Pod]:
+        disks = set(_rivals(_mounts(pod)))
+        claims = set(self._exclusive(claim_names(pod, ephemeral=False)))
+        on_these = [other for node in nodes for other in node.pods.values()] if disks else []
+        anywhere = [each.pod for each in self.cluster.placements.values()] if claims else []
+        users = [other for other in on_these if not disks.isdisjoint(_in_use(other))]
+        users += [other for other in anywhere if not claims.isdisjoint(_in_use(other))]
+        return list({each.uid: each for each in users}.values())
 
     def hints(self) -> Sequence[Hint]:
         return [

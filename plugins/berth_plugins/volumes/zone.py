@@ -7,9 +7,11 @@ from berth.framework import (
     Attempt,
     Change,
     Column,
+    Detail,
     Event,
     Hint,
     Input,
+    NodeInfo,
     NodeSelectorTerm,
     Plugin,
     Pod,
@@ -17,6 +19,7 @@ from berth.framework import (
     Requirement,
     Status,
 )
+from berth_plugins.common.advice import spelt
 from berth_plugins.common.kernels import first_unmet
 from berth_plugins.common.node_matching import matching_weight
 from berth_plugins.volumes.claims import (
@@ -72,6 +75,16 @@ class VolumeZone(Plugin):
 
     def rejection(self, names: ClaimNames, code: int) -> Status:
         return _CONFLICT
+
+    def explain_refusal(
+        self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]
+    ) -> Iterator[Detail]:
+        for claim in existing_claims(self.cluster, claim_names(pod, ephemeral=False)):
+            volume = self.cluster.objects(VOLUMES).get(claim.spec.volume_name)
+            if nodes and volume is not None and (domains := tuple(_domains(volume))):
+                yield Detail(
+                    f"claim {claim.name} has the volume {volume.name}, in {spelt(domains)}"
+                )
 
     def hints(self) -> Sequence[Hint]:
         return [

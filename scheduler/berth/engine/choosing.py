@@ -6,8 +6,9 @@ from berth.engine.cycle import Cycle
 from berth.engine.decision import ErrorCode, Result
 from berth.engine.diagnosis import NoFit
 from berth.engine.extenders import Extenders
-from berth.engine.failure import AttemptError, crashed, histogram, no_fit_message
+from berth.engine.failure import NO_NODES_MESSAGE, AttemptError, crashed, histogram, no_fit_message
 from berth.engine.filtering import Filtered, Filtering
+from berth.engine.profile import Hooks
 from berth.engine.sampling import Sampling
 from berth.engine.scoring import Scoring
 from berth.framework.diagnosis import Remedy
@@ -31,8 +32,9 @@ class Chooser:
         decision = cycle.decision
         decision.total_nodes = len(self._cluster.nodes)
         if not decision.total_nodes:
-            message = "no nodes available to schedule pods"
-            raise AttemptError(Result.UNSCHEDULABLE, ErrorCode.NO_NODES, Point.FILTER, message)
+            raise AttemptError(
+                Result.UNSCHEDULABLE, ErrorCode.NO_NODES, Point.FILTER, NO_NODES_MESSAGE
+            )
         filtered = self._filtering.run(cycle)
         if cycle.entry.lane and filtered.feasible:
             pick = partial(self._pick_for_scoring, cycle, filtered.feasible)
@@ -63,13 +65,9 @@ class Chooser:
     def _no_fit(self, cycle: Cycle, filtered: Filtered) -> AttemptError:
         if filtered.pod_rejection is None:
             code, stage = ErrorCode.NODE_UNAVAILABLE, Point.FILTER
-            reasons = histogram(filtered.nodes_by_reason)
         else:
             code, stage = ErrorCode.POD_REJECTED, Point.PRE_FILTER
-            reasons = filtered.pod_rejection.status.message
-        message = no_fit_message(len(self._cluster.nodes), reasons)
-        if remedies := self._post_filter(cycle, filtered):
-            message += " " + ", ".join(remedies)
+        message = why_no_fit(len(self._cluster.nodes), filtered, self._post_filter(cycle, filtered))
         return AttemptError(Result.UNSCHEDULABLE, code, stage, message, filtered.plugins)
 
     def _post_filter(self, cycle: Cycle, filtered: Filtered) -> list[str]:
@@ -77,21 +75,35 @@ class Chooser:
             return []
         verdicts = self._filtering.verdicts.values.copy()
         diagnosis = NoFit(self._cluster, self._extenders, cycle, filtered, verdicts)
-        messages: list[str] = []
-        for name, post_filter in cycle.profile.post_filter:
-            try:
-                remedy = post_filter(cycle, diagnosis)
-                if remedy is not None and not isinstance(remedy, Remedy):
-                    raise TypeError(f"it returned {remedy!r}, not a Remedy or None")
-            except Exception as error:
-                raise crashed(Point.POST_FILTER, name, error) from error
-            if remedy is None:
-                continue
-            if remedy.nominated_node is not None:
-                cycle.nominated_node = remedy.nominated_node
-            if remedy.helped:
-                messages, cycle.decision.victims = [remedy.message], remedy.victims
-                break
-            messages.append(remedy.message)
-        cycle.passed(Point.POST_FILTER)
-        return [message for message in messages if message]
+        return consult_post_filters(cycle, cycle.profile.post_filter, diagnosis)
+
+
+def why_no_fit(total_nodes: int, filtered: Filtered, remedies: list[str]) -> str:
+    if filtered.pod_rejection is None:
+        reasons = histogram(filtered.nodes_by_reason)
+    else:
+        reasons = filtered.pod_rejection.status.message
+    message = no_fit_message(total_nodes, reasons)
+    return f"{message} {', '.join(remedies)}" if remedies else message
+
+
+def consult_post_filters(cycle: Cycle, hooks: Hooks, diagnosis: NoFit) -> list[str]:
+    """Their messages. The nomination and the victims are left in the cycle."""
+    messages: list[str] = []
+    for name, post_filter in hooks:
+        try:
+            remedy = post_filter(cycle, diagnosis)
+            if remedy is not None and not isinstance(remedy, Remedy):
+                raise TypeError(f"it returned {remedy!r}, not a Remedy or None")
+        except Exception as error:
+            raise crashed(Point.POST_FILTER, name, error) from error
+        if remedy is None:
+            continue
+        if remedy.nominated_node is not None:
+            cycle.nominated_node = remedy.nominated_node
+        if remedy.helped:
+            messages, cycle.decision.victims = [remedy.message], remedy.victims
+            break
+        messages.append(remedy.message)
+    cycle.passed(Point.POST_FILTER)
+    return [message for message in messages if message]

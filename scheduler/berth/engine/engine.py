@@ -29,7 +29,7 @@ from berth.framework.status import StepAside
 from berth.state.cluster_state import ClusterState
 
 _TIMED_ATTEMPTS = 10
-_MAX_STEPS_ASIDE = 100
+MAX_STEPS_ASIDE = 100
 
 
 class Engine:
@@ -158,7 +158,7 @@ class Engine:
 
     async def _work_aside(self, cycle: Cycle, request: StepAside) -> None:
         try:
-            if cycle.resumptions >= _MAX_STEPS_ASIDE:
+            if cycle.resumptions >= MAX_STEPS_ASIDE:
                 raise RuntimeError(f"the pod stepped aside {cycle.resumptions} times")
             await request.work()
         except Exception as error:

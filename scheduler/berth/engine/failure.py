@@ -7,6 +7,8 @@ from berth.framework.api import ApiError
 from berth.framework.points import Point
 from berth.framework.status import Code, Status, StepAside
 
+NO_NODES_MESSAGE = "no nodes available to schedule pods"
+
 _BEFORE_CHOICE = {Point.PRE_FILTER, Point.FILTER, Point.POST_FILTER, Point.PRE_SCORE, Point.SCORE}
 _REJECTED_AT = {
     Point.RESERVE: ErrorCode.RESERVE_REJECTED,

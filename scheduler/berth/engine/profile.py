@@ -47,18 +47,18 @@ class Profile:
             [Stage(point, name, self.plugins[name], cluster) for name in spec.order[point]]
             for point in (Point.FILTER, Point.SCORE)
         )
-        self.pre_enqueue = self._hooks(Point.PRE_ENQUEUE, "pre_enqueue")
-        (self.sort_key,) = self._hooks(Point.QUEUE_SORT, "sort_key")
-        self.pre_filter = self._hooks(Point.PRE_FILTER, "pre_filter")
-        self.post_filter = self._hooks(Point.POST_FILTER, "post_filter")
-        self.pre_score = self._hooks(Point.PRE_SCORE, "pre_score")
-        self.combine = self._hooks(Point.COMBINE, "combine_scores")
-        self.reserve = self._hooks(Point.RESERVE, "reserve")
-        self.unreserve = self._hooks(Point.RESERVE, "unreserve")
-        self.permit = self._hooks(Point.PERMIT, "permit")
-        self.pre_bind = self._hooks(Point.PRE_BIND, "pre_bind")
-        self.bind = self._hooks(Point.BIND, "bind")
-        self.post_bind = self._hooks(Point.POST_BIND, "post_bind")
+        self.pre_enqueue = self.hooks(Point.PRE_ENQUEUE, "pre_enqueue")
+        (self.sort_key,) = self.hooks(Point.QUEUE_SORT, "sort_key")
+        self.pre_filter = self.hooks(Point.PRE_FILTER, "pre_filter")
+        self.post_filter = self.hooks(Point.POST_FILTER, "post_filter")
+        self.pre_score = self.hooks(Point.PRE_SCORE, "pre_score")
+        self.combine = self.hooks(Point.COMBINE, "combine_scores")
+        self.reserve = self.hooks(Point.RESERVE, "reserve")
+        self.unreserve = self.hooks(Point.RESERVE, "unreserve")
+        self.permit = self.hooks(Point.PERMIT, "permit")
+        self.pre_bind = self.hooks(Point.PRE_BIND, "pre_bind")
+        self.bind = self.hooks(Point.BIND, "bind")
+        self.post_bind = self.hooks(Point.POST_BIND, "post_bind")
 
     def keys(self, pod: Pod) -> Keys:
         keys = Keys([], [])
@@ -72,7 +72,7 @@ class Profile:
                     found.append((stage, key))
         return keys
 
-    def _hooks(self, point: Point, method: str) -> Hooks:
+    def hooks(self, point: Point, method: str) -> Hooks:
         return [
             (name, hook)
             for name in self.spec.order[point]

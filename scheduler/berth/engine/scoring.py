@@ -29,15 +29,20 @@ class Scoring:
     def __init__(self, cluster: ClusterState, seed: int) -> None:
         self._cluster = cluster
         self._seed = seed
-        self._totals = Column(cluster.store)
+        self.totals = Column(cluster.store)
 
-    def rank(self, cycle: Cycle, count: int, extra: dict[str, dict[str, int]]) -> list[Candidate]:
-        """The `count` best nodes of `cluster.feasible`. `extra` has scores by extender and node."""
+    def rank(
+        self, cycle: Cycle, count: int, extra: dict[str, dict[str, int]], also: int | None = None
+    ) -> list[Candidate]:
+        """The `count` best nodes of `cluster.feasible`, and then the one in the row `also`.
+
+        `extra` has scores by extender and node.
+        """
         self._pre_score(cycle)
         # A column keeps its slot only while something refers to it.
         names, scorers, _columns = self._evaluate(cycle)
         cluster, data = self._cluster, self._cluster.store.data
-        feasible, totals = data[cluster.feasible.slot], data[self._totals.slot]
+        feasible, totals = data[cluster.feasible.slot], data[self.totals.slot]
         if (offender := sum_scores(data, scorers, feasible, totals)) >= 0:
             lowest, highest = scorers[offender, [LOWEST, HIGHEST]]
             problem = f"it gave scores from {lowest} to {highest}, and they must be 0 to 100"
@@ -47,8 +52,8 @@ class Scoring:
         for scores in extra.values():
             for name, score in scores.items():
                 if (node := cluster.nodes.get(name)) is not None:
-                    self._totals.values[node.row] += score
-        best = self._best(cycle, names, scorers, count)
+                    self.totals.values[node.row] += score
+        best = self._best(cycle, names, scorers, count, also)
         for extender, scores in extra.items():
             for candidate in best:
                 candidate.scores[extender] = scores.get(candidate.node, 0)
@@ -105,17 +110,19 @@ class Scoring:
         scores = normalized_scores(self._cluster.store.data, scorers, rows).T
         try:
             totals = combine_scores(scores, scorers[:, WEIGHT].copy())
-            self._totals.values[rows] = totals
+            self.totals.values[rows] = totals
         except Exception as error:
             raise crashed(Point.COMBINE, name, error) from error
 
     def _best(
-        self, cycle: Cycle, names: tuple[str, ...], scorers: Ints, count: int
+        self, cycle: Cycle, names: tuple[str, ...], scorers: Ints, count: int, also: int | None
     ) -> list[Candidate]:
         cluster, data = self._cluster, self._cluster.store.data
-        totals, name_hashes = data[self._totals.slot], data[cluster.name_hash.slot]
+        totals, name_hashes = data[self.totals.slot], data[cluster.name_hash.slot]
         salt = stable_hash(f"{self._seed}/{cycle.pod.key}/{cycle.number}")
         rows = best_rows(totals, data[cluster.feasible.slot], name_hashes, salt, count)
+        if also is not None:
+            rows = np.append(rows, also)
         weights = scorers[:, WEIGHT].tolist()
         return [
             Candidate(

@@ -4,6 +4,13 @@ docs/plugins.md is the guide.
 """
 
 from berth.errors import FieldError
+from berth.framework.advice import (
+    Detail,
+    ExplainRefusal,
+    PreviewPostFilter,
+    SuggestChanges,
+    Suggestion,
+)
 from berth.framework.api import Api, ApiError, Call
 from berth.framework.attempt import Attempt, QueuedPod, Rejection
 from berth.framework.diagnosis import Diagnosis, Eviction, Remedy, WhatIf
@@ -94,10 +101,12 @@ __all__ = [
     "ColumnScore",
     "Combine",
     "Context",
+    "Detail",
     "Diagnosis",
     "DiskSources",
     "Event",
     "Eviction",
+    "ExplainRefusal",
     "FieldError",
     "Filter",
     "Hint",
@@ -128,6 +137,7 @@ __all__ = [
     "PreEnqueue",
     "PreFilter",
     "PreScore",
+    "PreviewPostFilter",
     "Quantity",
     "QueueSort",
     "QueuedPod",
@@ -143,6 +153,8 @@ __all__ = [
     "SpreadConstraint",
     "Status",
     "StepAside",
+    "SuggestChanges",
+    "Suggestion",
     "SumColumn",
     "Taint",
     "Toleration",

@@ -1,0 +1,25 @@
+"""What each of a pod's claims asks for."""
+
+from collections.abc import Iterator
+
+from berth.framework import Detail
+from berth_plugins.common.advice import some, spelt
+from berth_plugins.dynamic_resources.ledger import Ledger
+from berth_plugins.dynamic_resources.pod_claims import PodClaims
+
+
+def details(key: PodClaims, ledger: Ledger) -> Iterator[Detail]:
+    for claim in key.find(ledger.claims):
+        if (allocation := claim.status.allocation) is None:
+            for request in claim.spec.devices.requests:
+                options = [
+                    f"{'all' if ask.allocation_mode == 'All' else ask.count} of the class "
+                    + ask.device_class_name
+                    + "".join(f", where {each.cel.expression}" for each in ask.selectors)
+                    for ask in request.asks
+                ]
+                yield Detail(f"claim {claim.name} needs {', or '.join(options)}")
+        elif allocation.node_selector is not None:
+            terms = allocation.node_selector.node_selector_terms
+            places = some([spelt(term.match_expressions + term.match_fields) for term in terms])
+            yield Detail(f"claim {claim.name} already has devices, which need {places}")

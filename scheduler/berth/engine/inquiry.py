@@ -1,0 +1,142 @@
+"""Asks the engine about a pod, with no reservation, eviction, write or change to a queue."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from berth.engine.choosing import consult_post_filters, why_no_fit
+from berth.engine.cycle import Cycle
+from berth.engine.decision import Candidate
+from berth.engine.diagnosis import NoFit
+from berth.engine.engine import MAX_STEPS_ASIDE, Engine
+from berth.engine.entry import Entry
+from berth.engine.extenders import Extenders
+from berth.engine.failure import NO_NODES_MESSAGE, SteppedAsideError, failed
+from berth.engine.filtering import Filtered, Filtering
+from berth.engine.profile import Profile
+from berth.engine.refusals import Refusals, find_holds, find_refusals
+from berth.engine.scoring import Scoring
+from berth.engine.timers import Timers
+from berth.framework.attempt import Rejection
+from berth.framework.points import Point
+from berth.model.pod import Pod
+from berth.state.nodes import NodeInfo
+
+T = TypeVar("T")
+
+
+@dataclass
+class Answer:
+    """What an attempt would come to, were the pod next in the queue."""
+
+    refusals: Refusals
+    #: The node that it would be bound to.
+    node: str | None = None
+    #: Why there is none, as the pod's condition would say.
+    message: str = ""
+    #: Every feasible node, the best first.
+    ranking: list[Candidate] = field(default_factory=list)
+    #: Where room would be held for the pod, and who would be evicted to make it.
+    nominated_node: str = ""
+    victims: tuple[Pod, ...] = ()
+
+
+class Standing(NamedTuple):
+    """How one node compares with the others, for a pod."""
+
+    feasible_nodes: int
+    best: Candidate | None
+    #: None if the node is not feasible.
+    own: Candidate | None
+    #: One more than the number of nodes that score higher, or None.
+    rank: int | None
+    rejections: list[Rejection]
+
+
+class Inquiry:
+    """It scores every node, and calls no extender. Rows in an answer hold until a node goes.
+
+    Each question raises `AttemptError` if a plugin fails.
+    """
+
+    def __init__(self, engine: Engine, clock: Callable[[], float], seed: int = 0) -> None:
+        self._cluster = cluster = engine.cluster
+        self._revision = engine.configuration.revision
+        self._clock = clock
+        self._filtering = Filtering(cluster)
+        self._scoring = Scoring(cluster, seed)
+        self._no_extenders = Extenders((), cluster, Timers(clock, lambda: None), lambda _: None)
+
+    async def answer(self, pod: Pod, profile: Profile) -> Answer:
+        return await self._ask(pod, profile, self._answer)
+
+    async def fits(self, pod: Pod, profile: Profile) -> int:
+        """On how many nodes. None, for a pod that PreEnqueue holds."""
+        if find_holds(pod, profile):
+            return 0
+        return await self._ask(pod, profile, lambda cycle: self._filtering.run(cycle).feasible)
+
+    async def rejections(self, pod: Pod, profile: Profile, node: NodeInfo) -> list[Rejection]:
+        """All that keeps the pod off one node."""
+
+        def question(cycle: Cycle) -> list[Rejection]:
+            return self._refusals(cycle, self._filtering.run(cycle), node).all()
+
+        return await self._ask(pod, profile, question)
+
+    async def standing(self, pod: Pod, profile: Profile, node: NodeInfo) -> Standing:
+        return await self._ask(pod, profile, lambda cycle: self._standing(cycle, node))
+
+    async def _ask(self, pod: Pod, profile: Profile, question: Callable[[Cycle], T]) -> T:
+        entry = Entry(pod, profile, self._clock(), serial=0)
+        entry.attempts = 1
+        cycle = Cycle(entry, self._clock, self._revision, timed=False)
+        while True:
+            cycle.nominated_node = self._cluster.nominated_node(pod.uid)
+            try:
+                return question(cycle)
+            except SteppedAsideError as request:
+                try:
+                    if cycle.resumptions >= MAX_STEPS_ASIDE:
+                        raise RuntimeError(f"the pod stepped aside {cycle.resumptions} times")
+                    await request.work()
+                except Exception as error:
+                    raise failed(request.point, request.plugin, error) from error
+                cycle.resume()
+
+    def _answer(self, cycle: Cycle) -> Answer:
+        filtered = self._filtering.run(cycle)
+        answer = Answer(self._refusals(cycle, filtered))
+        if filtered.feasible:
+            answer.ranking = self._scoring.rank(cycle, filtered.feasible, {})
+        if answer.refusals.holds:
+            answer.message = answer.refusals.holds[0].status.message
+        elif not self._cluster.nodes:
+            answer.message = NO_NODES_MESSAGE
+        elif filtered.feasible:
+            has_room = any(each.node == cycle.nominated_node for each in answer.ranking)
+            answer.node = cycle.nominated_node if has_room else answer.ranking[0].node
+        else:
+            verdicts = self._filtering.verdicts.values.copy()
+            diagnosis = NoFit(self._cluster, self._no_extenders, cycle, filtered, verdicts)
+            previews = cycle.profile.hooks(Point.POST_FILTER, "preview_post_filter")
+            remedies = consult_post_filters(cycle, previews, diagnosis)
+            answer.message = why_no_fit(len(self._cluster.nodes), filtered, remedies)
+            answer.nominated_node, answer.victims = cycle.nominated_node, cycle.decision.victims
+        return answer
+
+    def _standing(self, cycle: Cycle, node: NodeInfo) -> Standing:
+        filtered, feasible = self._filtering.run(cycle), self._cluster.feasible
+        if not feasible.values[node.row]:
+            best = self._scoring.rank(cycle, 1, {})[0] if filtered.feasible else None
+            rejections = self._refusals(cycle, filtered, node).all()
+            return Standing(filtered.feasible, best, None, None, rejections)
+        best, own = self._scoring.rank(cycle, 1, {}, also=node.row)
+        ahead = np.count_nonzero((self._scoring.totals.values > own.total) & (feasible.values != 0))
+        return Standing(filtered.feasible, best, own, int(ahead) + 1, [])
+
+    def _refusals(self, cycle: Cycle, filtered: Filtered, only: NodeInfo | None = None) -> Refusals:
+        rows = np.flatnonzero(self._cluster.live.values) if only is None else np.array([only.row])
+        return find_refusals(cycle, filtered, self._filtering.verdicts.values.copy(), rows)

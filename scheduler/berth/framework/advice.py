@@ -1,0 +1,55 @@
+"""Optional hooks through which a plugin helps `berth explain`. The daemon never calls them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from berth.framework.attempt import Attempt
+from berth.framework.diagnosis import Diagnosis, Remedy
+from berth.framework.status import Status
+from berth.model.meta import KubeObject, Resource
+from berth.model.node import Node
+from berth.model.pod import Pod
+from berth.state.nodes import NodeInfo
+
+
+class Detail(NamedTuple):
+    """A fact behind a refusal, such as `needs 3 CPU, the most free is 2.4 on n7`."""
+
+    text: str
+    #: The node that comes nearest to passing. Changes are sought there.
+    closest: NodeInfo | None = None
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """A change that may lift a refusal. It is shown only once the engine has confirmed it."""
+
+    #: An instruction, such as `uncordon n7`.
+    text: str
+    #: Orders suggestions: about 1 to edit the pod, 2 to edit a node, 3 to disturb other pods.
+    cost: float = 1.0
+    #: These return a changed copy, of the pod and of the node that was asked about.
+    pod: Callable[[Pod], Pod] | None = None
+    node: Callable[[Node], Node] | None = None
+    #: Placed pods to take away.
+    without: tuple[Pod, ...] = ()
+    #: Objects of watched kinds to add or replace.
+    objects: tuple[tuple[Resource[Any], KubeObject], ...] = ()
+
+
+class ExplainRefusal(Protocol):
+    def explain_refusal(
+        self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]
+    ) -> Iterable[Detail]:
+        """Why it gave `status` for these nodes. There are none for PreEnqueue and PreFilter."""
+
+
+class SuggestChanges(Protocol):
+    def suggest_changes(self, pod: Pod, status: Status, node: NodeInfo) -> Iterable[Suggestion]:
+        """Alternatives, each as small as it can be. It is asked again if one is not enough."""
+
+
+class PreviewPostFilter(Protocol):
+    def preview_post_filter(self, attempt: Attempt, diagnosis: Diagnosis) -> Remedy | None:
+        """What `post_filter` would return, without doing any of it."""
