@@ -15,6 +15,10 @@ config:
 # "volume" mounts it, which needs no permission but waits for the kubelet.
 configSource: watch
 
+# The name of a scheduler to shadow, such as default-scheduler. Berth then schedules nothing and
+# may only read. It runs as one pod, with no PriorityClass of its own.
+shadow: ""
+
 # One leads and the others stand by. With shards, this many for each.
 replicas: 2
 

@@ -5,6 +5,7 @@ import asyncio
 import msgspec
 
 from berth.sandbox.admin import collection
+from tests.support.chart import CHART, helm, objects_in
 
 ACCESS_KINDS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
 _TOKEN_SECONDS = 24 * 3600
@@ -45,3 +46,15 @@ async def in_force(admin, objects):
             user = f"system:serviceaccount:{account['namespace']}:{account['name']}"
             questions.append(allowed(admin, user, **attributes))
     return all(await asyncio.gather(*questions))
+
+
+async def read_only_account(admin):
+    """The token of the account that the chart gives a shadow. It may only list and watch."""
+    values = {"shadow": "default-scheduler", "configSource": "volume"}
+    rendered = await helm("template", "berth-reader", CHART, "-n", "kube-system", values=values)
+    objects = objects_in(rendered, *ACCESS_KINDS)
+    for each in objects:
+        await admin.apply(each)
+    while not await in_force(admin, objects):  # noqa: ASYNC110 - nothing announces it
+        await asyncio.sleep(0.01)
+    return await token_for(admin, name="berth-reader")

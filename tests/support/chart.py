@@ -4,10 +4,12 @@ import asyncio
 import json
 import os
 import subprocess
+from itertools import product
 from pathlib import Path
 
 import yaml
 
+from berth.config.permissions import Permission
 from berth.sandbox.binaries import fetch_programs
 
 HELM_VERSION = "4.2.0"
@@ -58,6 +60,22 @@ async def plain_manifests():
 def objects_in(text, *kinds):
     found = [each for each in yaml.safe_load_all(text) if each]
     return [each for each in found if not kinds or each["kind"] in kinds]
+
+
+def granted(rendered):
+    roles = objects_in(rendered, "Role", "ClusterRole")
+    by_name = {(each["kind"], each["metadata"]["name"]): each for each in roles}
+    permissions = set()
+    for binding in objects_in(rendered, "RoleBinding", "ClusterRoleBinding"):
+        assert binding["subjects"] == [
+            {"kind": "ServiceAccount", "name": "berth", "namespace": "ours"}
+        ]
+        namespace = [binding["metadata"].get("namespace", "")]
+        for rule in by_name[binding["roleRef"]["kind"], binding["roleRef"]["name"]]["rules"]:
+            fields = rule["verbs"], rule["apiGroups"], rule["resources"], namespace
+            names = rule.get("resourceNames", [""])
+            permissions |= {Permission(*each) for each in product(*fields, names)}
+    return permissions
 
 
 if __name__ == "__main__":

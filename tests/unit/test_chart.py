@@ -1,17 +1,17 @@
 """What the real Helm renders from the chart."""
 
 import tomllib
-from itertools import product
 
 import pytest
 import yaml
 
 from berth.config.load import load_configuration
-from berth.config.permissions import Permission, needed_permissions
+from berth.config.permissions import needed_permissions
 from tests.support.chart import (
     CHART,
     MANIFESTS,
     HelmError,
+    granted,
     helm,
     objects_in,
     plain_manifests,
@@ -41,22 +41,6 @@ def configs_in(rendered):
 
 def pod_template(rendered):
     return objects_in(rendered, "Deployment")[0]["spec"]["template"]
-
-
-def granted(rendered):
-    roles = objects_in(rendered, "Role", "ClusterRole")
-    by_name = {(each["kind"], each["metadata"]["name"]): each for each in roles}
-    permissions = set()
-    for binding in objects_in(rendered, "RoleBinding", "ClusterRoleBinding"):
-        assert binding["subjects"] == [
-            {"kind": "ServiceAccount", "name": "berth", "namespace": "ours"}
-        ]
-        namespace = [binding["metadata"].get("namespace", "")]
-        for rule in by_name[binding["roleRef"]["kind"], binding["roleRef"]["name"]]["rules"]:
-            fields = rule["verbs"], rule["apiGroups"], rule["resources"], namespace
-            names = rule.get("resourceNames", [""])
-            permissions |= {Permission(*each) for each in product(*fields, names)}
-    return permissions
 
 
 async def test_the_plain_manifests_are_what_the_chart_renders():

@@ -4,6 +4,9 @@ Each has a `name` for its objects, a `shard` and a complete `config`.
 */}}
 {{- define "berth.schedulers" -}}
   {{- include "berth.checkShards" .Values.sharding -}}
+  {{- if and .Values.shadow .Values.sharding.shards -}}
+    {{- fail "shadow cannot be used with sharding.shards, since each shard would judge every bind. Remove one." -}}
+  {{- end -}}
   {{- $schedulers := list -}}
   {{- range $shard := .Values.sharding.shards | default (list (dict "name" "")) -}}
     {{- $config := include "berth.readConfig" ($shard.config | default $.Values.config) | fromJson -}}

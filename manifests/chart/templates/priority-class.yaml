@@ -1,4 +1,4 @@
-{{- if not .Values.priorityClass.existing -}}
+{{- if not (or .Values.priorityClass.existing .Values.shadow) -}}
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:

@@ -13,6 +13,23 @@ metadata:
   name: {{ $name }}
   labels: {{- include "berth.labels" . | nindent 4 }}
 rules:
+  {{- if .Values.shadow }}
+  - apiGroups: [""]
+    resources: [pods, nodes, namespaces, services, replicationcontrollers, persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices, resourceclaims]
+    verbs: [list, watch]
+  {{- else }}
   # To place pods, and to preempt them.
   - apiGroups: [""]
     resources: [pods]
@@ -53,6 +70,8 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/status]
     verbs: [patch]
+  {{- end }}
+  {{- if or (not .Values.shadow) .Values.metrics.readers .Values.metrics.serviceMonitor.enabled }}
   # To check who asks for /metrics.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
@@ -60,6 +79,7 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+  {{- end }}
   {{- with .Values.rbac.extraRules }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
@@ -79,11 +99,13 @@ subjects:
     namespace: {{ quote .Release.Namespace }}
 {{- range $schedulers }}
 {{- $election := .config.leaderElection }}
+{{- if not $.Values.shadow }}
 {{- /* No rule can name an object that is yet to be created. */}}
 {{- include "berth.role" (list $ (print .name "-lease") $election.resourceNamespace (list
       (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "create"))
       (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "get" "update")
             "resourceNames" (list $election.resourceName)))) }}
+{{- end }}
 {{- if eq $.Values.configSource "watch" }}
 {{- include "berth.role" (list $ (print .name "-config") $.Release.Namespace (list
       (dict "apiGroups" (list "") "resources" (list "configmaps") "verbs" (list "get" "list" "watch")

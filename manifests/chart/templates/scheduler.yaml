@@ -31,7 +31,7 @@ metadata:
   namespace: {{ quote .Release.Namespace }}
   labels: {{- $selector | nindent 4 }}
 spec:
-  replicas: {{ int .Values.replicas }}
+  replicas: {{ ternary (min 1 (int .Values.replicas)) (int .Values.replicas) (not (empty .Values.shadow)) }}
   strategy:
     rollingUpdate:
       maxSurge: 1
@@ -51,7 +51,10 @@ spec:
     spec:
       schedulerName: default-scheduler
       serviceAccountName: {{ include "berth.name" . }}
+      {{- /* A shadow must not preempt anything to make room for itself. */}}
+      {{- if or .Values.priorityClass.existing (not .Values.shadow) }}
       priorityClassName: {{ .Values.priorityClass.existing | default (include "berth.name" .) | quote }}
+      {{- end }}
       # Berth needs up to 20 s to finish its writes and release the Lease.
       terminationGracePeriodSeconds: 30
       enableServiceLinks: false
@@ -90,6 +93,9 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - run
+            {{- with .Values.shadow }}
+            - --shadow={{ . }}
+            {{- end }}
             {{- if $mounted }}
             - --config=/etc/berth/config/config.yaml
             {{- else }}

@@ -60,15 +60,17 @@ def changes(cluster: Cluster, pod: Pod, wanted: Requests, node: NodeInfo) -> Ite
     name, amount, (free,) = gaps[0].name, gaps[0].wanted, gaps[0].free.tolist()
     lowered = _rounded_down(name, free)
     if name != "pods" and lowered > _overhead(pod, name):
-        text = f"lower the pod's {_label(name)} request from {_spelt(name, amount)} to {_spelt(name, lowered)}"
+        before, after = _spelt(name, amount), _spelt(name, lowered)
+        text = f"lower the pod's {_label(name)} request from {before} to {after}"
         # Giving up most of a request is no small change.
         cost = 0.5 + 3 * (amount - lowered) / amount
         yield Suggestion(text, cost, pod=partial(_requesting, name, lowered))
     yield from moving(
         _fewest_pods({g.name: g.wanted - int(g.free[0]) for g in gaps}, node), cluster
     )
-    size = _rounded_up(name, node.allocatable.get(name, 0) + amount - free)
-    text = f"give {node.name} {_named(name, size)} allocatable, up from {_spelt(name, node.allocatable.get(name, 0))}"
+    has = node.allocatable.get(name, 0)
+    size = _rounded_up(name, has + amount - free)
+    text = f"give {node.name} {_named(name, size)} allocatable, up from {_spelt(name, has)}"
     yield Suggestion(text, 4 + (amount - free) / amount, node=partial(_offering, name, size))
 
 

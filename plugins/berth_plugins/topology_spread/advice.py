@@ -27,7 +27,9 @@ class Skew:
         totals = np.bincount(domains[counted], counts[counted]).astype(np.int64).tolist()
         existing = set(domains[counted].tolist())
         ids = cluster.label(self._key).ids
-        self._pods = {value: totals[number] for value, number in ids.items() if number in existing}
+        self._pods: dict[str, int] = {
+            value: totals[number] for value, number in ids.items() if number in existing
+        }
         self._lacks_domains = len(self._pods) < constraint.min_domains
         self._fewest = 0 if self._lacks_domains else min(self._pods.values(), default=0)
 

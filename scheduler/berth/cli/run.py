@@ -54,6 +54,12 @@ def _verbosity(text: str) -> int:
     return int(text.removeprefix("="))
 
 
+def _scheduler_name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", text):
+        raise ValueError(f"{text!r} is no scheduler's name. Use one such as default-scheduler.")
+    return text
+
+
 def _address(text: str) -> str:
     try:
         return str(ipaddress.ip_address(text or "0.0.0.0"))
@@ -159,6 +165,19 @@ def _print_version(context: click.Context, option: click.Parameter, value: str |
     metavar="NAME=BOOL,...",
     help="Checked against what Berth does. None changes it.",
 )
+@click.option(
+    "--shadow",
+    type=_scheduler_name,
+    metavar="SCHEDULER",
+    help="Write nothing. Judge each bind of this scheduler, such as default-scheduler.",
+)
+@click.option(
+    "--decision-history",
+    type=click.IntRange(0),
+    default=10_000,
+    metavar="PODS",
+    help="For how many pods to keep the last decision, for `berth explain`.",
+)
 @click.option("--seed", type=int, help="Settles ties between nodes. [default: random]")
 @click.option(
     "--write-config-to",
@@ -200,6 +219,8 @@ def run(
     logging_format: str | None,
     verbosity: int,
     feature_gates: tuple[str, ...],
+    shadow: str | None,
+    decision_history: int,
     seed: int | None,
     write_config_to: Path | None,
     **others: object,
@@ -212,6 +233,10 @@ def run(
     if config_map and (config or write_config_to):
         other = "--config" if config else "--write-config-to"
         raise click.UsageError(f"--config-map cannot be used with {other}. Remove one.")
+    if shadow is not None:
+        if others["leader_elect"]:
+            raise click.UsageError("--shadow takes no Lease. Remove --leader-elect.")
+        others["leader_elect"] = False
     listed_paths = ",".join(authorization_always_allow_paths).split(",")
     open_paths = tuple(path.strip() for path in listed_paths)
     settings = Settings(
@@ -225,6 +250,8 @@ def run(
         max_unschedulable=max_unschedulable,
         election={name: others[name] for name in _ELECTION if others[name] is not None},
         seed=random.getrandbits(32) if seed is None else seed,
+        shadow=shadow,
+        history=decision_history,
         serving=ServingSettings(
             bind_address, secure_port, tls_cert_file, tls_private_key_file, open_paths
         ),

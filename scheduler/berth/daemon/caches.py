@@ -2,16 +2,21 @@
 
 import asyncio
 from collections import Counter
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Protocol
 
-from berth.engine.intake import Intake
 from berth.kube.client import KubeClient
-from berth.kube.reflector import Archive, Reflector
+from berth.kube.reflector import Archive, Reflector, Sink
 from berth.model.meta import Resource
 from berth.model.node import NODES
 from berth.model.pod import PODS
 
 _UNFINISHED_PODS = "status.phase!=Succeeded,status.phase!=Failed"
+
+
+class EngineSink(Sink, Protocol):
+    @property
+    def watched(self) -> Iterable[Resource[Any]]: ...
 
 
 class Caches:
@@ -34,7 +39,14 @@ class Caches:
     def unlisted(self) -> list[str]:
         return [each.resource.plural for each in self._reflectors if not each.synced.is_set()]
 
-    async def feed(self, intake: Intake) -> None:
+    def is_relisting(self) -> bool:
+        """Whether a watch has broken off, so that changes now come in no order."""
+        return any(
+            each.synced.is_set() and not each.resource_version and not each.resource.optional
+            for each in self._reflectors
+        )
+
+    async def feed(self, intake: EngineSink) -> None:
         """Returns once the intake has everything. It gets each change until `detach`."""
         wanted = [NODES, *intake.watched, PODS]
         reflectors = [self._reflector(resource) for resource in dict.fromkeys(wanted)]
@@ -43,7 +55,7 @@ class Caches:
         for reflector in reflectors:
             await reflector.synced.wait()
 
-    def detach(self, intake: Intake) -> None:
+    def detach(self, intake: EngineSink) -> None:
         for resource, (reflector, task) in list(self._running.items()):
             if not reflector.detach(intake):
                 task.cancel()

@@ -15,6 +15,7 @@ from berth.daemon.reload import Reloader
 from berth.daemon.scheduler import Scheduler
 from berth.daemon.server import serving
 from berth.daemon.settings import Settings
+from berth.daemon.shadow import ShadowScheduler
 from berth.daemon.sources import Source
 from berth.daemon.watchdog import Watchdog
 from berth.engine.host import Notice
@@ -47,6 +48,7 @@ class Lifecycle:
         self._first_text = first_text
         configuration = scheduler.engine.configuration
         self._status = DaemonStatus(configuration.revision, elector.terms.name if elector else None)
+        self._status.is_shadow = settings.shadow is not None
         scheduler.metrics.registry.register(self._status)
         self._tasks = asyncio.TaskGroup()
         self._helpers: list[asyncio.Task[None]] = []
@@ -64,6 +66,7 @@ class Lifecycle:
             self._settings.serving,
             AccessReviewer(self._client),
             scheduler.metrics.registry,
+            decisions=lambda pod: scheduler.history.answer(pod, leading=self._status.leading),
             # Answering at all shows that the event loop, which does the scheduling, is turning.
             live=lambda: {"ping": True, "scheduling": self._watchdog.healthy},
             ready=lambda: {
@@ -117,6 +120,9 @@ class Lifecycle:
                 self._changeover,
             )
             self._drivers.append(self._tasks.create_task(reloader.run()))
+        if isinstance(self._scheduler, ShadowScheduler):
+            self._help(self._scheduler.follow(self._caches.is_relisting))
+            return
         if self._elector is not None:
             await self._elector.acquire()
             self._help(self._elector.hold())
@@ -128,7 +134,7 @@ class Lifecycle:
 
     async def _sync(self) -> None:
         began, engine = time.monotonic(), self._scheduler.engine
-        await self._caches.feed(engine.intake)
+        await self._caches.feed(self._scheduler.sink_of(engine))
         settle_heap()
         self._synced = True
         log.info(

@@ -2,6 +2,8 @@
 
 import asyncio
 import signal
+from collections.abc import Callable
+from functools import partial
 
 import structlog
 
@@ -11,10 +13,12 @@ from berth.daemon.lifecycle import Lifecycle
 from berth.daemon.reload import configuration_from
 from berth.daemon.scheduler import Scheduler
 from berth.daemon.settings import Settings
+from berth.daemon.shadow import ShadowScheduler, refuse_writes
 from berth.daemon.sources import ConfigMapSource, FileSource, Source
 from berth.errors import InputError
 from berth.kube.client import KubeClient
 from berth.kube.credentials import Endpoint
+from berth.kube.fence import Fence
 from berth.kube.lease import Elector
 from berth.kube.throttle import Throttle
 from berth.kube.writer import Writer
@@ -77,10 +81,13 @@ async def _run(
         elector = None
         if configuration.file.leader_election.leader_elect:
             elector = Elector(client, configuration.lease, lambda: scheduler.engine.profiles)
-        fence = elector.fence if elector else None
+        fence: Fence | None = elector.fence if elector else None
+        build: Callable[..., Scheduler] = Scheduler
+        if settings.shadow is not None:
+            fence, build = refuse_writes, partial(ShadowScheduler, settings.shadow)
         writer = Writer(client, throttle, tracing.headers if tracing else lambda _: None, fence)
         async with HttpExtenderLink.open(configuration.file.extenders, fence) as link:
-            scheduler: Scheduler = Scheduler(
+            scheduler: Scheduler = build(
                 configuration,
                 writer,
                 output,
@@ -89,6 +96,7 @@ async def _run(
                 qps=qps,
                 seed=settings.seed,
                 max_unschedulable=settings.max_unschedulable,
+                history=settings.history,
             )
             try:
                 await Lifecycle(settings, client, scheduler, elector, source, text).run(stop)

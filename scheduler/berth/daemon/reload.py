@@ -9,7 +9,7 @@ import structlog
 
 from berth.config.files import parse_document
 from berth.config.load import Configuration, parse_configuration
-from berth.daemon.caches import Caches
+from berth.daemon.caches import Caches, EngineSink
 from berth.daemon.memory import settle_heap
 from berth.daemon.scheduler import Scheduler
 from berth.daemon.sources import CONFIG_MAPS, Reading, Source
@@ -100,10 +100,11 @@ class Reloader:
 
     async def _change_to(self, engine: Engine) -> None:
         scheduler, caches = self._scheduler, self._caches
+        sinks = {each: scheduler.sink_of(each) for each in (scheduler.engine, engine)}
         unwanted = engine
         try:
             # The old engine goes on deciding while the new one is filled.
-            await self._fill(engine)
+            await self._fill(sinks[engine])
             async with self._changeover:
                 if self._status.leading:
                     await self._pause()
@@ -114,11 +115,11 @@ class Reloader:
                 scheduler.replace_engine(engine)
                 scheduler.resume()
         finally:
-            caches.detach(unwanted.intake)
+            caches.detach(sinks[unwanted])
 
-    async def _fill(self, engine: Engine) -> None:
+    async def _fill(self, sink: EngineSink) -> None:
         try:
-            await asyncio.wait_for(self._caches.feed(engine.intake), _LIST_SECONDS)
+            await asyncio.wait_for(self._caches.feed(sink), _LIST_SECONDS)
         except TimeoutError:
             raise InputError(
                 f"its plugins need {', '.join(self._caches.unlisted) or 'objects'}, which could "

@@ -7,6 +7,7 @@ from functools import partial
 import structlog
 
 from berth.config.load import Configuration
+from berth.daemon.caches import EngineSink
 from berth.daemon.extender_link import HttpExtenderLink
 from berth.daemon.workers import SnapshotWorkers
 from berth.engine.decision import Decision, ErrorCode, Result
@@ -19,6 +20,7 @@ from berth.kube.events import EventRecorder
 from berth.kube.throttle import MAX_IN_FLIGHT, Priority
 from berth.kube.writer import Writer
 from berth.model.pod import Pod
+from berth.telemetry.history import History
 from berth.telemetry.identity import identify
 from berth.telemetry.logs import log_decision
 from berth.telemetry.metrics import Metrics
@@ -46,7 +48,9 @@ class Scheduler:
         qps: float,
         seed: int,
         max_unschedulable: float,
+        history: int,
     ) -> None:
+        self.history = History(history)
         self.api = writer
         self.link = link
         self.now = time.monotonic
@@ -78,6 +82,10 @@ class Scheduler:
         has_work = engine.binds_due > 0 or engine.queue.sizes[Place.ACTIVE] > 0
         return has_work and not (self.api.calls or self.link.calls)
 
+    def sink_of(self, engine: Engine) -> EngineSink:
+        """Where the watches deliver, for this engine or for the next."""
+        return engine.intake
+
     def wake(self) -> None:
         # Deciding in runs, not once for each finished bind, keeps columns in the CPU's cache.
         if not self._ahead or self._writes_due() <= self._lead // 2:
@@ -86,7 +94,7 @@ class Scheduler:
     def decided(self, decision: Decision) -> None:
         pod, identity = decision.pod, identify(decision.pod)
         self.decided_at = decision.ended_at
-        log_decision(decision, identity)
+        self.history.record(pod, log_decision(decision, identity))
         self.metrics.record(decision)
         if self._tracing is not None:
             self._tracing.record(decision, identity)

@@ -1,4 +1,4 @@
-"""Health checks and metrics, over HTTPS."""
+"""Health checks, metrics and recent decisions, over HTTPS."""
 
 import os
 from collections.abc import AsyncIterator, Callable
@@ -14,6 +14,7 @@ from berth.daemon.tls import server_context
 from berth.errors import RunError
 from berth.framework.api import ApiError
 from berth.kube.access import Access, AccessReviewer
+from berth.telemetry import history
 
 # By name, whether each check passes.
 Checks = Callable[[], dict[str, bool]]
@@ -25,6 +26,7 @@ async def serving(
     reviewer: AccessReviewer,
     registry: CollectorRegistry,
     *,
+    decisions: Callable[[str], bytes],
     live: Checks,
     ready: Checks,
 ) -> AsyncIterator[None]:
@@ -37,6 +39,7 @@ async def serving(
     app.router.add_get("/livez", _health(live))
     app.router.add_get("/readyz", _health(lambda: live() | ready()))
     app.router.add_get("/metrics", _metrics(registry))
+    app.router.add_get(history.ROUTE, _decisions(decisions))
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
@@ -71,6 +74,15 @@ def _metrics(registry: CollectorRegistry) -> Handler:
     async def answer(request: web.Request) -> web.Response:
         encode, content_type = choose_encoder(request.headers.get("Accept", ""))
         return web.Response(body=encode(registry), headers={"Content-Type": content_type})
+
+    return answer
+
+
+def _decisions(about: Callable[[str], bytes]) -> Handler:
+    async def answer(request: web.Request) -> web.Response:
+        if "pod" not in request.query:
+            return web.Response(status=400, text="name a pod: ?pod=NAMESPACE/NAME\n")
+        return web.Response(body=about(request.query["pod"]), content_type="application/json")
 
     return answer
 

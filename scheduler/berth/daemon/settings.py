@@ -35,6 +35,10 @@ class Settings:
     #: The attributes of `LeaderElection` that flags override.
     election: Mapping[str, object]
     seed: int
+    #: The scheduler whose binds to judge, in place of scheduling.
+    shadow: str | None
+    #: For how many pods the last decision is kept.
+    history: int
     serving: ServingSettings
     #: Flags that are accepted and have no effect.
     warnings: tuple[str, ...]

@@ -55,7 +55,8 @@ def configure_logging(output: LineWriter, *, console: bool, colors: bool, verbos
     logging.captureWarnings(True)
 
 
-def log_decision(decision: Decision, identity: TraceIdentity) -> None:
+def log_decision(decision: Decision, identity: TraceIdentity) -> dict[str, Any]:
+    """Returns the line's fields."""
     fields: dict[str, Any] = {
         "pod": decision.pod.key,
         "result": decision.result.value,
@@ -79,7 +80,7 @@ def log_decision(decision: Decision, identity: TraceIdentity) -> None:
         fields["upstream_trace_id"] = f"{identity.upstream.trace_id:032x}"
     if decision.result is Result.SCHEDULED:
         log.info("decision", **fields)
-        return
+        return fields
     fields["error_code"] = decision.error_code
     fields["failed_stage"] = decision.failed_stage and decision.failed_stage.value
     fields["failed_plugins"] = decision.failed_plugins
@@ -92,6 +93,7 @@ def log_decision(decision: Decision, identity: TraceIdentity) -> None:
         fields["exc_info"] = decision.exception
     is_fault = decision.result is Result.ERROR and not decision.abandoned
     (log.error if is_fault else log.info)("decision", **fields)
+    return fields
 
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode

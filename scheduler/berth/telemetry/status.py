@@ -15,6 +15,8 @@ class DaemonStatus(Collector):
     revision: str
     #: None if there is no election.
     lease_name: str | None
+    #: A shadow never leads, and must not look like a scheduler that has lost its leader.
+    is_shadow: bool = False
     leading: bool = False
     applied_reloads: int = 0
     refused_reloads: int = 0
@@ -24,7 +26,8 @@ class DaemonStatus(Collector):
     unreadable: Counter[str] = field(default_factory=Counter)
 
     def collect(self) -> Iterator[Metric]:
-        yield GaugeMetricFamily("berth_leader", "Whether this replica schedules.", self.leading)
+        if not self.is_shadow:
+            yield GaugeMetricFamily("berth_leader", "Whether this replica schedules.", self.leading)
         if self.lease_name is not None:
             yield family(
                 GaugeMetricFamily,

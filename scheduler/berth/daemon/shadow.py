@@ -1,0 +1,155 @@
+"""Shadow mode: judges another scheduler's binds, and writes nothing."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import structlog
+
+from berth.daemon.scheduler import Scheduler
+from berth.engine.engine import Engine
+from berth.engine.failure import AttemptError
+from berth.engine.host import Notice
+from berth.engine.inquiry import Inquiry
+from berth.framework.api import ApiError
+from berth.model.meta import KubeObject, Resource
+from berth.model.pod import Pod
+from berth.telemetry.shadow import ShadowRecord
+
+log = structlog.get_logger()
+
+# With this many changes waiting, binds pass unjudged, so that memory stays bounded.
+_MAX_BACKLOG = 10_000
+_SLICE_SECONDS = 0.002
+
+
+def refuse_writes() -> float:
+    """A `Fence` that never opens, for plugins that write in the background."""
+    raise ApiError(403, "not sent: Berth writes nothing in shadow mode")
+
+
+class _Change(NamedTuple):
+    follower: "Follower"
+    apply: Callable[[], None]
+    #: For a bind to judge: the pod as it last was while pending, and its node.
+    bind: tuple[Pod, str] | None
+
+
+class ShadowScheduler(Scheduler):
+    """Its engine's queue stays empty, so nothing is ever reserved, evicted or bound."""
+
+    def __init__(self, shadowed: str, *arguments: Any, seed: int, **options: Any) -> None:
+        super().__init__(*arguments, seed=seed, **options)
+        self.shadowed = shadowed
+        self.seed = seed
+        self.record = ShadowRecord(shadowed, self.metrics.registry)
+        self._followers: dict[Engine, Follower] = {}
+        self._backlog: deque[_Change] = deque()
+        self._has_backlog = asyncio.Event()
+        self._is_relisting: Callable[[], bool] | None = None
+
+    def sink_of(self, engine: Engine) -> "Follower":
+        if engine not in self._followers:
+            self._followers = {k: v for k, v in self._followers.items() if k is self.engine}
+            self._followers[engine] = Follower(self, engine)
+        return self._followers[engine]
+
+    def announce(self, notice: Notice) -> None:
+        """An Event is a write."""
+
+    async def follow(self, is_relisting: Callable[[], bool]) -> None:
+        self._is_relisting = is_relisting
+        log.info(
+            "shadowing", scheduler=self.shadowed, profile=self.sink_of(self.engine).profile.name
+        )
+        if self.engine.configuration.file.extenders:
+            log.warning("extenders not consulted", reason="they may act on what they are asked")
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                # For plugins' timers and background work.
+                tasks.create_task(self.decide_forever())
+                await self._work_off_backlog()
+        finally:
+            self.record.summarise()
+
+    def submit(self, change: _Change) -> None:
+        """Changes wait behind a bind until it is judged, so it meets the cluster as it was."""
+        bind = change.bind
+        if change.follower.engine is not self.engine or self._is_relisting is None:
+            bind = None
+        elif bind and (self._is_relisting() or len(self._backlog) >= _MAX_BACKLOG):
+            cause = "the order of changes was lost" if self._is_relisting() else "Berth is behind"
+            self.record.skipped(*bind, cause)
+            bind = None
+        if bind is None and not self._backlog:
+            change.apply()
+        else:
+            self._backlog.append(change._replace(bind=bind))
+            self._has_backlog.set()
+
+    async def _work_off_backlog(self) -> None:
+        while True:
+            await self._has_backlog.wait()
+            stop_at = self.now() + _SLICE_SECONDS
+            while self._backlog and self.now() < stop_at:
+                follower, apply, bind = self._backlog[0]
+                if bind is not None:
+                    await follower.judge(*bind)
+                apply()
+                self._backlog.popleft()
+            if not self._backlog:
+                self._has_backlog.clear()
+            await asyncio.sleep(0)
+
+
+class Follower:
+    """Feeds one engine. Pending pods stay out of its queue, and only hold their nominated room."""
+
+    def __init__(self, shadow: ShadowScheduler, engine: Engine) -> None:
+        self._shadow = shadow
+        self.engine = engine
+        self.watched = engine.intake.watched
+        self.profile = engine.profiles.get(shadow.shadowed, next(iter(engine.profiles.values())))
+        self._inquiry = Inquiry(engine, shadow.now, shadow.seed)
+        self._pending: dict[str, Pod] = {}
+
+    def put(self, resource: Resource[Any], item: KubeObject) -> None:
+        bind = None
+        if isinstance(item, Pod) and item.spec.node_name:
+            if (before := self._pending.pop(item.uid, None)) is not None:
+                bind = before, item.spec.node_name
+        elif isinstance(item, Pod):
+            if item.spec.scheduler_name != self._shadow.shadowed:
+                return
+            self._pending[item.uid] = item
+        self._shadow.submit(_Change(self, partial(self._put, resource, item), bind))
+
+    def delete(self, resource: Resource[Any], item: KubeObject) -> None:
+        self._pending.pop(item.uid, None)
+        self._shadow.submit(_Change(self, partial(self._delete, resource, item), None))
+
+    async def judge(self, pod: Pod, node_name: str) -> None:
+        record, cluster = self._shadow.record, self.engine.cluster
+        if (node := cluster.nodes.get(node_name)) is None:
+            record.skipped(pod, node_name, "Berth has not seen this node")
+            return
+        try:
+            standing = await self._inquiry.standing(pod, self.profile, node)
+        except AttemptError as failure:
+            record.skipped(pod, node_name, str(failure))
+        else:
+            record.judged(pod, node_name, standing, self.engine.configuration.revision)
+
+    def _put(self, resource: Resource[Any], item: KubeObject) -> None:
+        cluster = self.engine.cluster
+        cluster.end_nomination(item.uid)
+        if not isinstance(item, Pod) or item.spec.node_name:
+            self.engine.intake.put(resource, item)
+        elif item.status.nominated_node_name and not item.terminating:
+            cluster.nominate(item, item.status.nominated_node_name)
+
+    def _delete(self, resource: Resource[Any], item: KubeObject) -> None:
+        self.engine.cluster.end_nomination(item.uid)
+        self.engine.intake.delete(resource, item)
