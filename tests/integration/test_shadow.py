@@ -143,7 +143,10 @@ async def test_the_chart_gives_a_shadow_what_it_watches_and_no_more():
     assert "--shadow=default-scheduler" in pod["containers"][0]["args"]
     assert (deployment["spec"]["replicas"], pod.get("priorityClassName")) == (1, None)
     with pytest.raises(HelmError, match="shadow cannot be used with sharding"):
-        await template(values=SHADOW | {"sharding": {"nodeLabel": "a", "shards": [{"name": "b", "pools": ["c"]}]}})
+        await template(
+            values=SHADOW
+            | {"sharding": {"nodeLabel": "a", "shards": [{"name": "b", "pools": ["c"]}]}}
+        )
 
 
 @pytest.mark.parametrize(

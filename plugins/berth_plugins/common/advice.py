@@ -60,15 +60,16 @@ def _spelt(requirement: Requirement) -> str:
     }[requirement.operator]
 
 
-def is_movable(pod: Pod) -> bool:
-    """A DaemonSet's pod, or a static one, would come straight back."""
+def is_movable(pod: Pod, cluster: Cluster) -> bool:
+    """A DaemonSet's pod, or a static one, would come back. A nominated one is not there yet."""
     owner = pod.metadata.controller
-    return _MIRROR not in pod.annotations and (owner is None or owner.kind != "DaemonSet")
+    is_tied = _MIRROR in pod.annotations or (owner is not None and owner.kind == "DaemonSet")
+    return not is_tied and pod.uid in cluster.placements
 
 
 def moving(pods: Sequence[Pod], cluster: Cluster) -> Iterator[Suggestion]:
     """The suggestion to take these pods off their nodes, if they can be."""
-    if pods and all(map(is_movable, pods)):
+    if pods and all(is_movable(pod, cluster) for pod in pods):
         nodes = list(dict.fromkeys(cluster.placements[pod.uid].node_name for pod in pods))
         text = f"move {some_pods(pods)} off {some(nodes)}"
         yield Suggestion(text, 3 + (len(pods) - 1) / 4, without=tuple(pods))

@@ -185,6 +185,17 @@ class DynamicResources(Plugin):
         return advice.details(PodClaims.of(pod), self._ledger) if nodes else iter(())
 
     def post_filter(self, attempt: Attempt, diagnosis: Diagnosis) -> Remedy | None:
+        if (claim := self._claim_in_the_way(attempt, diagnosis)) is None:
+            return None
+        self.context.spawn(self._writer.deallocate(claim, attempt.pod.uid))
+        return Remedy(helped=False, message="deallocation of ResourceClaim completed")
+
+    def preview_post_filter(self, attempt: Attempt, diagnosis: Diagnosis) -> Remedy | None:
+        if (claim := self._claim_in_the_way(attempt, diagnosis)) is None:
+            return None
+        return Remedy(helped=False, message=f"ResourceClaim {claim.key} would be deallocated")
+
+    def _claim_in_the_way(self, attempt: Attempt, diagnosis: Diagnosis) -> ResourceClaim | None:
         pod = attempt.pod
         if not pod.spec.resource_claims or diagnosis.pod_rejection is not None:
             return None
@@ -193,8 +204,7 @@ class DynamicResources(Plugin):
             bits = needs.out_of_reach >> min(index, _LAST_CLAIM_BIT)
             in_the_way = bits & 1 if index < _LAST_CLAIM_BIT else bits and allocation.node_selector
             if in_the_way and may_deallocate(claim, pod.uid):
-                self.context.spawn(self._writer.deallocate(claim, pod.uid))
-                return Remedy(helped=False, message="deallocation of ResourceClaim completed")
+                return claim
         return None
 
     def reserve(self, attempt: Attempt) -> Status | None:

@@ -66,7 +66,7 @@ def changes(cluster: Cluster, pod: Pod, wanted: Requests, node: NodeInfo) -> Ite
         cost = 0.5 + 3 * (amount - lowered) / amount
         yield Suggestion(text, cost, pod=partial(_requesting, name, lowered))
     yield from moving(
-        _fewest_pods({g.name: g.wanted - int(g.free[0]) for g in gaps}, node), cluster
+        _fewest_pods(cluster, {g.name: g.wanted - int(g.free[0]) for g in gaps}, node), cluster
     )
     has = node.allocatable.get(name, 0)
     size = _rounded_up(name, has + amount - free)
@@ -85,9 +85,9 @@ def _gaps(cluster: Cluster, wanted: Requests, nodes: Sequence[NodeInfo]) -> list
     return gaps
 
 
-def _fewest_pods(missing: dict[str, int], node: NodeInfo) -> list[Pod]:
+def _fewest_pods(cluster: Cluster, missing: dict[str, int], node: NodeInfo) -> list[Pod]:
     """Greedily, the pods whose leaving frees what is missing. None if no pods' would."""
-    left = [pod for pod in node.pods.values() if is_movable(pod)]
+    left = [pod for pod in node.pods.values() if is_movable(pod, cluster)]
     chosen: list[Pod] = []
 
     def frees(pod: Pod, name: str) -> int:

@@ -81,7 +81,8 @@ class NodeVolumeLimits(Plugin):
         users = [
             other
             for other in node.pods.values()
-            if is_movable(other) and any(disk.driver in drivers for disk in self._disks(other))
+            if is_movable(other, self.cluster)
+            and any(disk.driver in drivers for disk in self._disks(other))
         ]
         return moving(sorted(users, key=lambda each: -len(self._disks(each)))[:1], self.cluster)
 

@@ -7,6 +7,7 @@ import click
 from berth.cli.check import check
 from berth.cli.config import config
 from berth.cli.demo import demo
+from berth.cli.explain import explain
 from berth.cli.run import run
 from berth.cli.simulate import simulate
 from berth.cli.snapshot import snapshot
@@ -24,7 +25,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[check, config, demo, run, simulate, snapshot],
+    commands=[check, config, demo, explain, run, simulate, snapshot],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="berth-scheduler", prog_name="berth")

@@ -23,6 +23,8 @@ class Endpoint:
 
     kubeconfig: str = ""
     master: str = ""
+    #: In place of the kubeconfig's current one.
+    context: str = ""
 
     def files(self) -> list[Path]:
         if self.kubeconfig:
@@ -39,7 +41,7 @@ async def load_credentials(endpoint: Endpoint) -> Configuration:
     # Python 3.13 would refuse certificates that Go, and so the rest of the cluster, accepts.
     configuration.disable_strict_ssl_verification = True
     if files := endpoint.files():
-        context = current_context(files)
+        context = current_context(files, endpoint.context)
         try:
             await KubeConfigLoader(context).load_and_set(configuration)
         except Exception as error:

@@ -15,16 +15,9 @@ _FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "to
 Documents = list[tuple[Path, dict[str, Any]]]
 
 
-def current_context(paths: Sequence[Path]) -> dict[str, Any]:
+def current_context(paths: Sequence[Path], name: str = "") -> dict[str, Any]:
     """A kubeconfig of one context, with absolute paths. As in kubectl, the first file wins."""
-    documents = [(path, _read(path)) for path in paths]
-    where = f"kubeconfig {', '.join(map(str, paths))}"
-    name = next(
-        (doc["current-context"] for _, doc in documents if doc.get("current-context")), None
-    )
-    if name is None:
-        raise InputError(f"{where}: no current-context. Run `kubectl config use-context NAME`.")
-    context = _find(documents, "context", name, where)
+    documents, where, context = _context(paths, name)
     cluster = _find(documents, "cluster", context.get("cluster"), where)
     if not isinstance(cluster.get("server"), str):
         raise InputError(f"{where}: cluster {context.get('cluster')!r} has no server. Add its URL.")
@@ -35,6 +28,20 @@ def current_context(paths: Sequence[Path]) -> dict[str, Any]:
         "clusters": [{"name": "current", "cluster": cluster}],
         "users": [{"name": "current", "user": user}],
     }
+
+
+def current_namespace(paths: Sequence[Path], name: str = "") -> str:
+    """The context's namespace, or "" if it has none or there is no kubeconfig."""
+    return str(_context(paths, name)[2].get("namespace", "")) if paths else ""
+
+
+def _context(paths: Sequence[Path], name: str) -> tuple[Documents, str, dict[str, Any]]:
+    documents = [(path, _read(path)) for path in paths]
+    where = f"kubeconfig {', '.join(map(str, paths))}"
+    named = (doc["current-context"] for _, doc in documents if doc.get("current-context"))
+    if not (chosen := name or next(named, None)):
+        raise InputError(f"{where}: no current-context. Run `kubectl config use-context NAME`.")
+    return documents, where, _find(documents, "context", chosen, where)
 
 
 def _read(path: Path) -> dict[str, Any]:

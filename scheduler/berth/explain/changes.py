@@ -1,0 +1,142 @@
+"""Searches the plugins' suggestions for the smallest sets of changes that let a pod fit."""
+
+import heapq
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import count
+from typing import NamedTuple
+
+from berth.engine.engine import Engine
+from berth.engine.inquiry import Inquiry
+from berth.engine.profile import Profile
+from berth.explain.advisers import Advisers
+from berth.explain.report import Change
+from berth.framework.advice import Suggestion
+from berth.model.pod import Pod
+from berth.state.nodes import NodeInfo
+
+_MAX_CHANGES = 5
+_MAX_STEPS = 12
+_MAX_NODES = 20
+_MAX_TRIALS = 400
+# Above 1, a set that is nearly enough is finished before others are begun.
+_GREED = 1.5
+_FIGURES = re.compile(r"(?<= )[\d.]+[A-Za-z]{0,2}\b")
+
+
+class _Step(NamedTuple):
+    plugin: str
+    suggestion: Suggestion
+    #: Steps that differ only in their figures, their node or their pods are of one kind.
+    kind: str
+
+
+Steps = tuple[_Step, ...]
+
+
+class ChangeSearch:
+    """Each trial changes the engine's cluster, runs the filters, and changes it back."""
+
+    def __init__(
+        self, engine: Engine, inquiry: Inquiry, advisers: Advisers, profile: Profile, pod: Pod
+    ) -> None:
+        self._engine = engine
+        self._inquiry = inquiry
+        self._advisers = advisers
+        self._profile = profile
+        self._pod = pod
+        self._found: dict[frozenset[str], tuple[float, Change]] = {}
+
+    async def run(self, nodes: Sequence[NodeInfo]) -> list[Change]:
+        """The smallest first. `nodes` are those to aim at."""
+        order = count()
+        frontier: list[tuple[float, int, NodeInfo, Steps]] = [
+            (0, next(order), node, ()) for node in nodes[:_MAX_NODES]
+        ]
+        for _ in range(_MAX_TRIALS):
+            if not frontier or len(self._found) >= _MAX_CHANGES:
+                break
+            _, _, node, steps = heapq.heappop(frontier)
+            try:
+                for estimate, longer in await self._try(node, steps):
+                    heapq.heappush(frontier, (estimate, next(order), node, longer))
+            except Exception as error:
+                # An edit is a plugin's code, and may also make a pod that another cannot read.
+                self._advisers.note_fault(steps[-1].plugin if steps else "A plugin", error)
+        return [change for _, change in sorted(self._found.values(), key=lambda each: each[0])]
+
+    async def _try(self, node: NodeInfo, steps: Steps) -> list[tuple[float, Steps]]:
+        """Keeps the steps if they are enough. Else, each way to go on, with its likely cost."""
+        if self._is_outdone(steps):
+            return []
+        with self._supposing(node, steps) as pod:
+            rejections = await self._inquiry.rejections(pod, self._profile, node)
+            offers = [
+                [_step(each.plugin, s, node) for s in self._advisers.suggestions(pod, each, node)]
+                for each in rejections
+            ]
+        if not rejections:
+            await self._keep(node, steps)
+            return []
+        taken = {step.suggestion.text for step in steps}
+        offers = [[step for step in each if step.suggestion.text not in taken] for each in offers]
+        if not any(offers) or len(steps) >= _MAX_STEPS:
+            return []
+        first, *later = filter(None, offers)
+        rest = sum(min(step.suggestion.cost for step in each) for each in later)
+        return [(_cost((*steps, step)) + _GREED * rest, (*steps, step)) for step in first]
+
+    async def _keep(self, node: NodeInfo, steps: Steps) -> None:
+        for step in steps:
+            fewer = tuple([each for each in steps if each is not step])
+            if await self._fits(node, fewer):
+                steps = fewer
+        if self._is_outdone(steps):
+            return
+        with self._supposing(node, steps) as pod:
+            answer = await self._inquiry.answer(pod, self._profile)
+        if answer.node is not None:
+            kinds, cost = frozenset(step.kind for step in steps), _cost(steps)
+            self._found = {k: v for k, v in self._found.items() if not (kinds <= k and cost < v[0])}
+            texts = [step.suggestion.text for step in steps]
+            self._found[kinds] = cost, Change(texts, answer.node, len(answer.ranking))
+
+    async def _fits(self, node: NodeInfo, steps: Steps) -> bool:
+        with self._supposing(node, steps) as pod:
+            return await self._inquiry.fits(pod, self._profile) > 0
+
+    def _is_outdone(self, steps: Steps) -> bool:
+        kinds = {step.kind for step in steps}
+        return any(k <= kinds and cost <= _cost(steps) for k, (cost, _) in self._found.items())
+
+    @contextmanager
+    def _supposing(self, node: NodeInfo, steps: Steps) -> Iterator[Pod]:
+        cluster, intake, pod = self._engine.cluster, self._engine.intake, self._pod
+        with ExitStack() as undo:
+            for _, change, _ in steps:
+                if change.pod is not None:
+                    pod = change.pod(pod)
+                if change.node is not None:
+                    undo.callback(cluster.put_node, node.node)
+                    cluster.put_node(change.node(node.node))
+                for other in change.without:
+                    if (placement := cluster.placements.get(other.uid)) is not None:
+                        undo.callback(cluster.put_pod, *placement)
+                        cluster.remove_pod(other.uid)
+                for resource, item in change.objects:
+                    old = cluster.objects(resource).get(item.name, item.namespace)
+                    undo.callback(intake.put if old else intake.delete, resource, old or item)
+                    intake.put(resource, item)
+            yield pod
+
+
+def _step(plugin: str, suggestion: Suggestion, node: NodeInfo) -> _Step:
+    if suggestion.without:
+        return _Step(plugin, suggestion, plugin)
+    words = [word for word in suggestion.text.split(" ") if word != node.name]
+    return _Step(plugin, suggestion, _FIGURES.sub("", " ".join(words)))
+
+
+def _cost(steps: Steps) -> float:
+    return sum(step.suggestion.cost for step in steps)

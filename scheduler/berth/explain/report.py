@@ -1,0 +1,71 @@
+"""What `berth explain` finds. Its JSON is these fields."""
+
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+
+class Outcome(StrEnum):
+    FITS = "fits"
+    BOUND = "bound"
+    #: Kept out of the queue at PreEnqueue.
+    HELD = "held"
+    UNSCHEDULABLE = "unschedulable"
+
+
+class NodeResult(Struct):
+    name: str
+    feasible: bool
+    reasons: list[str]
+    #: Normalised and weighted, by plugin.
+    scores: dict[str, int]
+    total: int
+
+
+class Reason(Struct):
+    plugin: str
+    reasons: list[str]
+    details: list[str]
+
+
+class Group(Struct):
+    """Nodes that are refused for just the same reasons."""
+
+    nodes: list[str]
+    reasons: list[Reason]
+
+
+class Preemption(Struct):
+    node: str
+    victims: list[str]
+
+
+class Change(Struct):
+    #: All are needed.
+    steps: list[str]
+    #: Where the engine put the pod once they were made, and on how many nodes it fitted.
+    node: str
+    feasible_nodes: int
+
+
+class Explanation(Struct, kw_only=True):
+    version: int = 1
+    pod: str
+    outcome: Outcome
+    #: Where it is bound, or would be.
+    node: str | None
+    message: str
+    profile: str
+    #: The reasons that hold whatever the node.
+    pod_reasons: list[Reason]
+    groups: list[Group]
+    preemption: Preemption | None = None
+    changes: list[Change] = []
+    #: None for a pod that does not exist yet.
+    trace_id: str | None = None
+    #: The daemon's last decision, with the fields of its log line.
+    recorded: dict[str, Any] | None = None
+    notes: list[str] = []
+    #: Every node: the feasible ones first, from best to worst.
+    nodes: list[NodeResult]

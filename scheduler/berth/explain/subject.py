@@ -1,0 +1,72 @@
+"""Loads a cluster into an engine of its own, and readies the pod to ask about."""
+
+from collections.abc import Sequence
+from dataclasses import replace as replace_fields
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from berth.config.load import Configuration
+from berth.errors import InputError, suggest
+from berth.inputs.item import Item
+from berth.model.decode import from_plain
+from berth.model.pod import PODS, Pod, PodStatus
+from berth.simulate.controllers import Controllers
+from berth.simulate.host import MemoryHost
+from berth.terminal import printable
+
+# Comparing a misspelt name with more than this many takes seconds.
+_MAX_NAMES_COMPARED = 5000
+
+
+class Subject(NamedTuple):
+    host: MemoryHost
+    #: As it would be before it had a node. It counts against none.
+    pod: Pod
+    #: "" unless it is bound.
+    bound_to: str
+    #: Whether it is only a manifest so far.
+    is_new: bool
+
+
+def find_pod(items: Sequence[Item], namespace: str, name: str) -> Item:
+    pods = [item for item in items if item.kind == PODS.kind]
+    namesakes = [item for item in pods if item.name == name]
+    for item in namesakes:
+        if item.namespace == namespace:
+            return item
+    if namesakes:
+        fix = f"Did you mean {namesakes[0].key!r}?"
+    else:
+        near = [i.name for i in pods if i.namespace == namespace and i.name[:1] == name[:1]]
+        otherwise = "Check the name and -n. For one that is not yet applied, use -f FILE."
+        fix = suggest(name, near[:_MAX_NAMES_COMPARED], otherwise=otherwise)
+    raise InputError(printable(f"there is no pod {namespace}/{name}, or it has finished. {fix}"))
+
+
+def load_subject(
+    configuration: Configuration, items: Sequence[Item], item: Item, *, unapplied: bool
+) -> Subject:
+    """`items` may hold the pod's own `item`, or an earlier pod of its name, which is left out."""
+    file = replace(configuration.file, extenders=())
+    host = MemoryHost(replace_fields(configuration, file=file))
+    # Other schedulers' pending pods hold their nominated room too.
+    host.engine.intake.fallback = next(iter(host.engine.profiles.values()))
+    for other in items:
+        if other.name != item.name or other.identity != item.identity:
+            host.load(other)
+    pod = item.decode(Pod)
+    meta = pod.metadata
+    is_new = unapplied or not (
+        meta.resource_version or meta.creation_timestamp or pod.spec.node_name
+    )
+    if is_new:
+        # For a pod that exists, a claim that no controller has acted on may be the very cause.
+        pod = from_plain(Controllers(host).prepare(item.manifest()), Pod)
+    bound_to = "" if is_new else pod.spec.node_name
+    if bound_to:
+        status = PodStatus(resource_claim_statuses=pod.status.resource_claim_statuses)
+        pod = Pod(pod.metadata, replace(pod.spec, node_name=""), status)
+    elif pod.status.nominated_node_name:
+        host.engine.cluster.nominate(pod, pod.status.nominated_node_name)
+    return Subject(host, pod, bound_to, is_new)
