@@ -91,10 +91,12 @@ def test_each_node_gets_every_reason_with_numbers_and_changes(explain):
     ]
     assert found["changes"][0] == {
         "steps": ["lower the pod's CPU request from 3 to 2.4"],
+        "moved": [],
         "node": "n7",
         "feasible_nodes": 1,
     }
-    assert ["move default/b off n7"] in steps(found)
+    assert steps(found)[1] == ["move default/b off n7"]
+    assert found["changes"][1]["moved"] == ["default/b"]
 
 
 def test_changes_are_combined_when_one_is_not_enough(explain):

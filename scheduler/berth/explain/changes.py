@@ -100,7 +100,8 @@ class ChangeSearch:
             kinds, cost = frozenset(step.kind for step in steps), _cost(steps)
             self._found = {k: v for k, v in self._found.items() if not (kinds <= k and cost < v[0])}
             texts = [step.suggestion.text for step in steps]
-            self._found[kinds] = cost, Change(texts, answer.node, len(answer.ranking))
+            moved = [other.key for step in steps for other in step.suggestion.without]
+            self._found[kinds] = cost, Change(texts, moved, answer.node, len(answer.ranking))
 
     async def _fits(self, node: NodeInfo, steps: Steps) -> bool:
         with self._supposing(node, steps) as pod:

@@ -44,6 +44,8 @@ class Preemption(Struct):
 class Change(Struct):
     #: All are needed.
     steps: list[str]
+    #: The pods that they take off their nodes.
+    moved: list[str]
     #: Where the engine put the pod once they were made, and on how many nodes it fitted.
     node: str
     feasible_nodes: int
