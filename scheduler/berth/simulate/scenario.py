@@ -1,6 +1,7 @@
 """From files and what-ifs to a report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -47,21 +48,49 @@ async def simulate(
     fit: str | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    notes = [*inputs.notes, *configuration.warnings]
-    if configuration.file.extenders:
-        notes.append("The configuration's extenders were not asked: they need a real cluster.")
-    replicas = None if fit is None else what_ifs.more_replicas(inputs, fit)
-    simulation = Simulation(
-        without_extenders(configuration), inputs.items, seed=seed, progress=progress
+    reports = await simulate_together(
+        [configuration], inputs, seed=seed, fit=fit, progress=progress
     )
-    try:
-        await simulation.run()
-        report = simulation.report(notes)
-        if fit is not None and replicas is not None:
-            report.fit = await simulation.fit(fit, replicas)
-        return report
-    finally:
-        await simulation.close()
+    return reports[0]
+
+
+async def simulate_together(
+    configurations: Sequence[Configuration],
+    inputs: Inputs,
+    *,
+    seed: int = 0,
+    fit: str | None = None,
+    progress: Progress | None = None,
+) -> list[Report]:
+    """The reports are all of one moment: when the slowest run has nothing left to decide."""
+    replicas = [
+        None if fit is None else what_ifs.more_replicas(inputs, fit) for _ in configurations
+    ]
+    async with AsyncExitStack() as stack:
+        simulations, reports = [], []
+        for configuration in configurations:
+            simulation = Simulation(
+                without_extenders(configuration), inputs.items, seed=seed, progress=progress
+            )
+            stack.push_async_callback(simulation.close)
+            await simulation.run()
+            simulations.append(simulation)
+        end = max(each.changed_at for each in simulations)
+        for configuration, simulation, more in zip(
+            configurations, simulations, replicas, strict=True
+        ):
+            await simulation.idle_until(end)
+            report = simulation.report([*inputs.notes, *_notes_on(configuration)])
+            if fit is not None and more is not None:
+                report.fit = await simulation.fit(fit, more)
+            reports.append(report)
+        return reports
+
+
+def _notes_on(configuration: Configuration) -> Iterator[str]:
+    yield from configuration.warnings
+    if configuration.file.extenders:
+        yield "The configuration's extenders were not asked: they need a real cluster."
 
 
 def without_extenders(configuration: Configuration) -> Configuration:

@@ -90,6 +90,21 @@ class Simulation(MemoryHost):
                 return
             self.time = max(self.time, due)
 
+    @property
+    def changed_at(self) -> float:
+        """When a pod last came, got a node or went."""
+        return self._changed_at
+
+    async def idle_until(self, moment: float) -> None:
+        """After `run`, let the pods that end by then end. No pod is waiting for that."""
+        while self._changed_at < moment:
+            self.time = max(self.time, min(self._events[0][0], moment) if self._events else moment)
+            while self._events and self._events[0][0] <= self.time:
+                heapq.heappop(self._events)[2]()
+            await self.settle()
+            self._changed_at = min(self.time, moment)
+            self._usage.sample(self._changed_at, len(self.engine.queue.entries))
+
     def report(self, notes: Iterable[str] = ()) -> Report:
         cluster, placements, nodes = self.engine.cluster, self._asked_for, self._usage.nodes()
         self._explain_the_silent()

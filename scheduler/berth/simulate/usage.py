@@ -45,10 +45,13 @@ class Usage:
         self._samples.append(Sample(at, pending, percent))
 
     def timeline(self) -> list[Sample]:
-        samples, last = self._samples, len(self._samples) - 1
-        if len(samples) <= _MAX_SAMPLES:
-            return samples
-        return [samples[step * last // (_MAX_SAMPLES - 1)] for step in range(_MAX_SAMPLES)]
+        """Thinned by time and not by count, so that a jump stays where it happened."""
+        if len(self._samples) <= _MAX_SAMPLES:
+            return self._samples
+        first, *later = self._samples
+        width = (later[-1].at - first.at) / (_MAX_SAMPLES - 2)
+        last_in_slot = {(each.at - first.at) // width: each for each in later}
+        return [first, *last_in_slot.values()]
 
     def nodes(self) -> list[NodeUse]:
         return [
