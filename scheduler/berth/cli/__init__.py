@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from berth.cli.check import check
+from berth.cli.compare import compare
 from berth.cli.config import config
 from berth.cli.demo import demo
 from berth.cli.explain import explain
@@ -25,7 +26,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[check, config, demo, explain, run, simulate, snapshot],
+    commands=[check, compare, config, demo, explain, run, simulate, snapshot],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="berth-scheduler", prog_name="berth")

@@ -1,0 +1,1 @@
+"""Several configurations on one workload, side by side."""

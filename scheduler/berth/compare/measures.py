@@ -1,0 +1,95 @@
+"""The one table of what is compared. A row here is a row in the terminal, the JSON and the page."""
+
+from collections.abc import Callable, Iterator
+from statistics import fmean
+from typing import Literal, NamedTuple
+
+from berth.simulate.report import Report, Utilisation
+
+Better = Literal["higher", "lower"] | None
+
+
+class Measure(NamedTuple):
+    #: Stable, for scripts.
+    key: str
+    section: str
+    label: str
+    #: None if the report has nothing to measure.
+    read: Callable[[Report], float | None]
+    #: None where that depends on what the operator wants.
+    better: Better = None
+    unit: str = ""
+    #: Unless it is set, a row of zeros is left out of the terminal and the page.
+    always: bool = False
+
+
+def _mean(values: list[float]) -> float | None:
+    return fmean(values) if values else None
+
+
+def _wait(name: str, label: str) -> Measure:
+    def read(report: Report) -> float | None:
+        return getattr(report.summary.waits, name) if report.summary.placed else None
+
+    return Measure(f"wait_{name}", "Time", label, read, "lower", "s")
+
+
+MEASURES = (
+    Measure("placed", "Pods", "Placed", lambda r: r.summary.placed, "higher", always=True),
+    Measure("pending", "Pods", "Pending", lambda r: r.summary.pending, "lower", always=True),
+    Measure("preempted", "Pods", "Preempted", lambda r: r.summary.preempted, "lower"),
+    Measure(
+        "more_replicas",
+        "Pods",
+        "More replicas that fit",
+        lambda r: r.fit.more_replicas if r.fit else None,
+        "higher",
+        always=True,
+    ),
+    _wait("mean", "Mean wait"),
+    _wait("p50", "Median wait"),
+    _wait("p99", "p99 wait"),
+    _wait("max", "Longest wait"),
+    Measure("makespan", "Time", "Length of the run", lambda r: r.summary.makespan, None, "s"),
+    Measure("nodes_used", "Nodes", "Nodes in use", lambda r: r.summary.nodes_used, always=True),
+    Measure(
+        "most_on_one_node",
+        "Spread, mean over workloads",
+        "Most replicas on one node",
+        lambda r: _mean([each.most_on_one_node for each in r.spread]),
+        "lower",
+    ),
+    Measure(
+        "zone_skew",
+        "Spread, mean over workloads",
+        "Zone skew",
+        lambda r: _mean([each.zone_skew for each in r.spread]),
+        "lower",
+    ),
+)
+
+# For each resource: the key, the label, the figure and its unit.
+_OF_A_RESOURCE: tuple[tuple[str, str, Callable[[Utilisation], float], str], ...] = (
+    ("percent", "Requested at the end", lambda use: use.percent, "%"),
+    ("mean_percent", "Mean over time", lambda use: use.mean_percent, "%"),
+    ("peak_percent", "Peak", lambda use: use.peak_percent, "%"),
+    ("node_deviation", "Deviation between nodes", lambda use: use.node_deviation, "pt"),
+)
+
+
+def resources_of(report: Report) -> list[str]:
+    """CPU and memory first. Pod slots are left out, as `placed` says the same."""
+    names = [name for name in report.summary.utilisation if name != "pods"]
+    return sorted(names, key=lambda name: name not in ("cpu", "memory"))
+
+
+def measures_of(report: Report) -> Iterator[Measure]:
+    """The same for every run on one cluster."""
+    yield from MEASURES
+    for resource in resources_of(report):
+        for key, label, figure, unit in _OF_A_RESOURCE:
+            yield Measure(f"{resource}.{key}", resource, label, _of(resource, figure), None, unit)
+
+
+def _of(resource: str, figure: Callable[[Utilisation], float]) -> Callable[[Report], float]:
+    return lambda report: figure(report.summary.utilisation[resource])

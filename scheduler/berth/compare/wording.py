@@ -1,0 +1,74 @@
+"""What the terminal and the page both say, and which rows they show."""
+
+from itertools import groupby
+
+from berth.compare.comparison import Comparison, Row
+from berth.compare.effects import Value, Verdict
+from berth.compare.fates import FateGroup, Outcome
+from berth.compare.measures import MEASURES
+
+_ALWAYS = {measure.key for measure in MEASURES if measure.always}
+_OVER_TIME = (".mean_percent", ".peak_percent")
+
+
+def sections(comparison: Comparison) -> list[tuple[str, list[Row]]]:
+    """The rows that say something. If no time passes, a peak or a mean only repeats the end."""
+    is_timed = any(each.summary.makespan for each in comparison.configurations)
+    rows = [
+        row
+        for row in comparison.measures
+        if row.key in _ALWAYS or any(value and value.max for value in row.values)
+        if is_timed or not row.key.endswith(_OVER_TIME)
+    ]
+    return [(name, list(group)) for name, group in groupby(rows, lambda row: row.section)]
+
+
+def number(value: float, unit: str = "") -> str:
+    digits = 0 if abs(value) >= 1000 else 1 if abs(value) >= 1 else 2 if abs(value) >= 0.01 else 3
+    text = f"{value:,.{digits}f}"
+    if digits:
+        text = text.rstrip("0").removesuffix(".")
+    return text + (unit if unit in ("", "%") else f" {unit}")
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{number(count)} {noun}{'' if count == 1 else 's'}"
+
+
+def change(value: Value, unit: str) -> str:
+    if value.change is None:
+        return ""
+    if value.verdict is Verdict.SAME:
+        return "same"
+    text = ("+" if value.change > 0 else "") + number(value.change)
+    if value.margin:
+        text += f" ±{number(value.margin)}"
+    if unit:
+        text += f" {'pt' if unit == '%' else unit}"
+    return text if value.verdict is Verdict.DIFFERENT else f"{text}, {value.verdict}"
+
+
+def heading(comparison: Comparison) -> str:
+    summary, seeds = comparison.configurations[0].summary, comparison.seeds
+    runs = f"seed {seeds[0]}" if len(seeds) == 1 else f"the mean of {len(seeds)} seeds"
+    return f"{counted(summary.pods, 'pod')} to place on {counted(summary.nodes, 'node')}, {runs}"
+
+
+def caveat(comparison: Comparison) -> str:
+    changes = f"Changes are from {comparison.configurations[0].name}."
+    if len(comparison.seeds) == 1:
+        return f"{changes} With one seed, a small one may be a tie-break: try --seeds 5."
+    return f"{changes} ± is a 95% interval over the seeds, and a change within it is noise."
+
+
+def pods_of(group: FateGroup) -> str:
+    first, *others = group.pods
+    return first + (f" and {len(others):,} more" if others else "")
+
+
+def fate(outcome: Outcome, seeds: int) -> str:
+    return outcome.fate + (f" in {outcome.seeds} of {seeds} seeds" if outcome.seeds < seeds else "")
+
+
+def reason(outcome: Outcome) -> str:
+    return outcome.message.partition(" preemption:")[0]
