@@ -109,13 +109,13 @@ def _peak_megabytes() -> float:
 
 def _measure(path: Path) -> str:
     kinds = watched_by(load_configuration(None))
-    memory, started = _peak_megabytes(), time.process_time()
+    started = time.process_time()
     inputs = read_inputs([str(path)], kinds)
-    read, memory = time.process_time(), _peak_megabytes() - memory
+    read, memory = time.process_time(), _peak_megabytes()
     pods = sum(bool(item.decode(Pod)) for item in inputs.items if item.kind == "Pod")
     return (
         f"{pods:>8,} pods {path.stat().st_size / 1e6:5.0f} MB: read in {read - started:5.1f} s "
-        f"and {memory:4.0f} MB, decoded in {time.process_time() - read:4.1f} s"
+        f"with a peak of {memory:4.0f} MB, decoded in {time.process_time() - read:4.1f} s"
     )
 
 

@@ -31,6 +31,7 @@ def test_files_add_to_a_snapshot(tmp_path):
 
     added = of_kind(after, "Pod").keys() - of_kind(before, "Pod").keys()
     assert sorted(name.partition("-")[0] for name in added) == ["agent", "web"]
+    assert after.notes[-1].startswith("Deployment inputs/web keeps the pods that it has")
     assert "was taken without Widget" in before.notes[-1]
 
 
@@ -74,3 +75,11 @@ def test_a_plugin_finds_what_it_reads_but_no_secret():
         "template": {"metadata": kept, "containers": [{"image": "a"}]},
     }
     assert "data" not in trimmed(manifest("v1", "Secret", "a", data={"k": "eA=="}))
+
+
+def test_a_device_keeps_its_attributes_whatever_their_names():
+    device = {"name": "gpu", "attributes": {"env": {"string": "prod"}, "cores": {"int": 4}}}
+    spec = {"driver": "d", "pool": {"name": "p"}, "devices": [device]}
+    devices = manifest("resource.k8s.io/v1", "ResourceSlice", "a", spec=spec)
+
+    assert json.loads(AllowList(KINDS).trim(Item.of(devices, "test"))) == devices

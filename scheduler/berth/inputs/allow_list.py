@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
+from types import GenericAlias
 from typing import Any
 
 import msgspec
@@ -42,6 +43,7 @@ _TELLING = re.compile(
 )
 _MAX_ANNOTATION = 1024
 _MAX_MODEL_DEPTH = 20
+_EVERY_KEY = "*"
 
 # Besides the models of `shapes` and of the plugins. The simulator's controllers read these.
 _MORE = {
@@ -68,16 +70,22 @@ class AllowList:
     def trim(self, item: Item) -> bytes:
         return msgspec.json.encode(item.decode(self._structs[item.kind_id]))
 
+    def _type(self, kept: Fields | bool) -> Any:
+        if isinstance(kept, bool):
+            return msgspec.Raw if kept else Any
+        one: Any = (
+            GenericAlias(dict, (str, self._type(kept[_EVERY_KEY])))
+            if _EVERY_KEY in kept
+            else self._struct(kept)
+        )
+        return one | GenericAlias(list, one | None) | None
+
     def _struct(self, fields: Fields) -> type[msgspec.Struct]:
         """A type that decodes these fields alone, which is many times faster than a walk."""
         members: list[Any] = []
         attributes = {name: f"field{number}" for number, name in enumerate(fields)}
         for name, below in fields.items():
-            kind: Any = Any if below is False else msgspec.Raw
-            if isinstance(below, dict):
-                inner: Any = self._struct(below)
-                kind = inner | list[inner | None] | None
-            members.append((attributes[name], kind, msgspec.UNSET))
+            members.append((attributes[name], self._type(below), msgspec.UNSET))
         unchecked = [(name, attributes[name]) for name, below in fields.items() if below is False]
 
         def clean(struct: msgspec.Struct) -> None:
@@ -95,7 +103,7 @@ class AllowList:
     def _cleaned(self, name: str, value: object) -> object:
         if isinstance(value, list):
             return [self._cleaned(name, each) for each in value]
-        if not isinstance(value, dict) or name in ("labels", "matchLabels"):
+        if not isinstance(value, dict) or name in ("labels", "matchLabels", "nodeSelector"):
             return value
         if name == "annotations":
             return {key: text for key, text in value.items() if self._keeps(key, str(text))}
@@ -149,7 +157,8 @@ def _named_by(info: inspect.Type, depth: int = 0) -> Fields | bool:
     if isinstance(info, inspect.CollectionType):
         return _named_by(info.item_type, depth)
     if isinstance(info, inspect.DictType):
-        return _named_by(info.value_type, depth) is True
+        values = _named_by(info.value_type, depth)
+        return {_EVERY_KEY: values} if isinstance(values, dict) else values
     if isinstance(info, inspect.UnionType):
         choices = [_named_by(t, depth) for t in info.types if not isinstance(t, inspect.NoneType)]
         return choices[0] if len(choices) == 1 else all(each is True for each in choices)

@@ -133,6 +133,9 @@ def _expanded(items: list[Item], reading: Reading, admission: Admission) -> Iter
             controller = Controller(item, census, admission)
             plans[item.identity] = controller, (0 if is_daemon_set else controller.missing())
             _check_total(total := total + plans[item.identity][1], item)
+            if item.identity in reading.replaced and controller.active_pods():
+                note = f"{item.kind} {item.key} keeps the pods that it has: no rollout is played."
+                admission.notes[note] = None
     made = 0
     for item in items:
         yield item
