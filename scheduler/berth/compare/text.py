@@ -46,7 +46,11 @@ def _print_measures(out: Terminal, comparison: Comparison) -> None:
     out.line()
     out.table(headings, lines)
     out.line()
-    out.line(wording.caveat(comparison), "dim")
+    out.line(_spelt_for(out, wording.caveat(comparison)), "dim")
+
+
+def _spelt_for(out: Terminal, text: str) -> str:
+    return text.replace("±", "+/-") if out.console.options.ascii_only else text
 
 
 def _cells(out: Terminal, row: Row) -> list[Text]:
@@ -54,7 +58,7 @@ def _cells(out: Terminal, row: Row) -> list[Text]:
     for index, value in enumerate(row.values):
         cells.append(out.text(wording.number(value.mean, row.unit) if value else "-"))
         if index and value:
-            change = wording.change(value, row.unit)
+            change = _spelt_for(out, wording.change(value, row.unit))
             cells.append(out.text(change, _STYLES.get(value.verdict, "dim")))
         elif index:
             cells.append(out.text(""))
