@@ -19,8 +19,9 @@ from berth.kube.credentials import Endpoint
 from berth.model.meta import KubeObject, Resource
 from berth.model.quantity import parse_quantity
 from berth.testing import make_node
+from tests.support.awkward import installed
 from tests.support.inputs import KINDS, claim_spec, manifest, of_kind, pod, workload, write
-from tests.support.live import eventually
+from tests.support.live import configuration, eventually
 
 MANIFESTS = Path(__file__).parents[1] / "data" / "manifests.yaml"
 CONTROLLERS = "deployment,replicaset,replicationcontroller,statefulset,daemonset,job"
@@ -202,6 +203,20 @@ async def test_a_snapshot_holds_no_secret(cluster):
     assert (
         saved["ResourceClaimTemplate", "a"]["spec"]["spec"] == saved["ResourceClaim", "a"]["spec"]
     )
+
+
+async def test_a_snapshot_keeps_what_a_third_partys_plugin_reads(cluster, monkeypatch):
+    installed(cluster.folder)
+    monkeypatch.syspath_prepend(cluster.folder)
+    meta = {"namespace": "default", "annotations": {"dawdle": "Bind", "db-password": SECRET}}
+    await cluster.create(pod("a", meta=meta))
+    profile = {"plugins": {"permit": {"enabled": [{"name": "Dawdler"}]}}}
+    config = cluster.write("config.json", configuration(profiles=[profile]))
+
+    result = await snapshot(cluster.plane.kubeconfig, f"--config={config}")
+
+    assert json.loads(result.stdout)["items"][-1]["metadata"]["annotations"] == {"dawdle": "Bind"}
+    assert "For Dawdler, annotations that look harmless were kept" in result.stderr
 
 
 async def test_reading_with_few_rights(cluster, monkeypatch):

@@ -144,6 +144,7 @@ MISTAKES = [
     (gzip.compress(HEAD.encode()), "unpack it first"),
     (json.dumps([pod("a")] * 1000, indent=1)[:-50], r"line \d+: not valid JSON.*cut short"),
     ([pod("a"), {"apiVersion": "v1", "kind": "Pod"}], r"items\[1\]: Pod: metadata.name: missing"),
+    ([pod("a") | {"metadata": 3}], "Pod: metadata: expected `object"),
     ([pod(7)], "Pod: metadata.name: expected `str.*quotes"),
     ([pod("a", meta={"labels": {"v": 1}})], r"Pod default/a: metadata.labels\[v\]: .*quotes"),
     ([pod("a", tolerations={})], "Pod default/a: spec.tolerations: expected `array`"),

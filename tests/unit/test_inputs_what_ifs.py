@@ -79,6 +79,15 @@ def test_a_budget_gets_a_status(tmp_path, rule, allowed):
     assert of_kind(inputs, "PodDisruptionBudget")["b"]["status"]["disruptionsAllowed"] == allowed
 
 
+def test_a_class_that_a_dump_lacks_is_known_by_its_pods(tmp_path):
+    running = pod("running", priorityClassName="high", priority=7, preemptionPolicy="Never")
+
+    inputs = read(tmp_path, pod("new", priorityClassName="high"), running)
+
+    spec = of_kind(inputs, "Pod")["new"]["spec"]
+    assert (spec["priority"], spec["preemptionPolicy"]) == (7, "Never")
+
+
 def test_a_sample_pod_is_defaulted_against_the_cluster(tmp_path):
     high = manifest("scheduling.k8s.io/v1", "PriorityClass", "high", value=7)
     inputs = read(tmp_path, high, DB)

@@ -1,7 +1,7 @@
 """Makes a manifest into the object that the API server would hold."""
 
 import hashlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import msgspec
@@ -10,7 +10,7 @@ from berth.errors import FieldError, suggest
 from berth.inputs import kinds, pod_defaults, shapes
 from berth.inputs.item import Item, Manifest
 from berth.inputs.mistakes import bad_quantity, describe
-from berth.model.meta import KubeObject, Resource
+from berth.model.meta import KubeObject, ObjectMeta, Resource
 
 _SYSTEM_PRIORITIES = {
     "system-cluster-critical": 2_000_000_000,
@@ -37,9 +37,10 @@ def uid_for(*parts: str) -> str:
 class Admission:
     """Knows the classes and LimitRanges among `items`, wherever they stand in the input."""
 
-    def __init__(self, items: Iterable[Item], watched: Collection[Resource[Any]]) -> None:
+    def __init__(self, items: Sequence[Item], watched: Collection[Resource[Any]]) -> None:
         #: A set, in order.
         self.notes: dict[str, None] = {}
+        self._items = items
         self._resources = kinds.wanted(watched)
         self._priorities: dict[str, shapes.PriorityClass] = {}
         self._runtimes: dict[str, shapes.RuntimeClass] = {}
@@ -151,12 +152,26 @@ class Admission:
                 spec.setdefault("preemptionPolicy", found.preemption_policy)
         elif name in _SYSTEM_PRIORITIES:
             spec["priority"] = _SYSTEM_PRIORITIES[name]
+        elif name and "priority" not in spec and self._learn_priority(name):
+            self._set_priority(spec)
         elif name and "priority" not in spec:
             known = [*self._priorities, *_SYSTEM_PRIORITIES]
             fix = suggest(name, known, otherwise="Add it: kubectl get priorityclasses -o yaml.")
             raise FieldError("spec.priorityClassName", f"no PriorityClass is named {name!r}. {fix}")
         spec.setdefault("priority", 0)
         spec.setdefault("preemptionPolicy", "PreemptLowerPriority")
+
+    def _learn_priority(self, name: str) -> bool:
+        """A dump may lack a class, and yet have a pod that shows what it stands for."""
+        quoted = msgspec.json.encode(name)
+        for pod in (item for item in self._items if item.kind == "Pod" and quoted in item.json):
+            spec = pod.decode(shapes.Prioritised).spec
+            if spec.priority_class_name == name and spec.priority is not None:
+                self._priorities[name] = shapes.PriorityClass(
+                    ObjectMeta(name), spec.priority, preemption_policy=spec.preemption_policy
+                )
+                return True
+        return False
 
 
 def _mapping(parent: Manifest, name: str) -> Manifest:
@@ -169,7 +184,7 @@ def _default_device_requests(spec: Manifest) -> None:
     try:
         msgspec.convert(spec, shapes.DeviceClaimSpec)
     except msgspec.ValidationError as error:
-        raise FieldError("", f"spec.{describe(error)}") from error
+        raise FieldError("", describe(error, under="spec")) from error
     for request in spec.get("devices", {}).get("requests", ()):
         for ask in filter(None, [request.get("exactly"), *request.get("firstAvailable", ())]):
             ask["allocationMode"] = ask.get("allocationMode") or "ExactCount"

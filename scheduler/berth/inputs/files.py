@@ -13,10 +13,11 @@ from berth.inputs.controllers import Controller
 from berth.inputs.inputs import Inputs
 from berth.inputs.item import Item
 from berth.inputs.limits import MAX_MADE_PODS
-from berth.inputs.mistakes import printable, some
+from berth.inputs.mistakes import some
 from berth.inputs.progress import REPORT_EVERY, Progress
 from berth.inputs.sources import Found, Sources
 from berth.model.meta import KubeObject, Resource
+from berth.terminal import printable
 
 Identity = tuple[str, str, str, str]
 
@@ -27,7 +28,7 @@ def read_inputs(
     """Raises `InputError`. A path is a file, a folder, or `-` for stdin."""
     reading = Reading(kinds, progress)
     reading.read(paths)
-    admission = Admission((each.item for each in reading.found.values()), kinds)
+    admission = Admission([each.item for each in reading.found.values()], kinds)
     items = reading.admitted(admission)
     items = list(_expanded(items, reading, admission))
     items += missing_namespaces(items, admission)

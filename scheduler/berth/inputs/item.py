@@ -5,8 +5,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from berth.errors import InputError
-from berth.inputs.mistakes import describe, printable
+from berth.inputs.mistakes import describe
 from berth.model.decode import from_json, without_nulls
+from berth.terminal import printable
 
 Manifest = dict[str, Any]
 T = TypeVar("T")

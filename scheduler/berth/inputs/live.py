@@ -11,13 +11,13 @@ from berth.framework.api import ApiError
 from berth.inputs.inputs import Inputs
 from berth.inputs.item import Item
 from berth.inputs.kinds import POD, SUPPORTING, KindId, wanted
-from berth.inputs.mistakes import printable
 from berth.inputs.progress import Progress
 from berth.kube.client import KubeClient
 from berth.kube.credentials import Endpoint
 from berth.kube.discovery import is_served
 from berth.kube.reader import Reader
 from berth.model.meta import Model, Resource
+from berth.terminal import printable
 
 _ORIGIN = "the cluster"
 _REQUEST_SECONDS = 60.0

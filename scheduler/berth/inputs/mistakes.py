@@ -11,22 +11,18 @@ _QUANTITIES = {"capacity", "maximumVolumeSize"}
 _FREE_FORM = {"metadata", "matchLabels", "nodeSelector", "opaque"}
 
 
-def printable(text: str) -> str:
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
 def some(names: Iterable[str], limit: int = 5) -> str:
     listed = list(names)
     more = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
     return ", ".join(listed[:limit]) + more
 
 
-def describe(error: Exception, manifest: object = None) -> str:
+def describe(error: Exception, manifest: object = None, *, under: str = "") -> str:
     """A decoder's complaint, with the field first."""
     problem, _, path = str(error).partition(" - at `$")
     if "is not a quantity" in problem:
         return bad_quantity(manifest) or problem
-    path = path.rstrip("`").lstrip(".")
+    path = (under + path.rstrip("`")).lstrip(".")
     fix = ""
     if re.match(r"Expected `str( \| null)?`, got `(int|float|bool)`", problem):
         fix = " Put the value in quotes."
@@ -34,7 +30,7 @@ def describe(error: Exception, manifest: object = None) -> str:
         if path.endswith("[...]") and isinstance(found := _at(manifest, path[:-5]), dict):
             key = next((key for key, value in found.items() if not isinstance(value, str)), "...")
             path = f"{path[:-5]}[{key}]"
-    problem = f"{problem[:1].lower()}{problem[1:]}.{fix}"
+    problem = re.sub(r"^[A-Z](?=[a-z])", lambda first: first[0].lower(), f"{problem}.{fix}")
     return f"{path}: {problem}" if path else problem
 
 

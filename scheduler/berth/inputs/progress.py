@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from berth.inputs.mistakes import printable
+from berth.terminal import printable
 
 #: Told what is being done, and to how many objects so far.
 Progress = Callable[[str, int], None]

@@ -13,6 +13,7 @@ from berth.model.selectors import LabelSelector
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Quantities = dict[str, Quantity]
+_PreemptionPolicy = Literal["PreemptLowerPriority", "Never"]
 
 
 class _Resources(Model, frozen=True):
@@ -85,7 +86,17 @@ class RuntimeClass(KubeObject, frozen=True):
 class PriorityClass(KubeObject, frozen=True):
     value: Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)] = 0
     global_default: bool = False
-    preemption_policy: Literal["PreemptLowerPriority", "Never"] = "PreemptLowerPriority"
+    preemption_policy: _PreemptionPolicy = "PreemptLowerPriority"
+
+
+class _Priority(Model, frozen=True):
+    priority_class_name: str = ""
+    priority: int | None = None
+    preemption_policy: _PreemptionPolicy = "PreemptLowerPriority"
+
+
+class Prioritised(Model, frozen=True):
+    spec: _Priority = _Priority()
 
 
 class _Limit(Model, frozen=True):

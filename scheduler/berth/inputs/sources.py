@@ -15,9 +15,10 @@ from berth.inputs import limits, snapshot
 from berth.inputs.documents import documents
 from berth.inputs.item import Item
 from berth.inputs.kinds import CLUSTER_WIDE, POD, KindId
-from berth.inputs.mistakes import describe, printable
+from berth.inputs.mistakes import describe
 from berth.inputs.yaml_values import YamlReader
 from berth.model.meta import Model
+from berth.terminal import printable
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _BLOCK = 2**20
@@ -136,7 +137,7 @@ class Sources:
         try:
             names = _names(head.metadata) or _Names()
         except msgspec.ValidationError as error:
-            raise InputError(f"metadata.{describe(error)}") from error
+            raise InputError(describe(error, under="metadata")) from error
         if (api_version, kind) == POD and _has_finished(head.status):
             self.finished_pods += 1
             return None

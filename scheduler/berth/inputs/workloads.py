@@ -8,7 +8,7 @@ from berth.inputs.controllers import Controller
 from berth.inputs.files import Reading, missing_namespaces
 from berth.inputs.inputs import Inputs
 from berth.inputs.item import Item, Manifest
-from berth.inputs.mistakes import printable
+from berth.terminal import printable
 
 
 def sample_pod(inputs: Inputs, path: str) -> list[Item]:
