@@ -175,7 +175,7 @@ CASES = {
     ),
     "affinity": (
         [make_pod("p", affinity={"podAffinity": WEB_BY_HOST})],
-        f"must be with pods with app=web by {HOST}; the cluster has 0 such pods",
+        f"must be with pods with app=web by {HOST}; the term's namespaces have 0",
         [f"make the affinity to pods with app=web by {HOST} preferred, not required"],
     ),
     "anti-affinity": (

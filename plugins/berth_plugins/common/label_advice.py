@@ -23,6 +23,8 @@ def unmet(rule: NodeRule, node: NodeInfo) -> Selector:
 
 
 def details(rule: NodeRule, nodes: Sequence[NodeInfo], asker: str) -> Iterator[Detail]:
+    if _is_void(rule):
+        yield Detail(f"{asker} requires only empty node selector terms, which match no node")
     by_miss: dict[Selector, list[NodeInfo]] = {}
     for node in nodes:
         if missed := unmet(rule, node):
@@ -38,7 +40,9 @@ def details(rule: NodeRule, nodes: Sequence[NodeInfo], asker: str) -> Iterator[D
 
 
 def relaxing(rule: NodeRule, node: NodeInfo) -> Iterator[Suggestion]:
-    if missed := unmet(rule, node):
+    if _is_void(rule):
+        yield Suggestion("remove the empty required node affinity", pod=partial(_relaxed, ()))
+    elif missed := unmet(rule, node):
         text = f"stop requiring {spelt(missed)} of the node"
         yield Suggestion(text, 1 + (len(missed) - 1) / 2, pod=partial(_relaxed, missed))
 
@@ -53,6 +57,11 @@ def relabelling(missed: Selector, node: NodeInfo) -> Iterator[Suggestion]:
     if labels:
         edits = " ".join(f"{k}-" if v is None else f"{k}={v}" for k, v in labels.items())
         yield Suggestion(f"label {node.name} {edits}", 2, node=partial(_labelled, labels))
+
+
+def _is_void(rule: NodeRule) -> bool:
+    affinity = rule.affinity
+    return affinity is not None and set(affinity.node_selector_terms) <= {NodeSelectorTerm()}
 
 
 def _value(key: str, node: NodeInfo) -> str | None:
@@ -82,6 +91,7 @@ def _relaxed(dropped: Selector, pod: Pod) -> Pod:
             if term != NodeSelectorTerm()
         )
         # An empty term would match no node, where the intent is any.
-        left = None if NodeSelectorTerm() in terms else replace(required, node_selector_terms=terms)
+        is_met = not terms or NodeSelectorTerm() in terms
+        left = None if is_met else replace(required, node_selector_terms=terms)
         affinity = replace(affinity, node_affinity=replace(affinity.node_affinity, required=left))
     return with_spec(pod, node_selector=labels, affinity=affinity)

@@ -28,7 +28,7 @@ class Obstacles:
             for term in self._needed:
                 selector = Term(term, self.pod.namespace).pod_selector(self.cluster)
                 total = int(self.cluster.count(selector).values.sum())
-                yield Detail(f"must be with {_spelt(term)}; the cluster has {total:,} such pods")
+                yield Detail(f"must be with {_spelt(term)}; the term's namespaces have {total:,}")
         for term, column in self.avoided.items():
             if node := _least_crowded(column, nodes):
                 rivals = some_pods(self._selected(term, node))
@@ -90,5 +90,5 @@ def _without(kind: str, term: PodAffinityTerm, pod: Pod) -> Pod:
     if (affinity := pod.spec.affinity) is None:
         return pod
     rules = getattr(affinity, kind)
-    rules = replace(rules, required=tuple([each for each in rules.required if each != term]))
+    rules = replace(rules, required=tuple([each for each in rules.required if _spelt(each) != _spelt(term)]))
     return with_spec(pod, affinity=replace(affinity, **{kind: rules}))

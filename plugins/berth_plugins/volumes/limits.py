@@ -65,16 +65,13 @@ class NodeVolumeLimits(Plugin):
     def explain_refusal(
         self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]
     ) -> Iterator[Detail]:
-        for driver, count in Counter(disk.driver for disk in self._disks(pod)).items():
+        for driver, count in Counter(disk.driver for disk in dict.fromkeys(self._disks(pod))).items():
             if self._attachments.is_limited(driver):
-                room = self._attachments.room(driver).values
-                best = nodes[int(room[[node.row for node in nodes]].argmax())]
-                free = max(int(room[best.row]), 0)
-                if free < count:
-                    text = (
-                        f"attaches {count} of {driver}, the most room is for {free} on {best.name}"
-                    )
-                    yield Detail(text, best)
+                room = self._attachments.room(driver).values.tolist()
+                if short := {node: room[node.row] for node in nodes if room[node.row] < count}:
+                    best = max(short, key=short.__getitem__)
+                    most = f"the most room is for {max(short[best], 0)} on {best.name}"
+                    yield Detail(f"attaches {count} of {driver}, {most}", best)
 
     def suggest_changes(self, pod: Pod, status: Status, node: NodeInfo) -> Iterator[Suggestion]:
         drivers = {disk.driver for disk in self._disks(pod)}

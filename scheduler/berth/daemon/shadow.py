@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import structlog
 
@@ -36,6 +37,15 @@ class _Change(NamedTuple):
     #: For a bind to judge: the pod as it last was while pending, and its node.
     bind: tuple[Pod, str] | None
 
+    async def judge_and_apply(self) -> None:
+        if self.bind is not None:
+            await self.follower.judge(*self.bind)
+        try:
+            self.apply()
+        except Exception as error:
+            # As a watch would: one object must not end the daemon.
+            log.error("unreadable object", error=str(error), exc_info=error)
+
 
 class ShadowScheduler(Scheduler):
     """Its engine's queue stays empty, so nothing is ever reserved, evicted or bound."""
@@ -45,16 +55,16 @@ class ShadowScheduler(Scheduler):
         self.shadowed = shadowed
         self.seed = seed
         self.record = ShadowRecord(shadowed, self.metrics.registry)
-        self._followers: dict[Engine, Follower] = {}
+        # The watches keep a follower alive, for as long as its engine is wanted.
+        self._followers: WeakValueDictionary[Engine, Follower] = WeakValueDictionary()
         self._backlog: deque[_Change] = deque()
         self._has_backlog = asyncio.Event()
         self._is_relisting: Callable[[], bool] | None = None
 
     def sink_of(self, engine: Engine) -> "Follower":
-        if engine not in self._followers:
-            self._followers = {k: v for k, v in self._followers.items() if k is self.engine}
-            self._followers[engine] = Follower(self, engine)
-        return self._followers[engine]
+        if (follower := self._followers.get(engine)) is None:
+            follower = self._followers[engine] = Follower(self, engine)
+        return follower
 
     def announce(self, notice: Notice) -> None:
         """An Event is a write."""
@@ -94,10 +104,7 @@ class ShadowScheduler(Scheduler):
             await self._has_backlog.wait()
             stop_at = self.now() + _SLICE_SECONDS
             while self._backlog and self.now() < stop_at:
-                follower, apply, bind = self._backlog[0]
-                if bind is not None:
-                    await follower.judge(*bind)
-                apply()
+                await self._backlog[0].judge_and_apply()
                 self._backlog.popleft()
             if not self._backlog:
                 self._has_backlog.clear()

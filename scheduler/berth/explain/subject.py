@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from berth.config.load import Configuration
 from berth.errors import InputError, suggest
 from berth.inputs.item import Item
+from berth.inputs.progress import REPORT_EVERY, Progress
 from berth.model.decode import from_plain
 from berth.model.pod import PODS, Pod, PodStatus
 from berth.simulate.controllers import Controllers
@@ -45,14 +46,16 @@ def find_pod(items: Sequence[Item], namespace: str, name: str) -> Item:
 
 
 def load_subject(
-    configuration: Configuration, items: Sequence[Item], item: Item, *, unapplied: bool
+    configuration: Configuration, items: Sequence[Item], item: Item, *, unapplied: bool, progress: Progress | None = None
 ) -> Subject:
     """`items` may hold the pod's own `item`, or an earlier pod of its name, which is left out."""
     file = replace(configuration.file, extenders=())
     host = MemoryHost(replace_fields(configuration, file=file))
     # Other schedulers' pending pods hold their nominated room too.
     host.engine.intake.fallback = next(iter(host.engine.profiles.values()))
-    for other in items:
+    for number, other in enumerate(items):
+        if progress is not None and number % REPORT_EVERY == 0:
+            progress("Loading", number)
         if other.name != item.name or other.identity != item.identity:
             host.load(other)
     pod = item.decode(Pod)
