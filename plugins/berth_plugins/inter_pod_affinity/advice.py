@@ -90,5 +90,7 @@ def _without(kind: str, term: PodAffinityTerm, pod: Pod) -> Pod:
     if (affinity := pod.spec.affinity) is None:
         return pod
     rules = getattr(affinity, kind)
-    rules = replace(rules, required=tuple([each for each in rules.required if _spelt(each) != _spelt(term)]))
+    rules = replace(
+        rules, required=tuple([each for each in rules.required if _spelt(each) != _spelt(term)])
+    )
     return with_spec(pod, affinity=replace(affinity, **{kind: rules}))

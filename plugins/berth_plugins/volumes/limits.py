@@ -65,7 +65,9 @@ class NodeVolumeLimits(Plugin):
     def explain_refusal(
         self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]
     ) -> Iterator[Detail]:
-        for driver, count in Counter(disk.driver for disk in dict.fromkeys(self._disks(pod))).items():
+        for driver, count in Counter(
+            disk.driver for disk in dict.fromkeys(self._disks(pod))
+        ).items():
             if self._attachments.is_limited(driver):
                 room = self._attachments.room(driver).values.tolist()
                 if short := {node: room[node.row] for node in nodes if room[node.row] < count}:

@@ -12,10 +12,9 @@ from berth.explain.changes import ChangeSearch
 from berth.explain.groups import group_nodes
 from berth.explain.report import Explanation, Group, NodeResult, Outcome, Preemption, Reason
 from berth.explain.subject import Subject
+from berth.inputs.mistakes import some
 from berth.telemetry.identity import trace_id_of
 from berth.terminal import printable
-
-_NAMED = 3
 
 
 async def explain_pod(configuration: Configuration, subject: Subject) -> Explanation:
@@ -108,9 +107,7 @@ def _notes_on_pod(subject: Subject, answer: Answer, profile: Profile) -> Iterato
         for other in cluster.nominations.ahead_of(pod, node.name)
     ]
     if promises:
-        more = f" and {len(promises) - _NAMED:,} more" if len(promises) > _NAMED else ""
-        listed = ", ".join(promises[:_NAMED]) + more
-        yield f"Room that is held for preempting pods counts as used: {listed}."
+        yield f"Room that is held for preempting pods counts as used: {some(promises)}."
 
 
 def _notes_on_configuration(

@@ -47,7 +47,9 @@ async def run_explain(options: Options, progress: Progress | None = None) -> Exp
         if not (namespace or options.sources):
             namespace = current_namespace(options.endpoint.files(), options.endpoint.context)
         added, item = [], find_pod(inputs.items, namespace or "default", name)
-    subject = load_subject(configuration, [*inputs.items, *added], item, unapplied=not options.pod, progress=progress)
+    subject = load_subject(
+        configuration, [*inputs.items, *added], item, unapplied=not options.pod, progress=progress
+    )
     try:
         explanation = await explain_pod(configuration, subject)
     finally:

@@ -46,7 +46,12 @@ def find_pod(items: Sequence[Item], namespace: str, name: str) -> Item:
 
 
 def load_subject(
-    configuration: Configuration, items: Sequence[Item], item: Item, *, unapplied: bool, progress: Progress | None = None
+    configuration: Configuration,
+    items: Sequence[Item],
+    item: Item,
+    *,
+    unapplied: bool,
+    progress: Progress | None = None,
 ) -> Subject:
     """`items` may hold the pod's own `item`, or an earlier pod of its name, which is left out."""
     file = replace(configuration.file, extenders=())

@@ -7,6 +7,7 @@ import msgspec
 
 from berth.explain.recorded import Record, TopNode
 from berth.explain.report import Explanation, Outcome, Reason
+from berth.inputs.mistakes import some
 from berth.terminal import Terminal
 
 _GROUPS, _DETAILS, _NAMES, _RANKED = 8, 4, 3, 5
@@ -32,7 +33,7 @@ def print_explanation(found: Explanation) -> None:
     _print_groups(terminal, found)
     if found.preemption is not None:
         _heading(terminal, f"Preemption would make room on {found.preemption.node}, by evicting")
-        terminal.line(f"  {_some(found.preemption.victims, 20)}")
+        terminal.line(f"  {some(found.preemption.victims, 20)}")
     if found.node is None and found.nodes:
         _print_changes(terminal, found)
     if found.notes:
@@ -101,7 +102,7 @@ def _print_scores(terminal: Terminal, nodes: Sequence[TopNode]) -> None:
 
 def _print_groups(terminal: Terminal, found: Explanation) -> None:
     for group in found.groups[:_GROUPS]:
-        _heading(terminal, f"Refused by {_nodes(len(group.nodes))}: {_some(group.nodes, _NAMES)}")
+        _heading(terminal, f"Refused by {_nodes(len(group.nodes))}: {some(group.nodes, _NAMES)}")
         _print_reasons(terminal, group.reasons)
     if rest := found.groups[_GROUPS:]:
         nodes = _nodes(sum(len(group.nodes) for group in rest))
@@ -144,7 +145,3 @@ def _heading(terminal: Terminal, text: str) -> None:
 
 def _nodes(count: int) -> str:
     return f"{count:,} node{'' if count == 1 else 's'}"
-
-
-def _some(names: Sequence[str], limit: int) -> str:
-    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if names[limit:] else "")
