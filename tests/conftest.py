@@ -26,7 +26,9 @@ def plane():
     with asyncio.Runner() as runner:
         binaries = runner.run(find_binaries(Path(named) if named else None))
         stack = AsyncExitStack()
-        yield runner.run(stack.enter_async_context(ControlPlane.running(binaries)))
+        # The gate only lets objects keep fields that most tests leave out.
+        running = ControlPlane.running(binaries, ["--feature-gates=DRAConsumableCapacity=true"])
+        yield runner.run(stack.enter_async_context(running))
         runner.run(stack.aclose())
 
 

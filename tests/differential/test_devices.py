@@ -5,9 +5,11 @@ import json
 import os
 import re
 from collections import Counter
+from random import Random
 
 import pytest
 
+from berth.framework import parse_quantity
 from berth.testing import Harness, make_node
 from tests.support.devices import (
     ATTRIBUTES,
@@ -17,7 +19,10 @@ from tests.support.devices import (
     consumers_of,
     make_claim,
     make_class,
+    make_device,
+    make_shared,
     make_slice,
+    share,
 )
 from tests.support.devices_random import CLASSES, DeviceGenerator
 from tests.support.live import eventually
@@ -42,17 +47,22 @@ def comparable(message):
 
 
 def written(claim):
-    status = claim.get("status", {})
+    """Share IDs are arbitrary, and an amount has many spellings."""
+    status = as_json(claim.get("status", {}))
+    for result in status.get("allocation", {}).get("devices", {}).get("results", ()):
+        consumed = result.get("consumedCapacity", {})
+        result["consumedCapacity"] = {name: parse_quantity(q) for name, q in consumed.items()}
+        result["shareID"] = "shareID" in result
     return claim["metadata"].get("finalizers"), status.get("allocation"), consumers_of(claim)
 
 
 class Twins:
     """Keeps a harness holding just what the API server holds."""
 
-    def __init__(self, cluster):
+    def __init__(self, cluster, *flags):
         self.cluster = cluster
         self.berth = Harness(config={"profiles": PROFILES})
-        self.oracle = KubeScheduler(cluster, profiles=PROFILES)
+        self.oracle = KubeScheduler(cluster, *flags, profiles=PROFILES)
 
     async def add(self, *manifests):
         for manifest in manifests:
@@ -103,7 +113,7 @@ class Twins:
             pinned = created["spec"] | {"nodeSelector": {"kubernetes.io/hostname": verdict.node}}
             await self._decide(created | {"spec": pinned})
         theirs = [written(await self.cluster.get(claim)) for claim in claims]
-        ours = [written(as_json(self.berth.get(claim))) for claim in claims]
+        ours = [written(self.berth.get(claim)) for claim in claims]
         return verdict, (set(verdict.scores or [verdict.node]), theirs), (feasible, ours)
 
     async def _decide(self, pod):
@@ -185,3 +195,55 @@ async def test_errors_and_odd_pools_are_handled_as_kube_scheduler_does(cluster):
         )
 
         assert saying in verdict.message if saying else verdict.node == node
+
+
+@pytest.mark.parametrize("seed", SEEDS[: max(len(SEEDS) // 2, 1)])
+async def test_berth_shares_devices_as_kube_scheduler_does(cluster, seed):
+    """One device a node and a request, as upstream 1.34 goes wrong with more: docs/devices.md."""
+    random = Random(seed)
+    twins = Twins(cluster, "--feature-gates=DRAConsumableCapacity=true")
+    steps = {"default": "4Gi", "validRange": {"min": "2Gi", "max": "10Gi", "step": "2Gi"}}
+    cores = {"cores": {"value": "8", "requestPolicy": {"default": "2", "validRange": {"min": "1"}}}}
+    devices = [
+        make_shared("d", uuid="a"),
+        make_shared("d", policy=steps, uuid="b"),
+        make_shared("d", policy={"default": "3Gi", "validValues": ["3Gi", "7Gi"]}, uuid="c"),
+        make_shared("d", "24Gi", more=cores, uuid="d"),
+        make_device("d", "8Gi", uuid="e"),
+    ]
+    await twins.add(NAMESPACE, make_class())
+    for number, device in enumerate(devices):
+        await twins.add(make_node(f"n{number}"), make_slice(f"n{number}", [device]))
+
+    def some_ask(**fields):
+        selectors = random.choice([[], [], [], ["device.allowMultipleAllocations"]])
+        requests = {"memory": random.choice(["1", "1Gi", "3G", "3Gi", "5Gi", "7Gi", "11Gi"])}
+        requests = random.choice([requests] * 4 + [{}, requests | {"cores": "2500m"}])
+        return ask(*selectors, capacity={"requests": requests}, **fields)
+
+    seen, users = Counter(), []
+    for number in range(60):
+        kind = random.choice(["one", "one", "one", "two", "distinct", "options", "all", "admin"])
+        asks = {
+            "two": [some_ask(), some_ask()],
+            "distinct": [some_ask(), some_ask()],
+            "options": [[share("11Gi"), some_ask()]],
+            "all": [some_ask(count="All")],
+            "admin": [some_ask(adminAccess=True)],
+        }.get(kind, [some_ask()])
+        constraints = [{"distinctAttribute": f"{DRIVER}/uuid"}] if kind == "distinct" else []
+        claim = make_claim(f"p{number}", *asks, namespace="devices", constraints=constraints)
+        await twins.add(claim)
+        pod = claiming(f"p{number}", namespace="devices")
+
+        verdict = await twins.compare(pod, [claim])
+
+        seen[verdict.node] += 1
+        users += [(pod, claim)] if verdict.node else []
+        if len(users) > 8:
+            for each in users.pop(random.randrange(len(users))):
+                await twins.drop(each)
+
+    assert not twins.berth.errors
+    assert len(seen) == len(devices) + 1
+    assert 8 <= seen[None] <= 40

@@ -73,3 +73,15 @@ def devices_of(claim):
 
 def consumers_of(claim):
     return [each["name"] for each in claim.get("status", {}).get("reservedFor", ())]
+
+
+def make_shared(name, memory="16Gi", policy=None, more=None, **attributes):
+    """A device that can be shared. `policy` is its memory's, and `more` has other capacities."""
+    device = make_device(name, memory, **attributes) | {"allowMultipleAllocations": True}
+    device["capacity"]["memory"] |= {"requestPolicy": policy} if policy else {}
+    device["capacity"] |= more or {}
+    return device
+
+
+def share(memory, *expressions, **fields):
+    return ask(*expressions, capacity={"requests": {"memory": memory}}, **fields)

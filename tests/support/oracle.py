@@ -27,7 +27,7 @@ class Verdict:
 
 
 class KubeScheduler:
-    def __init__(self, cluster, **config):
+    def __init__(self, cluster, *flags, **config):
         self._cluster = cluster
         document = configuration(
             clientConnection={"kubeconfig": str(cluster.plane.kubeconfig), "qps": -1},
@@ -41,6 +41,7 @@ class KubeScheduler:
             f"--config={path}",
             "--secure-port=0",
             "--vmodule=schedule_one=10,preemption=2",
+            *flags,
         )
         self._read_up_to = 0
 

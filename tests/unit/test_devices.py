@@ -6,7 +6,7 @@ from berth.errors import InputError
 from berth.framework import ApiError, Plugin, Point, Status, Wait
 from berth.simulate.host import MemoryHost
 from berth.testing import Harness, make_node, make_pod
-from berth_plugins.dynamic_resources import survey
+from berth_plugins.dynamic_resources.inventory import Inventory
 from berth_plugins.dynamic_resources.model import CLAIMS
 from tests.support.devices import (
     ATTRIBUTES,
@@ -234,7 +234,6 @@ async def test_a_device_stays_taken_while_a_write_is_in_doubt(lagging_watch, mon
         {"taints": [{"key": "broken", "effect": "NoSchedule"}]},
         {"consumesCounters": [{"counterSet": "memory"}]},
         {"bindingConditions": ["attached"]},
-        {"allowMultipleAllocations": True},
     ],
 )
 async def test_a_device_with_an_alpha_feature_is_not_allocated(feature):
@@ -246,18 +245,11 @@ async def test_a_device_with_an_alpha_feature_is_not_allocated(feature):
     assert given_to(harness, "one") == ["plain"]
 
 
-@pytest.mark.parametrize(
-    ("claim", "saying"),
-    [
-        (make_claim("p", ask(capacity={"requests": {"memory": "1Gi"}})), "capacity requests"),
-        (make_claim("p", constraints=[{"distinctAttribute": "a/b"}]), "only matchAttribute"),
-    ],
-)
-async def test_a_claim_with_an_alpha_feature_is_told_so(claim, saying):
+async def test_a_claim_with_an_unknown_constraint_is_told_so():
     harness = one_node()
-    harness.put(claim)
+    harness.put(make_claim("p", constraints=[{"nearAttribute": "a/b"}]))
 
-    assert saying in (await harness.schedule(claiming("p"))).message
+    assert "only matchAttribute" in (await harness.schedule(claiming("p"))).message
 
 
 async def test_a_selector_may_fail_on_a_node_that_the_pod_cannot_use():
@@ -299,8 +291,8 @@ async def test_a_hard_node_does_not_hide_an_easy_one():
 
 
 async def test_like_nodes_and_like_claims_share_searches(monkeypatch):
-    searches, allocate = [], survey.allocate
-    monkeypatch.setattr(survey, "allocate", lambda *a: searches.append(a) or allocate(*a))
+    searches, stock = [], Inventory.stock
+    monkeypatch.setattr(Inventory, "stock", lambda *a: searches.append(a) or stock(*a))
     harness = Harness()
     harness.put(make_class())
     for n in range(100):

@@ -1,11 +1,16 @@
 """What each of a pod's claims asks for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from berth.framework import Detail
+from berth.framework import Detail, Quantity
 from berth_plugins.common.advice import some, spelt
 from berth_plugins.dynamic_resources.ledger import Ledger
+from berth_plugins.dynamic_resources.model import Ask
 from berth_plugins.dynamic_resources.pod_claims import PodClaims
+
+
+def _capacity(ask: Ask) -> Iterable[tuple[str, Quantity]]:
+    return ask.capacity.requests.items() if ask.capacity else ()
 
 
 def details(key: PodClaims, ledger: Ledger) -> Iterator[Detail]:
@@ -15,6 +20,7 @@ def details(key: PodClaims, ledger: Ledger) -> Iterator[Detail]:
                 options = [
                     f"{'all' if ask.allocation_mode == 'All' else ask.count} of the class "
                     + ask.device_class_name
+                    + "".join(f", with {amount} of {name}" for name, amount in _capacity(ask))
                     + "".join(f", where {each.cel.expression}" for each in ask.selectors)
                     for ask in request.asks
                 ]

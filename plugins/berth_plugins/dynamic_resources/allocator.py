@@ -4,39 +4,41 @@ Sets of devices are bit masks over the node's devices, in order. The search is a
 pauses whenever its `Meter` runs out, so that the caller decides how long it may go on.
 """
 
-from collections.abc import Generator, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from operator import add, gt
+from typing import NamedTuple
 
 from berth_plugins.dynamic_resources.demand import Demand, Option
 from berth_plugins.dynamic_resources.model import Attribute
-from berth_plugins.dynamic_resources.selectors import selector
+from berth_plugins.dynamic_resources.selection import Meter, Selection, Steps, select
 from berth_plugins.dynamic_resources.traits import Traits
 
-T = TypeVar("T")
-Steps = Generator[None, None, T]
-
 MAX_DEVICES_PER_CLAIM = 32
-_STEPS_PER_EVALUATION = 15
 _STEPS_TO_START = 5
 
-
-@dataclass(slots=True)
-class Meter:
-    """Steps left before a pause. A step takes a microsecond or two."""
-
-    left: int = 0
+#: By shared device, how much is consumed of each of its capacities.
+Used = Mapping[int, tuple[int, ...]]
+_Mark = tuple[int, int, int, int, Used]
 
 
 class Stock(NamedTuple):
     """The devices that one node can reach."""
 
-    devices: Sequence[Traits]
+    devices: tuple[Traits, ...]
     taken: int
+    used: Used = {}
     #: A pool, as `driver/pool`, some of whose slices are missing.
     incomplete_pool: str = ""
     #: A pool whose devices are left out, and the device name that it repeats.
     invalid_pool: tuple[str, str] | None = None
+
+    def in_order(self, order: Sequence[int]) -> "Stock":
+        """The same stock, with `order[n]` as its device n."""
+        return self._replace(
+            devices=tuple([self.devices[old] for old in order]),
+            taken=sum([(self.taken >> old & 1) << new for new, old in enumerate(order)]),
+            used={new: self.used[old] for new, old in enumerate(order) if old in self.used},
+        )
 
 
 class Pick(NamedTuple):
@@ -58,16 +60,6 @@ class AllocationError(Exception):
         return str(self).replace("<claim>", claims[self._claim]).replace("<device>", device)
 
 
-@dataclass(slots=True)
-class _Selection:
-    """How an option's selectors judge each device."""
-
-    selected: int = 0
-    #: An error counts only once the search would have to consider that device.
-    failed: int = 0
-    errors: dict[int, str] = field(default_factory=dict)
-
-
 def allocate(demand: Demand, stock: Stock, meter: Meter) -> Steps[list[Pick] | None]:
     """The first allocation in order of claims, requests, options and devices, or None."""
     return _Search(demand, stock, meter).run()
@@ -78,12 +70,15 @@ class _Search:
         self._demand = demand
         self._stock = stock
         self._meter = meter
-        self._selections: dict[Option, _Selection] = {}
+        self._selections: dict[Option, Selection] = {}
         self._unusable = sum(1 << i for i, each in enumerate(stock.devices) if not each.usable)
         self._picks: list[Pick] = []
+        self._used = stock.used
+        # These two leave out shared devices, which a later request may pick again.
         self._picked = 0
         self._picked_by_claim = [0] * len(demand)
-        self._matched: dict[tuple[int, int], Attribute] = {}
+        # By claim and constraint. One that wants distinct values has an entry for each.
+        self._matched: dict[Hashable, Attribute] = {}
         self._kinds: dict[int, Hashable] = {}
 
     def run(self) -> Steps[list[Pick] | None]:
@@ -92,7 +87,10 @@ class _Search:
             least = 0
             for options in requests:
                 for option in options:
-                    self._selections[option] = yield from self._select(option)
+                    selection = yield from select(option, self._stock.devices, self._meter)
+                    # So, as upstream, "all devices" leaves out those that are too full.
+                    selection.selected &= ~self._too_full(selection)
+                    self._selections[option] = selection
                 least += min([self._size(claim, option) for option in options])
             if least > MAX_DEVICES_PER_CLAIM:
                 raise AllocationError(
@@ -102,33 +100,14 @@ class _Search:
                 )
         return self._picks if (yield from self._meet(0, 0)) else None
 
-    def _select(self, option: Option) -> Steps[_Selection]:
-        owners = (
-            (f"class {option.class_name}", option.class_selectors),
-            ("claim <claim>", option.selectors),
-        )
-        checks = [
-            (owner, number, selector(expression))
-            for owner, expressions in owners
-            for number, expression in enumerate(expressions)
-        ]
-        selection, meter = _Selection(), self._meter
-        for index, device in enumerate(self._stock.devices):
-            for owner, number, check in checks:
-                meter.left -= 1
-                if (answer := check.remembered(device)) is None:
-                    meter.left -= _STEPS_PER_EVALUATION
-                    answer = check.evaluate(device)
-                if isinstance(answer, str):
-                    selection.failed |= 1 << index
-                    selection.errors[index] = f"{owner}: selector #{number}: {answer}"
-                if answer is not True:
-                    break
-            else:
-                selection.selected |= 1 << index
-            if meter.left <= 0:
-                yield
-        return selection
+    def _too_full(self, selection: Selection) -> int:
+        full = 0
+        for device, share in selection.shares.items():
+            if (used := self._used.get(device)) is not None:
+                self._meter.left -= 1
+                limits = self._stock.devices[device].capacities.limits
+                full |= any(map(gt, map(add, used, share), limits)) << device
+        return full
 
     def _size(self, claim: int, option: Option) -> int:
         if option.amount is not None:
@@ -151,7 +130,7 @@ class _Search:
             claim, request = claim + 1, 0
         if claim == len(self._demand):
             return True
-        room = MAX_DEVICES_PER_CLAIM - self._picked_by_claim[claim].bit_count()
+        room = MAX_DEVICES_PER_CLAIM - sum([pick.claim == claim for pick in self._picks])
         for number, option in enumerate(self._demand[claim][request]):
             size = self._size(claim, option)
             if not 0 < size <= room:
@@ -159,6 +138,7 @@ class _Search:
             selection = self._selections[option]
             busy = self._stock.taken | self._picked
             closed = self._picked_by_claim[claim] if option.admin_access else busy
+            closed |= self._too_full(selection)
             candidates = (selection.selected | selection.failed) & ~(closed | self._unusable)
             place = Pick(claim, request, number, 0)
             if option.amount is None:
@@ -225,16 +205,26 @@ class _Search:
             value = attributes.get(name)
             if value is None or self._matched.setdefault((place.claim, number), value) != value:
                 return False
+        for number, name in option.distinct:
+            value = attributes.get(name)
+            if value is None or (place.claim, number, value) in self._matched:
+                return False
+            self._matched[place.claim, number, value] = value
         self._picks.append(Pick(place.claim, place.request, place.option, device))
-        self._picked |= 1 << device
-        self._picked_by_claim[place.claim] |= 1 << device
+        if (share := self._selections[option].shares.get(device)) is None:
+            self._picked |= 1 << device
+            self._picked_by_claim[place.claim] |= 1 << device
+        else:
+            used = self._used.get(device)
+            self._used = {**self._used, device: tuple(map(add, used, share)) if used else share}
         return True
 
-    def _mark(self, claim: int) -> tuple[int, int, int, int]:
-        return len(self._picks), len(self._matched), self._picked, self._picked_by_claim[claim]
+    def _mark(self, claim: int) -> _Mark:
+        by_claim = self._picked_by_claim[claim]
+        return len(self._picks), len(self._matched), self._picked, by_claim, self._used
 
-    def _undo(self, claim: int, mark: tuple[int, int, int, int]) -> None:
-        picks, matched, self._picked, self._picked_by_claim[claim] = mark
+    def _undo(self, claim: int, mark: _Mark) -> None:
+        picks, matched, self._picked, self._picked_by_claim[claim], self._used = mark
         del self._picks[picks:]
         while len(self._matched) > matched:
             self._matched.popitem()
@@ -243,16 +233,19 @@ class _Search:
         """Equal for devices that no request can tell apart: where one fails, so would the other."""
         if device not in self._kinds:
             self._meter.left -= len(self._selections)
-            attributes = self._stock.devices[device].attributes
+            traits = self._stock.devices[device]
+            attributes, capacities = traits.attributes, traits.capacities
             self._kinds[device] = tuple(
                 (
                     selection.selected >> device & 1,
                     selection.failed >> device & 1,
-                    *[attributes.get(name) for _, name in option.constraints],
+                    capacities.shareable and capacities,
+                    *[attributes.get(name) for _, name in option.constraints + option.distinct],
                 )
                 for option, selection in self._selections.items()
             )
-        return self._kinds[device], (self._stock.taken | self._picked) >> device & 1
+        busy = (self._stock.taken | self._picked) >> device & 1
+        return self._kinds[device], busy, self._used.get(device)
 
 
 def _about(option: Option) -> str:

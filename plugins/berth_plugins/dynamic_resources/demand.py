@@ -3,7 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from berth_plugins.dynamic_resources.model import Ask, DeviceClass, Request, ResourceClaim
+from berth_plugins.dynamic_resources.model import (
+    Amounts,
+    Ask,
+    DeviceClass,
+    Request,
+    ResourceClaim,
+    amounts_of,
+)
 
 
 class Option(NamedTuple):
@@ -18,6 +25,9 @@ class Option(NamedTuple):
     admin_access: bool
     #: The claim's constraints that apply: each one's number, and the attribute that must match.
     constraints: tuple[tuple[int, str], ...]
+    #: Likewise, for the attributes that must differ.
+    distinct: tuple[tuple[int, str], ...] = ()
+    capacity: Amounts = ()
 
 
 # By claim, then by request, the options in order of preference.
@@ -36,10 +46,10 @@ def _requests(
     claim: ResourceClaim, classes: Callable[[str], DeviceClass]
 ) -> tuple[tuple[Option, ...], ...]:
     for number, constraint in enumerate(claim.spec.devices.constraints):
-        if not constraint.match_attribute:
+        if not (constraint.match_attribute or constraint.distinct_attribute):
             raise UnsupportedError(
-                f"claim {claim.key}, constraint #{number}: Berth supports only matchAttribute. "
-                "Remove this constraint"
+                f"claim {claim.key}, constraint #{number}: Berth supports only matchAttribute "
+                "and distinctAttribute. Remove this constraint"
             )
     return tuple(
         [
@@ -53,17 +63,12 @@ def _option(
     claim: ResourceClaim, request: Request, ask: Ask, classes: Callable[[str], DeviceClass]
 ) -> Option:
     name = request.name_of(ask)
-    if ask.capacity is not None:
-        raise UnsupportedError(
-            f"claim {claim.key}, request {name}: Berth does not support capacity requests. "
-            "Ask for whole devices"
-        )
     if ask.allocation_mode not in ("ExactCount", "All"):
         raise UnsupportedError(
             f"claim {claim.key}, request {name}: unsupported count mode {ask.allocation_mode}"
         )
     constraints = [
-        (number, each.match_attribute)
+        (number, each)
         for number, each in enumerate(claim.spec.devices.constraints)
         if not each.requests or name in each.requests or request.name in each.requests
     ]
@@ -74,5 +79,7 @@ def _option(
         tuple([each.cel.expression for each in ask.selectors]),
         None if ask.allocation_mode == "All" else ask.count,
         ask.admin_access,
-        tuple(constraints),
+        tuple([(n, each.match_attribute) for n, each in constraints if each.match_attribute]),
+        tuple([(n, each.distinct_attribute) for n, each in constraints if each.distinct_attribute]),
+        amounts_of(ask.capacity.requests) if ask.capacity else (),
     )

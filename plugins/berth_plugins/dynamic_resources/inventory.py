@@ -7,8 +7,9 @@ import numpy as np
 
 from berth.framework import Cluster, Column, Ints, NodeInfo
 from berth_plugins.dynamic_resources.allocator import Stock
-from berth_plugins.dynamic_resources.model import DeviceId, ResourceSlice
+from berth_plugins.dynamic_resources.model import DeviceId, Holding, ResourceSlice
 from berth_plugins.dynamic_resources.shelves import Offer, Shelf, Shelves
+from berth_plugins.dynamic_resources.usage import ShelfUse, Usage
 
 
 @dataclass(slots=True)
@@ -17,8 +18,10 @@ class _Group:
     number: int
     #: That of the first member. Only what the key holds is true of the others.
     offer: Offer
-    #: For each shelf, the devices that are taken, or None if other nodes share the shelf.
-    masks: list[int | None]
+    #: For each shelf, what is held of it, or None if other nodes share the shelf.
+    uses: list[ShelfUse | None]
+    #: Once it has been asked for, and until a shared shelf changes.
+    stock: Stock | None = None
     members: int = 0
 
 
@@ -32,8 +35,7 @@ class Inventory:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self.shelves = Shelves()
-        #: How many claims and reservations hold each device.
-        self.taken: dict[DeviceId, int] = {}
+        self.usage = Usage()
         self._groups: dict[Hashable, _Group] = {}
         self._by_number: dict[int, _Group] = {}
         self._by_row: dict[int, _Group] = {}
@@ -56,20 +58,15 @@ class Inventory:
                 self._cluster.revisit(shelf.spec.node_name)
                 self._shared_slices_changed |= not shelf.spec.node_name
 
-    def exchange(self, returned: Iterable[DeviceId], taken: Iterable[DeviceId]) -> bool:
-        """Returns whether some device became free."""
-        for device in taken:
-            self.taken[device] = self.taken.get(device, 0) + 1
-            if self.taken[device] == 1:
-                self._touch(device)
-        freed = False
-        for device in returned:
-            self.taken[device] -= 1
-            if not self.taken[device]:
-                del self.taken[device]
-                self._touch(device)
-                freed = True
-        return freed
+    def exchange(self, returned: Iterable[Holding], taken: Iterable[Holding]) -> bool:
+        """Returns whether some device, or a share of one, became free."""
+        filled, freed = self.usage.add(taken), self.usage.remove(returned)
+        for device in (*filled, *freed):
+            self._touch(device)
+        return bool(freed)
+
+    def is_overdrawn(self, device: DeviceId) -> bool:
+        return self.usage.is_overdrawn(device, self.shelves.holding(device))
 
     def group_numbers(self) -> Ints:
         """Each row's group, or 0 in spare rows. This also brings `dates` up to date."""
@@ -83,13 +80,18 @@ class Inventory:
 
     def stock(self, number: int) -> Stock:
         group = self._by_number[number]
-        offer = group.offer
-        taken = offset = 0
-        for shelf, mask in zip(offer.shelves, group.masks, strict=True):
-            taken |= (shelf.mask(self.taken) if mask is None else mask) << offset
-            offset += len(shelf.ids)
-        devices = [each for shelf in offer.shelves for each in shelf.devices]
-        return Stock(devices, taken, offer.incomplete_pool, offer.invalid_pool)
+        if group.stock is None:
+            offer = group.offer
+            taken = offset = 0
+            used: dict[int, tuple[int, ...]] = {}
+            for shelf, own in zip(offer.shelves, group.uses, strict=True):
+                use = own or self.usage.of(shelf)
+                taken |= use.taken << offset
+                used |= {offset + device: amounts for device, amounts in use.used}
+                offset += len(shelf.ids)
+            devices = tuple([each for shelf in offer.shelves for each in shelf.devices])
+            group.stock = Stock(devices, taken, used, offer.incomplete_pool, offer.invalid_pool)
+        return group.stock
 
     def _touch(self, device: DeviceId) -> None:
         for shelf in self.shelves.holding(device):
@@ -98,13 +100,15 @@ class Inventory:
             elif numbers := self._by_shared_shelf.get(shelf):
                 self.clock += 1
                 self.dates[list(numbers)] = self.clock
+                for number in numbers:
+                    self._by_number[number].stock = None
 
     def _regroup(self, node: NodeInfo) -> int:
         offer = self.shelves.offer(node)
-        masks = [each.mask(self.taken) if each.spec.node_name else None for each in offer.shelves]
+        uses = [self.usage.of(each) if each.spec.node_name else None for each in offer.shelves]
         contents = [each.devices if each.spec.node_name else each for each in offer.shelves]
-        key = (*contents, *masks, offer.incomplete_pool, offer.invalid_pool)
-        group = self._groups.get(key) or self._open(key, offer, masks)
+        key = (*contents, *uses, offer.incomplete_pool, offer.invalid_pool)
+        group = self._groups.get(key) or self._open(key, offer, uses)
         group.members += 1
         if (old := self._by_row.get(node.row)) is not None:
             old.members -= 1
@@ -113,9 +117,9 @@ class Inventory:
         self._by_row[node.row] = group
         return group.number
 
-    def _open(self, key: Hashable, offer: Offer, masks: list[int | None]) -> _Group:
+    def _open(self, key: Hashable, offer: Offer, uses: list[ShelfUse | None]) -> _Group:
         number = self._free_numbers.pop() if self._free_numbers else len(self._groups) + 1
-        group = self._groups[key] = self._by_number[number] = _Group(key, number, offer, masks)
+        group = self._groups[key] = self._by_number[number] = _Group(key, number, offer, uses)
         if number == len(self.dates):
             self.dates = np.concatenate([self.dates, np.zeros_like(self.dates)])
         self.clock += 1

@@ -5,7 +5,7 @@ from weakref import WeakValueDictionary
 
 from berth.framework import Cluster, Signal
 from berth_plugins.dynamic_resources.inventory import Inventory
-from berth_plugins.dynamic_resources.model import Allocation, DeviceId, ResourceClaim
+from berth_plugins.dynamic_resources.model import Allocation, Holding, ResourceClaim
 from berth_plugins.dynamic_resources.waiters import ANY_DEVICE, Waiters
 
 ClaimKey = tuple[str, str]
@@ -45,12 +45,12 @@ class Ledger:
 
     def hold(self, claim: ResourceClaim, allocation: Allocation) -> None:
         self.holds[claim.uid] = allocation
-        self._exchange([], allocation.taken)
+        self._exchange([], allocation.holdings(claim.uid))
 
     def release(self, claim: ResourceClaim, allocation: Allocation) -> None:
         if self.holds.get(claim.uid) is allocation:
             del self.holds[claim.uid]
-            self._exchange(allocation.taken, [])
+            self._exchange(allocation.holdings(claim.uid), [])
             self.waiters.wake(key_of(claim))
 
     def lock(self, claim: ResourceClaim) -> asyncio.Lock:
@@ -69,7 +69,7 @@ class Ledger:
         if new is not None and (old is None or _may_help(old, new)):
             self.waiters.wake(key)
 
-    def _exchange(self, returned: list[DeviceId], taken: list[DeviceId]) -> None:
+    def _exchange(self, returned: list[Holding], taken: list[Holding]) -> None:
         self.signal.bump()
         if self.inventory.exchange(returned, taken):
             self.waiters.wake(ANY_DEVICE)
@@ -79,8 +79,9 @@ def key_of(claim: ResourceClaim) -> ClaimKey:
     return claim.metadata.namespace, claim.metadata.name
 
 
-def _taken_by(claim: ResourceClaim | None) -> list[DeviceId]:
-    return claim.status.allocation.taken if claim and claim.status.allocation else []
+def _taken_by(claim: ResourceClaim | None) -> list[Holding]:
+    allocation = claim and claim.status.allocation
+    return allocation.holdings(claim.uid) if claim and allocation else []
 
 
 def _supersedes(claim: ResourceClaim, other: ResourceClaim) -> bool:

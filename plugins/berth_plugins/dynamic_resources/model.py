@@ -1,8 +1,25 @@
 """The objects of resource.k8s.io/v1."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from berth.framework import KubeObject, Model, NodeSelector, Quantity, Resource
+import msgspec
+
+from berth.framework import KubeObject, Model, NodeSelector, Quantity, Resource, parse_quantity
+
+#: By capacity name, in billionths.
+Amounts = tuple[tuple[str, int], ...]
+
+
+def amounts_of(quantities: Mapping[str, Quantity]) -> Amounts:
+    """A negative amount counts as none, as it would make room that a device does not have."""
+    return tuple(sorted([(name, max(parse_quantity(q), 0)) for name, q in quantities.items()]))
+
+
+def _check(quantities: Iterable[Quantity | None]) -> None:
+    for each in quantities:
+        if each is not None:
+            parse_quantity(each)
 
 
 class DeviceId(NamedTuple):
@@ -14,6 +31,16 @@ class DeviceId(NamedTuple):
         return "/".join(self)
 
 
+class Holding(NamedTuple):
+    """One result of one claim."""
+
+    device: DeviceId
+    claim_uid: str
+    position: int
+    #: None for the whole device.
+    share: Amounts | None
+
+
 class Attribute(Model, frozen=True, rename=lambda name: name.removesuffix("_value")):
     """Exactly one field is set."""
 
@@ -23,8 +50,30 @@ class Attribute(Model, frozen=True, rename=lambda name: name.removesuffix("_valu
     version: str | None = None
 
 
+class ValidRange(Model, frozen=True):
+    min: Quantity = 0
+    max: Quantity | None = None
+    step: Quantity | None = None
+
+    def __post_init__(self) -> None:
+        _check((self.min, self.max, self.step))
+
+
+class RequestPolicy(Model, frozen=True):
+    default: Quantity | None = None
+    valid_values: tuple[Quantity, ...] = ()
+    valid_range: ValidRange | None = None
+
+    def __post_init__(self) -> None:
+        _check((self.default, *self.valid_values))
+
+
 class Capacity(Model, frozen=True):
     value: Quantity = 0
+    request_policy: RequestPolicy = RequestPolicy()
+
+    def __post_init__(self) -> None:
+        parse_quantity(self.value)
 
 
 class DeviceTaint(Model, frozen=True):
@@ -47,7 +96,6 @@ class Device(Model, frozen=True):
             self.consumes_counters
             or self.binding_conditions
             or self.binds_to_node
-            or self.allow_multiple_allocations
             or any(taint.effect != "None" for taint in self.taints)
         )
 
@@ -94,6 +142,10 @@ class DeviceClass(KubeObject, frozen=True):
     spec: ClassSpec = ClassSpec()
 
 
+class CapacityRequests(Model, frozen=True):
+    requests: dict[str, Quantity] = {}
+
+
 class Ask(Model, frozen=True):
     """A request's `exactly`, which has no name, or an item of its `firstAvailable`."""
 
@@ -104,7 +156,10 @@ class Ask(Model, frozen=True):
     count: int = 1
     admin_access: bool = False
     tolerations: tuple[dict[str, Any], ...] = ()
-    capacity: Model | None = None
+    capacity: CapacityRequests | None = None
+
+    def __post_init__(self) -> None:
+        _check(self.capacity.requests.values() if self.capacity else ())
 
 
 class Request(Model, frozen=True):
@@ -123,6 +178,7 @@ class Request(Model, frozen=True):
 class Constraint(Model, frozen=True):
     requests: tuple[str, ...] = ()
     match_attribute: str = ""
+    distinct_attribute: str = ""
 
 
 class DeviceClaim(Model, frozen=True):
@@ -142,6 +198,11 @@ class Result(Model, frozen=True):
     device: str
     admin_access: bool = False
     tolerations: tuple[dict[str, Any], ...] = ()
+    share_id: str | None = msgspec.field(default=None, name="shareID")
+    consumed_capacity: dict[str, Quantity] = {}
+
+    def __post_init__(self) -> None:
+        _check(self.consumed_capacity.values())
 
 
 class AllocatedConfig(Model, frozen=True):
@@ -159,11 +220,18 @@ class Allocation(Model, frozen=True):
     devices: AllocatedDevices = AllocatedDevices()
     node_selector: NodeSelector | None = None
 
-    @property
-    def taken(self) -> list[DeviceId]:
+    def holdings(self, claim_uid: str) -> list[Holding]:
         """Admin access takes a device from nobody."""
-        results = self.devices.results
-        return [DeviceId(r.driver, r.pool, r.device) for r in results if not r.admin_access]
+        return [
+            Holding(
+                DeviceId(each.driver, each.pool, each.device),
+                claim_uid,
+                position,
+                None if each.share_id is None else amounts_of(each.consumed_capacity),
+            )
+            for position, each in enumerate(self.devices.results)
+            if not each.admin_access
+        ]
 
 
 class Consumer(Model, frozen=True):

@@ -44,6 +44,7 @@ from berth_plugins.dynamic_resources.model import (
     ResourceClaim,
 )
 from berth_plugins.dynamic_resources.pod_claims import NotReadyError, PodClaims
+from berth_plugins.dynamic_resources.preference import preferred_devices
 from berth_plugins.dynamic_resources.results import allocation_of
 from berth_plugins.dynamic_resources.survey import ERROR, TIMED_OUT, UNDECIDED, Survey
 from berth_plugins.dynamic_resources.waiters import ANY_DEVICE
@@ -215,10 +216,11 @@ class DynamicResources(Plugin):
         grants = list(needs.allocated)
         if needs.survey is not None:
             node = self.cluster.nodes[attempt.node_name]
-            if (picks := needs.survey.picks(node)) is None:
+            offer = ledger.inventory.shelves.offer(node)
+            preferred = offer.numbers_of(preferred_devices(attempt, node))
+            if (picks := needs.survey.picks(node, preferred)) is None:
                 ledger.waiters.enrol(self.context, pod.uid, [*needs.pod.keys, ANY_DEVICE])
                 return _NO_FIT
-            offer = ledger.inventory.shelves.offer(node)
             for index, claim in enumerate(needs.unallocated):
                 own = [pick for pick in picks if pick.claim == index]
                 grants.append((claim, allocation_of(claim, own, offer, self._device_class)))

@@ -1,9 +1,13 @@
 """From the allocator's picks to the `status.allocation` of each claim."""
 
 from collections.abc import Callable, Iterator, Sequence
+from uuid import NAMESPACE_OID, uuid5
+
+import msgspec
 
 from berth.framework import NodeSelector, NodeSelectorTerm, Requirement
 from berth_plugins.dynamic_resources.allocator import Pick
+from berth_plugins.dynamic_resources.capacity import Capacities, as_quantity
 from berth_plugins.dynamic_resources.model import (
     AllocatedConfig,
     AllocatedDevices,
@@ -14,6 +18,7 @@ from berth_plugins.dynamic_resources.model import (
     ResourceClaim,
     Result,
     SliceSpec,
+    amounts_of,
 )
 from berth_plugins.dynamic_resources.shelves import Offer
 
@@ -24,17 +29,32 @@ def allocation_of(
     offer: Offer,
     classes: Callable[[str], DeviceClass],
 ) -> Allocation:
-    results, slices = [], []
+    results: list[Result] = []
+    slices = []
     chosen: dict[int, tuple[Request, Ask]] = {}
     for pick in picks:
         request = claim.spec.devices.requests[pick.request]
         ask = request.asks[pick.option]
         chosen[pick.request] = request, ask
         shelf, device = offer.locate(pick.device)
-        results.append(Result(request.name_of(ask), *device, ask.admin_access, ask.tolerations))
+        result = Result(request.name_of(ask), *device, ask.admin_access, ask.tolerations)
+        capacities = shelf.devices[shelf.ids.index(device)].capacities
+        if capacities.shareable:
+            result = _as_share(result, ask, capacities, f"{claim.uid}/{len(results)}")
+        results.append(result)
         slices.append(shelf.spec)
     config = tuple(_config(claim, list(chosen.values()), classes))
     return Allocation(AllocatedDevices(tuple(results), config), _node_selector(slices))
+
+
+def _as_share(result: Result, ask: Ask, capacities: Capacities, name: str) -> Result:
+    amounts = capacities.consumed_by(amounts_of(ask.capacity.requests if ask.capacity else {}))
+    return msgspec.structs.replace(
+        result,
+        # Not a random one, so that a run can be replayed.
+        share_id=str(uuid5(NAMESPACE_OID, name)),
+        consumed_capacity=dict(zip(capacities.names, map(as_quantity, amounts or ()), strict=True)),
+    )
 
 
 def _config(

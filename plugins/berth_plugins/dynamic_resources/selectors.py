@@ -35,6 +35,11 @@ class Selector:
         except RuntimeError as error:
             self._compile_error = f"CEL compile error: {_tidy(str(error))}"
 
+    def accepts(self, device: Traits) -> bool:
+        """An error counts as no."""
+        answer = self.remembered(device)
+        return (self.evaluate(device) if answer is None else answer) is True
+
     def remembered(self, device: Traits) -> bool | str | None:
         return self._answers.get(self._key(device))
 
@@ -71,7 +76,7 @@ class Selector:
         padding: dict[str, object] = {domain: {} for domain in self._domains}
         return {
             "driver": device.driver,
-            "allowMultipleAllocations": False,
+            "allowMultipleAllocations": device.capacities.shareable,
             "attributes": attributes,
             "capacity": capacity,
             "padded_attributes": padding | attributes,

@@ -1,7 +1,7 @@
 """ResourceSlices, and which of them a node can reach."""
 
 from collections import Counter
-from collections.abc import Container, Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -24,9 +24,6 @@ class Shelf:
         self.ids = [DeviceId(*self.pool, each.name) for each in spec.devices]
         self.devices = tuple([traits_of(spec.driver, each) for each in spec.devices])
 
-    def mask(self, taken: Container[DeviceId]) -> int:
-        return sum([1 << index for index, each in enumerate(self.ids) if each in taken])
-
     def reaches(self, node: NodeInfo) -> bool:
         selector = self.spec.node_selector
         return selector is None or selector.matches(node.name, node.labels)
@@ -38,6 +35,10 @@ class Offer(NamedTuple):
     shelves: tuple[Shelf, ...]
     incomplete_pool: str
     invalid_pool: tuple[str, str] | None
+
+    def numbers_of(self, devices: Sequence[DeviceId]) -> list[int]:
+        ids = [each for shelf in self.shelves for each in shelf.ids] if devices else []
+        return [ids.index(each) for each in devices if each in ids]
 
     def locate(self, device: int) -> tuple[Shelf, DeviceId]:
         for shelf in self.shelves:

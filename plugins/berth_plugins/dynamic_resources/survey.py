@@ -8,9 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from berth.framework import Column, Context, Ints, NodeInfo
-from berth_plugins.dynamic_resources.allocator import AllocationError, Meter, Pick, Steps, allocate
+from berth_plugins.dynamic_resources.allocator import AllocationError, Pick, Stock, allocate
 from berth_plugins.dynamic_resources.demand import Demand
+from berth_plugins.dynamic_resources.first_fit import search_for
 from berth_plugins.dynamic_resources.inventory import Inventory
+from berth_plugins.dynamic_resources.selection import Meter, Steps
 
 FITS, NO_FIT, UNDECIDED, TIMED_OUT = range(4)
 #: This plus a group's number is the code of an error in that group.
@@ -25,6 +27,7 @@ class Survey:
         self, demand: Demand, inventory: Inventory, context: Context, timeout: float
     ) -> None:
         self._demand = demand
+        self._allocate = search_for(demand)
         self._inventory = inventory
         self._context = context
         self._timeout = timeout or math.inf
@@ -51,11 +54,14 @@ class Survey:
         self._column.void()
         return self._column
 
-    def picks(self, node: NodeInfo) -> list[Pick] | None:
+    def picks(self, node: NodeInfo, preferred: Sequence[int]) -> list[Pick] | None:
         """The devices that the demand would get on the node as it is now."""
         group = int(self._catch_up()[node.row])
         self._search(_INLINE_STEPS)
-        return self._picks.get(group)
+        picks = self._picks.get(group)
+        if picks is None or not preferred or [each.device for each in picks] == preferred:
+            return picks
+        return self._picks_starting_with(preferred, self._inventory.stock(group)) or picks
 
     def describe_error(self, code: int, claims: Sequence[str]) -> str:
         group = code - ERROR
@@ -81,6 +87,17 @@ class Survey:
                 if now >= deadline or not self._deadlines:
                     return
                 await asyncio.sleep(0)
+
+    def _picks_starting_with(self, preferred: Sequence[int], stock: Stock) -> list[Pick] | None:
+        """None if the search is slow in that order, or meets an error."""
+        order = list(dict.fromkeys([*preferred, *range(len(stock.devices))]))
+        try:
+            next(allocate(self._demand, stock.in_order(order), Meter(_INLINE_STEPS)))
+        except StopIteration as done:
+            return [each._replace(device=order[each.device]) for each in done.value or ()] or None
+        except AllocationError:
+            pass
+        return None
 
     def _catch_up(self) -> Ints:
         inventory = self._inventory
@@ -109,7 +126,7 @@ class Survey:
             if not self._inventory.dates[group]:
                 self._decide(group, NO_FIT)
                 continue
-            search = search or allocate(self._demand, self._inventory.stock(group), self._meter)
+            search = search or self._allocate(self._inventory.stock(group), self._meter)
             # Should it raise something unforeseen, it starts afresh next time.
             self._searches[group] = None
             try:

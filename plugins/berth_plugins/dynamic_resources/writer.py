@@ -48,8 +48,8 @@ class ClaimWriter:
                 return {"status": {"reservedFor": consumers}}
             if claim.status.allocation is not None:
                 raise ClaimChangedError(f"claim {claim.key} got deallocated in the meantime")
-            for device in allocation.taken:
-                if self._ledger.inventory.taken[device] > 1:
+            for device in [each.device for each in allocation.holdings(claim.uid)]:
+                if self._ledger.inventory.is_overdrawn(device):
                     raise ClaimChangedError(
                         f"device {device} went to another claim in the meantime"
                     )

@@ -15,7 +15,6 @@ _LOCKED_ON = (
 )
 # To ignore one of these could hand out a device that is not free, or not ready.
 _UNSAFE_TO_IGNORE = (
-    "DRAConsumableCapacity",
     "DRADeviceBindingConditions",
     "DRADeviceTaints",
     "DRAExtendedResource",
@@ -23,6 +22,7 @@ _UNSAFE_TO_IGNORE = (
 )
 _ON = (
     "DRAAdminAccess",
+    "DRAConsumableCapacity",
     "DRAPrioritizedList",
     "DRAResourceClaimDeviceStatus",
     "DRASchedulerFilterTimeout",
