@@ -1,7 +1,13 @@
 """Claims on a real API server, with no more rights than kube-scheduler has."""
 
-from aiohttp import web
+import asyncio
+import json
+from pathlib import Path
 
+from aiohttp import web
+from click.testing import CliRunner
+
+from berth.cli import main
 from berth.testing import make_node, make_pod
 from tests.support.devices import (
     API,
@@ -11,10 +17,14 @@ from tests.support.devices import (
     devices_of,
     make_claim,
     make_class,
+    make_shared,
     make_slice,
+    share,
 )
 from tests.support.live import eventually
 from tests.support.proxy import Proxy
+
+PACKING = Path(__file__).parents[2] / "config" / "gpu-packing.yaml"
 
 
 async def test_a_template_gets_a_device_that_passes_on_when_its_pod_goes(cluster):
@@ -90,3 +100,55 @@ async def test_no_device_is_given_twice_when_replies_are_lost(cluster):
     ]
     assert sorted(given) == [f"d{n}" for n in range(8)]
     assert len(lost) == 8
+
+
+async def test_shares_are_packed_and_a_snapshot_keeps_them(cluster):
+    policy = {"default": "2Gi", "validRange": {"min": "2Gi", "step": "2Gi"}}
+    devices = [make_shared(f"d{n}", policy=policy, uuid=str(n)) for n in range(2)]
+    slices = [make_slice(name, devices, driver="gpu.nvidia.com") for name in "ab"]
+    await cluster.create_all([make_node("a"), make_node("b"), make_class(), *slices])
+    await cluster.berth("--config", PACKING)
+
+    async def submit(name, *asks, **fields):
+        claim = await cluster.create(make_claim(name, *asks, **fields))
+        return claim, await cluster.create(claiming(name))
+
+    async def given(claim, pod):
+        await cluster.bound(pod)
+        return (await cluster.get(claim))["status"]["allocation"]["devices"]["results"]
+
+    # Each is rounded up to half of a device, so together they fill one node.
+    burst = [await submit(f"p{n}", share("7Gi")) for n in range(4)]
+    results = [result for each in burst for result in await given(*each)]
+    assert len({each["pool"] for each in results}) == 1
+    assert sorted(each["device"] for each in results) == ["d0", "d0", "d1", "d1"]
+    assert [each["consumedCapacity"] for each in results] == [{"memory": "8Gi"}] * 4
+    assert len({each["shareID"] for each in results}) == 4
+
+    apart = [{"distinctAttribute": "gpu.nvidia.com/uuid"}]
+    pair = await given(*await submit("pair", share("6Gi"), share("6Gi"), constraints=apart))
+    assert sorted(each["device"] for each in pair) == ["d0", "d1"]
+    large = await submit("large", share("11Gi"))
+    await cluster.pending(large[1], "2 cannot allocate all claims")
+
+    def run(*arguments):
+        result = CliRunner().invoke(main, [str(each) for each in arguments])
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    snapshot = cluster.write("snapshot.json", {})
+    extra = [make_claim("small", share("9Gi")), claiming("small")]
+    more = cluster.write("more.json", {"apiVersion": "v1", "kind": "List", "items": extra})
+    await asyncio.to_thread(
+        run, "snapshot", "--kubeconfig", cluster.plane.kubeconfig, "-o", snapshot
+    )
+    report = json.loads(await asyncio.to_thread(run, "simulate", snapshot, more, "-o", "json"))
+    assert {each["pod"]: each["node"] for each in report["placements"]} == {
+        "default/large": None,
+        "default/small": pair[0]["pool"],
+    }
+
+    for claim, pod in burst[:3]:
+        await cluster.delete(pod)
+        await cluster.patch(claim, {"status": {"allocation": None, "reservedFor": None}}, "status")
+    assert (await given(*large))[0]["consumedCapacity"] == {"memory": "12Gi"}

@@ -1,0 +1,100 @@
+"""A pod, reduced to what decides how it packs."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from berth.framework import Cluster, Column, Pod
+from berth_plugins.common.node_matching import NodeRule
+from berth_plugins.dynamic_resources.capacity import Capacities
+from berth_plugins.dynamic_resources.ledger import Ledger
+from berth_plugins.dynamic_resources.model import CLASSES, Amounts, Ask, amounts_of
+from berth_plugins.dynamic_resources.pod_claims import PodClaims
+from berth_plugins.gpu_packing.fleet import Fleet, GpuModel, Place
+from berth_plugins.gpu_packing.kernels import GPU, MAX_GPUS, Footprint
+
+_REMEMBERED_CLASSES = 32
+
+
+class Shape(NamedTuple):
+    cpu: int
+    memory: int
+    gpus: int = 0
+    #: The name of an extended resource, or a claim's capacity requests.
+    wants: str | Amounts = ""
+    place: Place = Place()
+
+    def footprint(self, models: Sequence[GpuModel]) -> Footprint:
+        sizes = tuple([_size(self.wants, model) for model in models])
+        return Footprint(self.cpu, self.memory, self.gpus, sizes)
+
+
+class PodNeeds(NamedTuple):
+    """The part of a shape that the pod itself holds, and where to find the rest."""
+
+    shape: Shape
+    claims: PodClaims | None
+
+    @classmethod
+    def of(cls, pod: Pod, resources: Sequence[str]) -> "PodNeeds":
+        requests = pod.requests
+        name = next((each for each in resources if requests.get(each, 0) > 0), "")
+        shape = Shape(
+            max(requests.get("cpu", 0), 0),
+            max(requests.get("memory", 0), 0),
+            min(requests.get(name, 0), MAX_GPUS),
+            name,
+            Place(NodeRule.of(pod)),
+        )
+        return cls(shape, PodClaims.of(pod) if pod.spec.resource_claims and not name else None)
+
+
+class ShapeReader:
+    def __init__(self, cluster: Cluster, fleet: Fleet) -> None:
+        self._classes = cluster.objects(CLASSES)
+        self._claims = cluster.shared(Ledger).claims
+        self._fleet = fleet
+        self._nodes_with = lru_cache(_REMEMBERED_CLASSES)(self._column_of)
+
+    def read(self, needs: PodNeeds, *, allocated_too: bool) -> Shape:
+        """Several requests for GPUs count as so many more of the first."""
+        if needs.claims is None or not (asks := list(self._asks(needs.claims, allocated_too))):
+            return needs.shape
+        first, class_selectors = asks[0]
+        selectors = (*class_selectors, *[each.cel.expression for each in first.selectors])
+        return needs.shape._replace(
+            gpus=min(sum([max(ask.count, 1) for ask, _ in asks]), MAX_GPUS),
+            wants=amounts_of(first.capacity.requests if first.capacity else {}),
+            place=Place(needs.shape.place.rule, selectors),
+        )
+
+    def _asks(self, pod: PodClaims, allocated_too: bool) -> Iterator[tuple[Ask, tuple[str, ...]]]:
+        """Each request's first option, if its class selects some node's GPU."""
+        for key in pod.keys:
+            claim = self._claims.get(key)
+            if claim is None or (claim.status.allocation is not None and not allocated_too):
+                continue
+            for ask in [ask for each in claim.spec.devices.requests for ask in each.asks[:1]]:
+                device_class = self._classes.get(ask.device_class_name)
+                if device_class is None or ask.admin_access:
+                    continue
+                selectors = tuple([each.cel.expression for each in device_class.spec.selectors])
+                self._fleet.models()
+                if self._nodes_with(selectors).values.any():
+                    yield ask, selectors
+
+    def _column_of(self, selectors: tuple[str, ...]) -> Column:
+        return self._fleet.column_of(Place(None, selectors or ("true",)))
+
+
+@lru_cache(maxsize=4096)
+def _size(wants: str | Amounts, model: GpuModel) -> int:
+    """Its largest share of any of the device's capacities."""
+    if isinstance(wants, str) or not isinstance(model, Capacities):
+        return GPU if wants == model else 0
+    if (amounts := model.consumed_by(wants)) is None:
+        return 0
+    if not model.shareable:
+        return GPU
+    pairs = zip(amounts, model.limits, strict=True)
+    return max([1, *[GPU * amount // limit for amount, limit in pairs if limit > 0]])
