@@ -120,6 +120,13 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/status]
     verbs: [patch]
+  # For gangs. Berth runs without any of these APIs.
+  - apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups, podgroups/status]
+    verbs: [patch]
   # To check who asks for /metrics.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]

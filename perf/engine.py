@@ -26,6 +26,7 @@ _PLAIN = [name for name, workload in WORKLOADS.items() if workload.objects is No
 class _Host:
     api: Any = None
     now = staticmethod(time.monotonic)
+    wall_time = staticmethod(time.time)
 
     def wake(self) -> None:
         """The benchmark never sleeps."""

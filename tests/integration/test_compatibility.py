@@ -84,7 +84,9 @@ def test_every_field_and_plugin_is_on_the_page(upstream, tmp_path):
     args = {name for each in profile["pluginConfig"] for name in each["args"]}
     fields = {part for path in quoted(section("Configuration fields")) for part in path.split(".")}
 
-    assert set(load_configuration(tmp_path / "upstream.yaml").profiles[0].plugins) == plugins
+    assert set(load_configuration(tmp_path / "upstream.yaml").profiles[0].plugins) == plugins | {
+        "Gang"
+    }
     assert (plugins | set(SUCCESSORS)) - set(statuses("Plugins")) == set()
     assert args - quoted(section("Plugins")) == {"apiVersion", "kind"}
     assert set(field_names(msgspec.inspect.type_info(ConfigFile))) - fields == set()

@@ -21,7 +21,11 @@ async def test_the_simulator_places_a_kubectl_dump_as_the_daemon_does(cluster):
     await cluster.apply(HEAVY_RUNTIME)
     for name in NAMESPACES:
         await cluster.apply(random.namespace(name))
-    await cluster.create_all([*random.workloads(), *(random.node() for _ in range(25))])
+    for workload in random.workloads():
+        # No controller runs here, and the simulator would make the pods that one owes.
+        scaled = {} if workload["kind"] == "Service" else {"replicas": 0}
+        await cluster.create(workload | {"spec": workload["spec"] | scaled})
+    await cluster.create_all(random.node() for _ in range(25))
     # After a start the daemon queues pods as they are listed, and the simulator by their age.
     pods = [random.pod() for _ in range(150)]
     for pod in sorted(pods, key=lambda p: f"{p['metadata']['namespace']}/{p['metadata']['name']}"):

@@ -23,7 +23,7 @@ class Recorder(Plugin):
     """Notes each call, and gives the answer that the test has set for it."""
 
     api_version = 1
-    extension_points = set(Point) - {Point.QUEUE_SORT, Point.COMBINE}
+    extension_points = set(Point) - {Point.GROUP, Point.QUEUE_SORT, Point.COMBINE}
 
     def note(self, hook, default=None):
         self.calls.append(f"{self.context.plugin_name}.{hook}")

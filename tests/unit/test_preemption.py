@@ -42,7 +42,7 @@ async def test_the_most_important_pods_are_reprieved_and_the_preemptor_takes_the
 
     assert harness.node_of("urgent") == "n"
     assert harness.get(make_pod("young")) is None
-    ((victim, _, _, reason, action, note, related),) = harness.events
+    ((victim, _, _, reason, action, note, related, _),) = harness.events
     assert (victim.name, reason, action, related.name) == (
         "young",
         "Preempted",

@@ -71,6 +71,15 @@ rules:
     resources: [resourceclaims/status]
     verbs: [patch]
   {{- end }}
+  # For gangs. Berth runs without any of these APIs.
+  - apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  {{- if not .Values.shadow }}
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups, podgroups/status]
+    verbs: [patch]
+  {{- end }}
   {{- if or (not .Values.shadow) .Values.metrics.readers .Values.metrics.serviceMonitor.enabled }}
   # To check who asks for /metrics.
   - apiGroups: [authentication.k8s.io]

@@ -64,7 +64,8 @@ def harm(evicted: Ints, ranks: Ints, start_times: Ints, violates: Ints) -> Ints:
                 measures[VIOLATIONS, node] += violates[place, node]
                 measures[PRIORITY_SUM, node] += ranks[place, node] - 1
                 measures[VICTIMS, node] += 1
-                # The most important victim is met last.
-                measures[TOP_RANK, node] = ranks[place, node]
-                measures[RECENCY, node] = -start_times[place, node]
+                # Of victims of one rank, the most important is met last.
+                if ranks[place, node] >= measures[TOP_RANK, node]:
+                    measures[TOP_RANK, node] = ranks[place, node]
+                    measures[RECENCY, node] = -start_times[place, node]
     return measures

@@ -1,8 +1,8 @@
 """DefaultPreemption."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Annotated
 
@@ -20,6 +20,8 @@ from berth.framework import (
     Eviction,
     FieldError,
     Hint,
+    Ints,
+    Planned,
     Plugin,
     Pod,
     Point,
@@ -28,7 +30,8 @@ from berth.framework import (
 )
 from berth_plugins.preemption.budgets import BUDGETS, Budget, Budgets
 from berth_plugins.preemption.evictor import Evictor
-from berth_plugins.preemption.search import NO_VICTIMS, Search, harm_of
+from berth_plugins.preemption.search import NO_VICTIMS, Ranking, Search, harm_of
+from berth_plugins.preemption.victims import Victims
 
 _NOT_HELPFUL = "Preemption is not helpful for scheduling"
 # How many of the best evictions are shown to extenders, and tried against the whole filter chain.
@@ -87,30 +90,35 @@ class DefaultPreemption(Plugin):
         return None
 
     def post_filter(self, attempt: Attempt, diagnosis: Diagnosis) -> Remedy | None:
-        return self._remedy(attempt, diagnosis, evict=True)
+        remedy = self.preview_post_filter(attempt, diagnosis)
+        if remedy is not None and remedy.start is not None:
+            remedy.start(())
+        return remedy
 
     def preview_post_filter(self, attempt: Attempt, diagnosis: Diagnosis) -> Remedy | None:
-        return self._remedy(attempt, diagnosis, evict=False)
-
-    def _remedy(self, attempt: Attempt, diagnosis: Diagnosis, *, evict: bool) -> Remedy | None:
         # Upstream never gets this far for a pod that a PreFilter before DynamicResources' refused.
         if diagnosis.pod_rejection and diagnosis.pod_rejection.plugin != "DynamicResources":
             return None
         if reason := self._why_not_eligible(attempt, diagnosis):
             return Remedy(False, f"preemption: not eligible due to {reason}.")
-        nodes = self.cluster.nodes
+        nodes, pod = self.cluster.nodes, attempt.pod
         evictions, reasons = self._evictions(attempt, diagnosis)
         for eviction in evictions:
+            node = nodes[eviction.node_name]
             # The last word belongs to every filter, on the cluster itself.
-            if rejection := diagnosis.check(nodes[eviction.node_name], eviction.victims):
+            if rejection := diagnosis.check(
+                node, [v for v in eviction.victims if v.uid in node.pods]
+            ):
                 reasons.update(rejection.status.reasons)
                 continue
-            if evict:
-                self._evictor.start(attempt.pod, eviction)
-            return Remedy(True, nominated_node=eviction.node_name, victims=eviction.victims)
+            start = partial(self._evict, pod, eviction)
+            return Remedy(True, "", eviction.node_name, eviction.victims, start)
         listed = ", ".join(sorted(f"{count} {reason}" for reason, count in (+reasons).items()))
         message = f"preemption: 0/{len(nodes)} nodes are available: {listed}."
         return Remedy(False, message, nominated_node="")
+
+    def _evict(self, pod: Pod, eviction: Eviction, plan: Sequence[Planned]) -> None:
+        self._evictor.start(pod, eviction)
 
     def _why_not_eligible(self, attempt: Attempt, diagnosis: Diagnosis) -> str | None:
         pod = attempt.pod
@@ -120,7 +128,8 @@ class DefaultPreemption(Plugin):
         if node is None or diagnosis.of(node).status.code is Code.UNRESOLVABLE:
             return None
         for other in node.pods.values():
-            if other.spec.priority < pod.spec.priority and self._evictor.is_leaving(other):
+            is_lower = diagnosis.eviction_rule or other.spec.priority < pod.spec.priority
+            if is_lower and self._evictor.is_leaving(other):
                 return "a terminating pod on the nominated node"
         return None
 
@@ -128,12 +137,9 @@ class DefaultPreemption(Plugin):
         self, attempt: Attempt, diagnosis: Diagnosis
     ) -> tuple[Iterable[Eviction], Counter[str]]:
         """The best ways to make room, and why there is none on the other nodes."""
+        pod, rule = attempt.pod, diagnosis.eviction_rule
         resolvable = diagnosis.resolvable_rows()
-        priority = attempt.pod.spec.priority
-        lower = frozenset([each for each in self._priorities.rows if each < priority])
-        rows = resolvable[:0]
-        if lower:
-            rows = resolvable[self._pods_among(lower).values[resolvable] > 0]
+        rows = resolvable if rule else self._with_lower_pods(pod, resolvable)
         reasons = Counter(
             {
                 _NOT_HELPFUL: len(self.cluster.nodes) - len(resolvable),
@@ -142,23 +148,31 @@ class DefaultPreemption(Plugin):
         )
         if not len(rows):
             return (), reasons
-        search = Search(self.cluster, attempt, diagnosis, self._budgets, rows)
-        if (wanted := self.args.sample_size(len(resolvable))) is not None:
-            search.keep_sample(wanted)
-        reasons += search.reasons
-        best = islice(search.best_first(), _SHORTLIST)
+
+        def shortlist(ranking: Ranking, reasons: Counter[str]) -> Iterator[Eviction]:
+            search = Search(self.cluster, attempt, diagnosis, self._budgets, rows, ranking)
+            if (wanted := self.args.sample_size(len(resolvable))) is not None:
+                search.keep_sample(wanted)
+            reasons += search.reasons
+            return islice(search.best_first(), _SHORTLIST)
+
+        victims = Victims(pod, diagnosis)
+        best = victims.best_first(shortlist, reasons)
         if not diagnosis.is_reviewed:
             return best, reasons
         offered = list(best)
-        accepted = [
-            each
-            for each in diagnosis.review(offered)
-            if all(victim.spec.priority < priority for victim in each.victims)
-        ]
+        accepted = list(filter(None, map(victims.completed, diagnosis.review(offered))))
         reasons["node(s) had victims that an extender would not evict"] = len(offered) - len(
             accepted
         )
         return sorted(accepted, key=harm_of), reasons
+
+    def _with_lower_pods(self, pod: Pod, rows: Ints) -> Ints:
+        lower = frozenset([each for each in self._priorities.rows if each < pod.spec.priority])
+        if not lower:
+            return rows[:0]
+        chosen: Ints = rows[self._pods_among(lower).values[rows] > 0]
+        return chosen
 
 
 def _priority(pod: Pod) -> dict[int, int]:

@@ -2,7 +2,8 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,8 @@ from berth_plugins.preemption.budgets import Budgets
 from berth_plugins.preemption.kernels import NO_PLACE
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
+#: A rank above every limit.
+NO_VICTIM = 2**48
 # Nodes that only Python can judge are tried one by one. Upstream too tries 100 nodes at the least.
 _MAX_EXACT_NODES = 100
 # Once there is a candidate, that stops after moving this many pods: about a tenth of a second.
@@ -23,6 +26,21 @@ def rank(pod: Pod) -> int:
     return pod.spec.priority + kernels.RANK_OFFSET
 
 
+class Ranking(NamedTuple):
+    """Pods that rank below `limit` may go, the lowest first. Ranks are above 0."""
+
+    key: Hashable
+    of: Callable[[Pod], int]
+    limit: int
+    follows_priority: bool = True
+
+    def sparing(self, key: Hashable, is_spared: Callable[[Pod], bool]) -> "Ranking":
+        def of(pod: Pod) -> int:
+            return NO_VICTIM if is_spared(pod) else self.of(pod)
+
+        return self._replace(key=(self.key, key), of=of)
+
+
 class Search:
     """Removes all the less important pods, then puts back each one that leaves the pod its room.
 
@@ -30,7 +48,13 @@ class Search:
     """
 
     def __init__(
-        self, cluster: Cluster, attempt: Attempt, diagnosis: Diagnosis, budgets: Budgets, rows: Ints
+        self,
+        cluster: Cluster,
+        attempt: Attempt,
+        diagnosis: Diagnosis,
+        budgets: Budgets,
+        rows: Ints,
+        ranking: Ranking,
     ) -> None:
         self._cluster, self._diagnosis, self._rows = cluster, diagnosis, rows
         #: For the nodes on which no eviction helps, how many give each reason.
@@ -39,7 +63,7 @@ class Search:
         self._lots = (cluster.name_hash.values[rows] ^ salt) * 0x2545F4914F6CDD1D
 
         table, self._what_if = cluster.pod_table, diagnosis.what_if(rows)
-        ranks = table.matrix(rank, rank, rows)
+        ranks = table.matrix(ranking.key, ranking.of, rows)
         matrices = [
             ranks,
             table.matrix(start_time, start_time, rows),
@@ -50,8 +74,11 @@ class Search:
         stacked = np.stack([each[:depth] for each in matrices])
         ranks, start_times, budget_sets = stacked[:3]
         order, violates = kernels.plan_reprieves(
-            ranks, rank(attempt.pod), budget_sets, *budgets.tables()
+            ranks, ranking.limit, budget_sets, *budgets.tables()
         )
+        if not ranking.follows_priority:
+            ranked = np.where(order == NO_PLACE, 0, np.take_along_axis(ranks, order, 0))
+            order = np.take_along_axis(order, np.argsort(-ranked, 0, kind="stable"), 0)
         self._order = order[(order != NO_PLACE).any(axis=1)]
         self._evicted = np.zeros_like(ranks)
 

@@ -65,6 +65,9 @@ class VolumeBindingArgs(Args, frozen=True):
             problem = f"{self.bind_timeout_seconds} is negative. Give 0 or more seconds."
             raise FieldError("bindTimeoutSeconds", problem)
 
+    def without_effect(self) -> dict[str, str]:
+        return {"shape": "Berth does not score by storage capacity."} if self.shape else {}
+
 
 class VolumeBinding(Plugin):
     api_version = 1

@@ -15,6 +15,7 @@ from berth.framework.registry import Registry
 DEFAULT_PLUGINS = (
     PluginEntry("SchedulingGates"),
     PluginEntry("PrioritySort"),
+    PluginEntry("Gang"),
     PluginEntry("NodeUnschedulable"),
     PluginEntry("NodeName"),
     PluginEntry("TaintToleration", 3),
@@ -66,17 +67,16 @@ def resolve_profile(
     for point, plugin_set in sets.items():
         warnings.extend(_disabled_in_vain(plugin_set, point, registry))
 
-    order = {
-        point: _order_at(
-            sets[point], [e.name for e in multi_point if point in types[e.name].extension_points]
-        )
-        for point in Point
-    }
+    order: dict[Point, list[str]] = {}
+    for point in Point:
+        listed = _order_at(sets[point], [each.name for each in multi_point])
+        order[point] = [name for name in listed if point in types[name].extension_points]
+    order[Point.GROUP] = [name for name in types if Point.GROUP in types[name].extension_points]
     _check_required(order)
     weights = {each.name: each.weight or 1 for each in (*multi_point, *sets[Point.SCORE].enabled)}
     args = _read_args(entry, registry, warnings)
     in_use = {plugin for names in order.values() for plugin in names}
-    warnings.extend(_configured_in_vain(entry, args.keys() - in_use))
+    warnings.extend(_configured_in_vain(entry, args, in_use))
     for where, plugin_set in (None, entry.plugins.multi_point), *sets.items():
         warnings.extend(_weighted_in_vain(plugin_set, where, types))
     return ProfileSpec(
@@ -122,7 +122,10 @@ def _load_enabled(
         if each.name in types:
             raise FieldError(path, f"{each.name} is listed twice. Keep one.")
         plugin_type = types[each.name] = _load(each.name, path, registry)
-        if point is not None and point not in plugin_type.extension_points:
+        if point is not None and point not in (
+            *plugin_type.extension_points,
+            *plugin_type.also_listed_at,
+        ):
             served = ", ".join(field_name(p) for p in Point if p in plugin_type.extension_points)
             raise FieldError(
                 path, f"{each.name} is not a {field_name(point)} plugin. List it under {served}."
@@ -148,14 +151,17 @@ def _disabled_in_vain(
             yield _not_installed(path, each.name, registry)
 
 
-def _configured_in_vain(entry: ProfileEntry, unused: set[str]) -> Iterable[FieldError]:
+def _configured_in_vain(
+    entry: ProfileEntry, args: dict[str, Args], in_use: set[str]
+) -> Iterable[FieldError]:
     for index, config in enumerate(entry.plugin_config):
-        if config.name in unused:
+        if config.name in args.keys() - in_use:
             problem = f"has no effect: {config.name} is not enabled. Enable it, or remove this."
             yield FieldError(f"pluginConfig[{index}]", problem)
-        elif config.name == "VolumeBinding" and config.args.get("shape"):
-            problem = "has no effect: Berth does not score by storage capacity. Remove it."
-            yield FieldError(f"pluginConfig[{index}].args.shape", problem)
+        elif config.name in args:
+            for field, why in args[config.name].without_effect().items():
+                problem = f"has no effect: {why} Remove it."
+                yield FieldError(f"pluginConfig[{index}].args.{field}", problem)
 
 
 def _weighted_in_vain(

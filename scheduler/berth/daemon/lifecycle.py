@@ -159,7 +159,7 @@ class Lifecycle:
         )
         name, note = engine.configuration.profile_names[0], f"{elector.identity} became leader"
         notice = Notice(elector.subject, name, "Normal", "LeaderElection", "Leading", note)
-        self._scheduler.events.record(notice, LEASES)
+        self._scheduler.events.record(notice._replace(resource=LEASES))
 
     async def _stop(self) -> None:
         log.info("stopping")

@@ -175,4 +175,6 @@ class Reloader:
         notice = Notice(
             config_map or lease, configuration.profile_names[0], kind, reason, "Reloading", note
         )
-        self._scheduler.events.record(notice, CONFIG_MAPS if config_map else LEASES)
+        self._scheduler.events.record(
+            notice._replace(resource=CONFIG_MAPS if config_map else LEASES)
+        )

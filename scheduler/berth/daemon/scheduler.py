@@ -53,7 +53,7 @@ class Scheduler:
         self.history = History(history)
         self.api = writer
         self.link = link
-        self.now = time.monotonic
+        self.now, self.wall_time = time.monotonic, time.time
         self._tracing = tracing
         self._work = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -109,7 +109,7 @@ class Scheduler:
                 Notice(pod, decision.profile, "Warning", "FailedScheduling", "Scheduling", message)
             )
             # Autoscalers add nodes for the first reason only.
-            reason = (
+            reason = decision.condition or (
                 "Unschedulable" if decision.result is Result.UNSCHEDULABLE else "SchedulerError"
             )
             self.conditions.set(pod.uid, Pending(reason, message, decision.nominated_node))

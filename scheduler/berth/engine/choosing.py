@@ -6,7 +6,14 @@ from berth.engine.cycle import Cycle
 from berth.engine.decision import ErrorCode, Result
 from berth.engine.diagnosis import NoFit
 from berth.engine.extenders import Extenders
-from berth.engine.failure import NO_NODES_MESSAGE, AttemptError, crashed, histogram, no_fit_message
+from berth.engine.failure import (
+    NO_NODES_MESSAGE,
+    AttemptError,
+    crashed,
+    held,
+    histogram,
+    no_fit_message,
+)
 from berth.engine.filtering import Filtered, Filtering
 from berth.engine.profile import Hooks
 from berth.engine.sampling import Sampling
@@ -63,7 +70,9 @@ class Chooser:
         return self._sampling.narrow(cycle.profile.spec.percentage_of_nodes_to_score, feasible)
 
     def _no_fit(self, cycle: Cycle, filtered: Filtered) -> AttemptError:
-        if filtered.pod_rejection is None:
+        if (rejection := filtered.pod_rejection) and rejection.status.condition:
+            return held(Point.PRE_FILTER, *rejection)
+        if rejection is None:
             code, stage = ErrorCode.NODE_UNAVAILABLE, Point.FILTER
         else:
             code, stage = ErrorCode.POD_REJECTED, Point.PRE_FILTER
@@ -71,16 +80,18 @@ class Chooser:
         return AttemptError(Result.UNSCHEDULABLE, code, stage, message, filtered.plugins)
 
     def _post_filter(self, cycle: Cycle, filtered: Filtered) -> list[str]:
-        if not cycle.profile.post_filter:
+        if not cycle.post_filters:
             return []
         verdicts = self._filtering.verdicts.values.copy()
         diagnosis = NoFit(self._cluster, self._extenders, cycle, filtered, verdicts)
-        return consult_post_filters(cycle, cycle.profile.post_filter, diagnosis)
+        return consult_post_filters(cycle, cycle.post_filters, diagnosis)
 
 
 def why_no_fit(total_nodes: int, filtered: Filtered, remedies: list[str]) -> str:
     if filtered.pod_rejection is None:
         reasons = histogram(filtered.nodes_by_reason)
+    elif filtered.pod_rejection.status.condition:
+        return filtered.pod_rejection.status.message
     else:
         reasons = filtered.pod_rejection.status.message
     message = no_fit_message(total_nodes, reasons)
@@ -103,6 +114,7 @@ def consult_post_filters(cycle: Cycle, hooks: Hooks, diagnosis: NoFit) -> list[s
             cycle.nominated_node = remedy.nominated_node
         if remedy.helped:
             messages, cycle.decision.victims = [remedy.message], remedy.victims
+            cycle.remedy = remedy
             break
         messages.append(remedy.message)
     cycle.passed(Point.POST_FILTER)

@@ -10,8 +10,10 @@ from berth.engine.host import Host, Notice
 from berth.engine.permits import WaitingRoom
 from berth.engine.queue import SchedulingQueue
 from berth.engine.timers import Timers
+from berth.engine.wakeups import Waker
 from berth.framework.points import Point
 from berth.framework.status import Status
+from berth.model.meta import KubeObject, Resource
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
 
@@ -27,6 +29,8 @@ class Services:
     timers: Timers
     start: Callable[[Coroutine[Any, Any, None]], None]
     unchecked_resources: Collection[str]
+    #: By profile and plugin. None while the plugins are being built.
+    waker_of: Callable[[str, str], Waker | None]
 
 
 class PluginContext:
@@ -40,6 +44,9 @@ class PluginContext:
 
     def now(self) -> float:
         return self._services.host.now()
+
+    def wall_time(self) -> float:
+        return self._services.host.wall_time()
 
     async def wait(self, awaited: asyncio.Future[Any], seconds: float) -> bool:
         return await self._services.timers.wait(awaited, seconds)
@@ -57,11 +64,20 @@ class PluginContext:
         self._services.queue.retry(uid)
         self._services.host.wake()
 
+    def retry_rejected(self) -> None:
+        if (waker := self._services.waker_of(self.scheduler_name, self.plugin_name)) is not None:
+            self._services.queue.retry_rejected_by(waker)
+            self._services.host.wake()
+
     def record_event(
         self, pod: Pod, reason: str, action: str, note: str, related: Pod | None = None
     ) -> None:
         notice = Notice(pod, self.scheduler_name, "Normal", reason, action, note, related)
         self._services.host.announce(notice)
+
+    def warn(self, resource: Resource[Any], item: KubeObject, reason: str, note: str) -> None:
+        notice = Notice(item, self.scheduler_name, "Warning", reason, "Scheduling", note)
+        self._services.host.announce(notice._replace(resource=resource))
 
     def allow(self, uid: str) -> bool:
         self._services.host.wake()

@@ -2,21 +2,32 @@
 
 from collections.abc import Callable
 
+from berth.engine.barrier import Barrier
 from berth.engine.decision import Decision, ErrorCode, PluginTime
-from berth.engine.entry import Entry
-from berth.engine.failure import AttemptError
+from berth.engine.entry import Entry, Place
+from berth.engine.failure import AttemptError, SteppedAsideError, failed, pod_gone
 from berth.engine.profile import Keys
 from berth.framework.attempt import Attempt
+from berth.framework.diagnosis import Remedy
+from berth.framework.groups import Domain
 from berth.framework.points import Point
+from berth.framework.status import StepAside
+from berth.model.pod import Pod
+
+_MAX_STEPS_ASIDE = 100
 
 
 class Cycle(Attempt):
     __slots__ = (
+        "barrier",
         "clock",
         "decision",
+        "domain",
         "entry",
         "narrowed",
+        "post_filters",
         "profile",
+        "remedy",
         "reserved_plugins",
         "resumptions",
     )
@@ -33,6 +44,11 @@ class Cycle(Attempt):
         self.resumptions = 0
         #: Whether PreFilter left only some nodes.
         self.narrowed = False
+        self.post_filters = entry.profile.post_filter
+        #: The one that helped.
+        self.remedy: Remedy | None = None
+        self.domain: Domain | None = None
+        self.barrier: Barrier | None = None
         self.decision = Decision(
             entry.pod,
             entry.profile.name,
@@ -48,6 +64,23 @@ class Cycle(Attempt):
     def keys(self) -> Keys:
         return self.entry.keys
 
+    def check_can_go_on(self) -> None:
+        if self.entry.place is not Place.IN_FLIGHT:
+            raise pod_gone(Point.FILTER)
+        if self.entry.fault is not None:
+            raise self.entry.fault
+
+    async def work_aside(self, request: StepAside) -> None:
+        """A failure is kept for `check_can_go_on`."""
+        try:
+            if self.resumptions >= _MAX_STEPS_ASIDE:
+                raise RuntimeError(f"the pod stepped aside {self.resumptions} times")
+            await request.work()
+        except Exception as error:
+            by = request if isinstance(request, SteppedAsideError) else None
+            point, plugin = (by.point, by.plugin) if by else (Point.FILTER, "extenders")
+            self.entry.fault = failed(point, plugin, error)
+
     def resume(self) -> None:
         """Start again after stepping aside. The time away counts towards Filter."""
         self.resumptions += 1
@@ -62,6 +95,13 @@ class Cycle(Attempt):
         if not stages or stages[-1][0] is not point:
             stages.append((point, self.clock()))
 
+    def adopt_findings(self, member: "Cycle | None", victims: tuple[Pod, ...]) -> None:
+        """Record what stopped another member of the pod's group."""
+        self.decision.victims = victims
+        if member is not None:
+            self.decision.total_nodes = member.decision.total_nodes
+            self.decision.rejections = member.decision.rejections
+
     def record_failure(self, failure: AttemptError) -> None:
         decision = self.decision
         if all(point is not failure.stage for point, _ in decision.stages):
@@ -70,6 +110,7 @@ class Cycle(Attempt):
         decision.result = failure.result
         decision.message = str(failure)
         decision.error_code = failure.code
+        decision.condition = failure.condition
         decision.failed_stage = failure.stage
         decision.failed_plugins = failure.plugins
         if failure.code is ErrorCode.PLUGIN_ERROR:

@@ -20,6 +20,9 @@ class ErrorCode(StrEnum):
     NO_NODES = "SCHED_NO_NODES"
     NODE_UNAVAILABLE = "SCHED_NODE_UNAVAILABLE"
     POD_REJECTED = "SCHED_POD_REJECTED"
+    POD_WAITING = "SCHED_POD_WAITING"
+    GROUP_UNAVAILABLE = "SCHED_GROUP_UNAVAILABLE"
+    GROUP_ROLLED_BACK = "SCHED_GROUP_ROLLED_BACK"
     RESERVE_REJECTED = "SCHED_RESERVE_REJECTED"
     PERMIT_REJECTED = "SCHED_PERMIT_REJECTED"
     PERMIT_TIMEOUT = "SCHED_PERMIT_TIMEOUT"
@@ -64,7 +67,11 @@ class Decision:
     nominated_node: str = ""
     victims: tuple[Pod, ...] = ()
     message: str = ""
+    #: The group that it was tried with, if any.
+    group: str = ""
     error_code: ErrorCode | None = None
+    #: The reason for the pod's condition, if it waits for something other than room.
+    condition: str = ""
     failed_stage: Point | None = None
     failed_plugins: tuple[str, ...] = ()
     exception: BaseException | None = None

@@ -1,6 +1,8 @@
 """The engine's implementation of what PostFilter plugins are given."""
 
 from collections.abc import Collection
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from berth.engine.extenders import Extenders
 from berth.engine.filtering import Filtered
 from berth.engine.what_if import FilterOverlay, check_node
 from berth.framework.attempt import Rejection
-from berth.framework.diagnosis import Eviction
+from berth.framework.diagnosis import Eviction, EvictionRule
 from berth.framework.status import Code
 from berth.model.pod import Pod
 from berth.state.cluster_state import ClusterState
@@ -36,6 +38,16 @@ class NoFit:
     @property
     def is_reviewed(self) -> bool:
         return self._extenders.review_evictions_for(self._cycle.pod)
+
+    @cached_property
+    def eviction_rule(self) -> EvictionRule | None:
+        rules = (hook(self._cycle.pod) for hook in self._cycle.profile.offers("eviction_rule"))
+        return next((rule for rule in rules if rule is not None), None)
+
+    @property
+    def keepers(self) -> list[Any]:
+        plugins = self._cycle.profile.plugins.values()
+        return [each for each in plugins if hasattr(each, "companions")]
 
     def of(self, node: NodeInfo) -> Rejection:
         return self._filtered.rejections[int(self._verdicts[node.row])]

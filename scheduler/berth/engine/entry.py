@@ -41,6 +41,7 @@ class Entry:
         "rank",
         "rejections",
         "serial",
+        "told",
     )
 
     def __init__(self, pod: Pod, profile: Profile, now: float, serial: int) -> None:
@@ -59,6 +60,8 @@ class Entry:
         self.blockers: list[Blocker] = []
         self.changed_in_flight = False
         self.looked_ahead = False
+        #: The gist of the last failure that it was given as a member of a group.
+        self.told: Hashable = None
         #: A plugin's failure while the pod was being queued, or stood aside. It fails the attempt.
         self.fault: AttemptError | None = None
         self._keys: Keys | None = None

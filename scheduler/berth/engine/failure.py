@@ -25,12 +25,21 @@ class AttemptError(Exception):
         stage: Point,
         message: str,
         plugins: Iterable[str] = (),
+        condition: str = "",
     ) -> None:
         super().__init__(message)
         self.result = result
         self.code = code
         self.stage = stage
         self.plugins = tuple(plugins)
+        self.condition = condition
+
+    def reworded(self, message: str) -> "AttemptError":
+        copy = AttemptError(
+            self.result, self.code, self.stage, message, self.plugins, self.condition
+        )
+        copy.__cause__ = self.__cause__
+        return copy
 
 
 class SteppedAsideError(StepAside):
@@ -68,10 +77,17 @@ def refused(
     """A plugin answered something other than None, at a point where one node is in question."""
     if not isinstance(status, Status):
         return _error(point, plugin, f"it returned {status!r}, not a Status or None")
+    if status.condition:
+        return held(point, plugin, status)
     if status.code is Code.ERROR or point not in _REJECTED_AT:
         return _error(point, plugin, status.message)
     message = no_fit_message(1, histogram(dict.fromkeys(status.reasons, 1)))
     return AttemptError(Result.UNSCHEDULABLE, code or _REJECTED_AT[point], point, message, [plugin])
+
+
+def held(point: Point, plugin: str, status: Status) -> AttemptError:
+    code, message = ErrorCode.POD_WAITING, status.message
+    return AttemptError(Result.UNSCHEDULABLE, code, point, message, [plugin], status.condition)
 
 
 def _error(

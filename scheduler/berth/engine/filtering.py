@@ -89,14 +89,26 @@ class Filtering:
             outcome.pod_rejection = Rejection(name, answer)
             self._start(outcome.verdict_for(outcome.pod_rejection))
             return
+        if cycle.domain is not None:
+            inside = cycle.domain.nodes if narrowed is None else narrowed & cycle.domain.nodes
+            outside = Status.unresolvable(f"node(s) were not in {cycle.domain.name}")
+            self._start_with(
+                inside, outcome.verdict_for(Rejection(cycle.profile.group[0][0], outside))
+            )
+            return
         if narrowed is None:
             self._start(0)
             return
         cycle.narrowed = True
         reason = f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(narrowers))}]"
-        self._start(outcome.verdict_for(Rejection(narrowers[0], Status.unresolvable(reason))))
+        self._start_with(
+            narrowed, outcome.verdict_for(Rejection(narrowers[0], Status.unresolvable(reason)))
+        )
+
+    def _start_with(self, names: frozenset[str], verdict_of_others: int) -> None:
+        self._start(verdict_of_others)
         nodes = self._cluster.nodes
-        self.verdicts.values[[nodes[name].row for name in narrowed if name in nodes]] = 0
+        self.verdicts.values[[nodes[name].row for name in names if name in nodes]] = 0
 
     def _start(self, verdict: int) -> None:
         start_verdicts(self._cluster.live.values, verdict, self.verdicts.values)

@@ -1,11 +1,11 @@
 """What runs the engine: the daemon, or the test harness."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from berth.engine.decision import Decision
 from berth.framework.api import Api
-from berth.model.meta import KubeObject
-from berth.model.pod import Pod
+from berth.model.meta import KubeObject, Resource
+from berth.model.pod import PODS, Pod
 
 
 class Notice(NamedTuple):
@@ -18,6 +18,7 @@ class Notice(NamedTuple):
     action: str
     note: str
     related: Pod | None = None
+    resource: Resource[Any] = PODS
 
 
 class Host(Protocol):
@@ -26,6 +27,9 @@ class Host(Protocol):
 
     def now(self) -> float:
         """Monotonic seconds."""
+
+    def wall_time(self) -> float:
+        """Seconds since the epoch."""
 
     def wake(self) -> None:
         """There may be new work for `Engine.step`, or an earlier deadline."""

@@ -6,19 +6,22 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from berth.engine.choosing import consult_post_filters, why_no_fit
+from berth.engine.choosing import Chooser, consult_post_filters, why_no_fit
 from berth.engine.cycle import Cycle
 from berth.engine.decision import Candidate
 from berth.engine.diagnosis import NoFit
-from berth.engine.engine import MAX_STEPS_ASIDE, Engine
-from berth.engine.entry import Entry
+from berth.engine.engine import Engine
+from berth.engine.entry import Entry, Place
 from berth.engine.extenders import Extenders
-from berth.engine.failure import NO_NODES_MESSAGE, SteppedAsideError, failed
+from berth.engine.failure import NO_NODES_MESSAGE, SteppedAsideError
 from berth.engine.filtering import Filtered, Filtering
+from berth.engine.groups import group_of
 from berth.engine.profile import Profile
 from berth.engine.refusals import Refusals, find_holds, find_refusals
 from berth.engine.scoring import Scoring
 from berth.engine.timers import Timers
+from berth.engine.transaction import Transaction
+from berth.engine.trial import Tools
 from berth.framework.attempt import Rejection
 from berth.framework.points import Point
 from berth.model.pod import Pod
@@ -68,13 +71,26 @@ class Inquiry:
         self._filtering = Filtering(cluster)
         self._scoring = Scoring(cluster, seed)
         self._no_extenders = Extenders((), cluster, Timers(clock, lambda: None), lambda _: None)
+        chooser = Chooser(cluster, self._no_extenders, seed, candidates=1)
+        self._tools = Tools(cluster, engine.intake, chooser, self._cycle, lambda _: None)
 
     async def answer(self, pod: Pod, profile: Profile) -> Answer:
-        return await self._ask(pod, profile, self._answer)
+        answer = await self._ask(pod, profile, self._answer)
+        if (transaction := await self._with_group(pod, profile)) is None:
+            return answer
+        if (outcome := transaction.outcome) is None:
+            nodes = (each.node_name for each in transaction.placed if each.pod.uid == pod.uid)
+            answer.node = next(nodes, answer.node)
+        else:
+            answer.node, answer.ranking, answer.message = None, [], str(outcome.failure)
+            answer.nominated_node = (outcome.nominations or {}).get(pod.uid, "")
+            answer.victims = tuple(v for each in (outcome.victims or {}).values() for v in each)
+        return answer
 
     async def fits(self, pod: Pod, profile: Profile) -> int:
-        """On how many nodes. None, for a pod that PreEnqueue holds."""
-        if find_holds(pod, profile):
+        """On how many nodes. None, for a pod that is held, or whose group does not fit."""
+        transaction = await self._with_group(pod, profile)
+        if find_holds(pod, profile) or (transaction and transaction.outcome):
             return 0
         return await self._ask(pod, profile, lambda cycle: self._filtering.run(cycle).feasible)
 
@@ -89,21 +105,34 @@ class Inquiry:
     async def standing(self, pod: Pod, profile: Profile, node: NodeInfo) -> Standing:
         return await self._ask(pod, profile, lambda cycle: self._standing(cycle, node))
 
-    async def _ask(self, pod: Pod, profile: Profile, question: Callable[[Cycle], T]) -> T:
+    def _entry(self, pod: Pod, profile: Profile) -> Entry:
         entry = Entry(pod, profile, self._clock(), serial=0)
-        entry.attempts = 1
-        cycle = Cycle(entry, self._clock, self._revision, timed=False)
+        entry.attempts, entry.place = 1, Place.IN_FLIGHT
+        return entry
+
+    def _cycle(self, entry: Entry) -> Cycle:
+        return Cycle(entry, self._clock, self._revision, timed=False)
+
+    async def _with_group(self, pod: Pod, profile: Profile) -> Transaction | None:
+        """The finished transaction of the pod's group, all rolled back. None if it has none."""
+        if find_holds(pod, profile) or (found := group_of(pod, profile)) is None:
+            return None
+        members = [self._entry(each, profile) for each in found[1].members]
+        transaction = Transaction(self._tools, *found, members, is_rehearsal=True)
+        for step in transaction.steps:
+            if step is not None:
+                await step[0].work_aside(step[1])
+        return transaction
+
+    async def _ask(self, pod: Pod, profile: Profile, question: Callable[[Cycle], T]) -> T:
+        cycle = self._cycle(self._entry(pod, profile))
         while True:
             cycle.nominated_node = self._cluster.nominated_node(pod.uid)
             try:
                 return question(cycle)
             except SteppedAsideError as request:
-                try:
-                    if cycle.resumptions >= MAX_STEPS_ASIDE:
-                        raise RuntimeError(f"the pod stepped aside {cycle.resumptions} times")
-                    await request.work()
-                except Exception as error:
-                    raise failed(request.point, request.plugin, error) from error
+                await cycle.work_aside(request)
+                cycle.check_can_go_on()
                 cycle.resume()
 
     def _answer(self, cycle: Cycle) -> Answer:

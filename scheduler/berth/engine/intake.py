@@ -1,6 +1,6 @@
 """Applies changes to the cluster and the queue, and wakes the pods that they may help."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from berth.engine.failure import pod_gone
@@ -15,6 +15,7 @@ from berth.model.meta import KubeObject, Resource
 from berth.model.node import NODES, Node
 from berth.model.pod import PODS, Pod
 from berth.state.cluster_state import ClusterState
+from berth.state.nominations import Placement
 
 
 class Intake:
@@ -41,6 +42,7 @@ class Intake:
         self.fallback: Profile | None = None
         #: The UIDs of the pods that count against a node that the API server has not confirmed.
         self.assumed: set[str] = set()
+        self._hidden: dict[str, Placement] = {}
 
     def put(self, resource: Resource[Any], item: KubeObject) -> None:
         """An object was added or has changed."""
@@ -65,16 +67,47 @@ class Intake:
             self._announce(Event(resource, old, None))
         self._host.wake()
 
-    def assume(self, pod: Pod, node_name: str) -> None:
+    def assume(self, pod: Pod, node_name: str, *, quietly: bool = False) -> None:
         self.assumed.add(pod.metadata.uid)
         self._cluster.put_pod(pod, node_name)
-        self._end_nomination(pod.metadata.uid, taken_up_on=node_name)
-        self._queue.notify(Event(PODS, None, pod))
+        if not quietly:
+            self._end_nomination(pod.metadata.uid, taken_up_on=node_name)
+            self._queue.notify(Event(PODS, None, pod))
 
-    def release(self, uid: str) -> None:
+    def publish(self, pods: Iterable[Pod], ended_nominations: Iterable[Placement]) -> None:
+        """Wake whatever the pods that were assumed quietly may help."""
+        for pod, node_name in ended_nominations:
+            placed = self._cluster.placements.get(pod.uid)
+            if placed is None or placed.node_name != node_name:
+                self._queue.notify(Event(PODS, pod, None))
+        for pod in pods:
+            self._queue.notify(Event(PODS, None, pod))
+
+    def release(self, uid: str, *, quietly: bool = False) -> None:
         self.assumed.discard(uid)
-        if (pod := self._cluster.remove_pod(uid)) is not None:
+        if (hidden := self._hidden.pop(uid, None)) is not None:
+            # So that plugins see it really go.
+            self._cluster.put_pod(*hidden)
+        if (pod := self._cluster.remove_pod(uid)) is not None and not quietly:
             self._queue.notify(Event(PODS, pod, None))
+
+    def hide(self, pods: Iterable[Pod]) -> None:
+        """Suppose that some pods have left, until `reveal`. Changes to them are kept meanwhile."""
+        self._cluster.is_supposing = True
+        for pod in pods:
+            if (placed := self._cluster.placements.get(pod.uid)) is not None:
+                self._hidden[pod.uid] = placed
+                self._cluster.remove_pod(pod.uid)
+        self._cluster.is_supposing = False
+
+    def reveal(self) -> None:
+        self._cluster.is_supposing = True
+        while self._hidden:
+            self._cluster.put_pod(*self._hidden.popitem()[1])
+        self._cluster.is_supposing = False
+
+    def is_pending(self, uid: str) -> bool:
+        return uid in self._queue.entries
 
     def nominate(self, pod: Pod, node_name: str) -> None:
         """Hold room for a pod on a node, or with "" on none."""
@@ -116,6 +149,10 @@ class Intake:
         cluster, uid, node_name = self._cluster, pod.metadata.uid, pod.spec.node_name
         if pod.status.phase in ("Succeeded", "Failed"):
             self.delete(PODS, pod)
+        elif node_name and uid in self._hidden:
+            self._withdraw(uid)
+            self.assumed.discard(uid)
+            self._hidden[uid] = Placement(pod, node_name)
         elif node_name:
             self._withdraw(uid)
             placed = cluster.placements.get(uid)

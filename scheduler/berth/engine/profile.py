@@ -51,6 +51,12 @@ class Profile:
         (self.sort_key,) = self.hooks(Point.QUEUE_SORT, "sort_key")
         self.pre_filter = self.hooks(Point.PRE_FILTER, "pre_filter")
         self.post_filter = self.hooks(Point.POST_FILTER, "post_filter")
+        self.group = self.hooks(Point.GROUP, "group")
+        #: PostFilter for a member of a group, whose evictions must wait for the whole plan.
+        self.plans: Hooks = [
+            (name, getattr(self.plugins[name], "preview_post_filter", hook))
+            for name, hook in self.post_filter
+        ]
         self.pre_score = self.hooks(Point.PRE_SCORE, "pre_score")
         self.combine = self.hooks(Point.COMBINE, "combine_scores")
         self.reserve = self.hooks(Point.RESERVE, "reserve")
@@ -71,6 +77,10 @@ class Profile:
                 if key is not None:
                     found.append((stage, key))
         return keys
+
+    def offers(self, method: str) -> list[Callable[..., Any]]:
+        """An optional hook that belongs to no extension point, from each plugin that has it."""
+        return [hook for each in self.plugins.values() if (hook := getattr(each, method, None))]
 
     def hooks(self, point: Point, method: str) -> Hooks:
         return [

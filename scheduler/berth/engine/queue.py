@@ -14,7 +14,8 @@ from berth.engine.failure import failed, refused
 from berth.engine.flocks import Flocks
 from berth.engine.lanes import Lanes
 from berth.engine.profile import Profile
-from berth.engine.wakeups import Blocker, Wakeups
+from berth.engine.wakeups import Blocker, Waker, Wakeups
+from berth.framework.attempt import Rejection
 from berth.framework.events import Event
 from berth.framework.points import Point
 from berth.framework.status import Code, Status
@@ -43,7 +44,9 @@ class SchedulingQueue:
         clock: Callable[[], float],
         on_error: Callable[[Exception], None],
         lane_of: Callable[[Pod], Hashable],
+        on_change: Callable[[Pod | None, Pod | None], None],
     ) -> None:
+        self._on_change = on_change
         self._lane_of = lane_of
         self.closed_lanes: set[Hashable] = set()
         self._times = times
@@ -54,6 +57,8 @@ class SchedulingQueue:
         self.sizes: Counter[Place] = Counter()
         #: How many pods each cause has moved into each queue.
         self.arrivals: Counter[tuple[str, Place]] = Counter()
+        #: How often plugins have asked for pods to be woken.
+        self.retries = 0
         self.flocks: Flocks | None = None
         self._active = Lanes()
         self._backoff_by_rank = Lanes()
@@ -64,6 +69,7 @@ class SchedulingQueue:
     def add(self, pod: Pod, profile: Profile) -> None:
         entry = self.entries[pod.uid] = Entry(pod, profile, self._clock(), next(self._serials))
         self.sizes[Place.NOWHERE] += 1
+        self._on_change(None, pod)
         self._admit(entry, "UnscheduledPodAdd")
 
     def update(self, entry: Entry, pod: Pod) -> bool:
@@ -72,7 +78,9 @@ class SchedulingQueue:
             entry.pod = pod
             return False
         self.leave_flock(entry)
+        old = entry.pod
         entry.set_pod(pod)
+        self._on_change(old, pod)
         if entry.place is Place.IN_FLIGHT:
             entry.changed_in_flight = True
         else:
@@ -80,6 +88,7 @@ class SchedulingQueue:
         return True
 
     def retry(self, uid: str) -> None:
+        self.retries += 1
         if (entry := self.entries.get(uid)) is None:
             return
         if entry.place is Place.IN_FLIGHT:
@@ -93,25 +102,46 @@ class SchedulingQueue:
             self.leave_flock(entry)
             self._move(entry, Place.NOWHERE)
             self.sizes[Place.NOWHERE] -= 1
+            self._on_change(entry.pod, None)
         return entry
 
     def pop(self) -> Entry | None:
         """The next pod to try. Backoff only yields to other pods: it never leaves Berth idle."""
         closed = self.closed_lanes
         entry = self._active.first(closed) or self._backoff_by_rank.first(closed)
-        if entry is None:
-            return None
+        if entry is not None:
+            self.take(entry)
+        return entry
+
+    def take(self, entry: Entry) -> None:
+        """Begin an attempt, wherever the pod is."""
         self._move(entry, Place.IN_FLIGHT)
         entry.attempts += 1
         entry.changed_in_flight = entry.looked_ahead = False
         self.wakeups.listen(entry)
-        return entry
+
+    def put_back(self, entry: Entry, blockers: list[Blocker]) -> None:
+        """Put a pod to sleep, as if it had not been taken."""
+        entry.attempts -= 1
+        entry.blockers, entry.fault = blockers, None
+        self._move(entry, Place.UNSCHEDULABLE)
+
+    def hold_on(self, entry: Entry) -> Status | None:
+        """Asks PreEnqueue again. A pod that it holds is gated, and so will be woken."""
+        if (gate := self._gate(entry)) is not None and entry.place is not Place.GATED:
+            self._admit(entry, "")
+        return gate.status if gate else None
+
+    def retry_rejected_by(self, waker: Waker) -> None:
+        self.retries += 1
+        for entry in self.wakeups.blocked_by(waker):
+            self._admit(entry, "ForceActivate")
 
     def peek(self, start: int, stop: int) -> Iterator[Entry]:
         return self._active.peek(start, stop)
 
     def requeue(
-        self, entry: Entry, blockers: list[Blocker], *, had_reserved: bool, may_flock: bool = False
+        self, entry: Entry, blockers: list[Blocker], *, backs_off: bool, may_flock: bool = False
     ) -> None:
         """Take back a pod whose attempt failed. No blockers means an error, not a rejection."""
         if not may_flock:
@@ -125,7 +155,7 @@ class SchedulingQueue:
             entry.errors or entry.rejections
         )
         # Giving up a reservation wakes other pods, so two such pods could wake each other forever.
-        entry.may_skip_backoff = bool(blockers) and not had_reserved
+        entry.may_skip_backoff = bool(blockers) and not backs_off
         entry.blockers = blockers
         if not blockers or entry.changed_in_flight or self.wakeups.missed_wakeup(entry):
             self._admit(entry, "ScheduleAttemptFailure")
@@ -190,7 +220,7 @@ class SchedulingQueue:
         entry.lane = self._lane_of(entry.pod)
         if gate := self._gate(entry):
             self.leave_flock(entry)
-            entry.blockers = [(entry.profile.wakers[gate], entry.pod.uid)]
+            entry.blockers = [(entry.profile.wakers[gate.plugin], entry.pod.uid)]
             self._move(entry, Place.GATED, cause)
             return
         name, sort_key = entry.profile.sort_key
@@ -203,7 +233,7 @@ class SchedulingQueue:
             entry.rank = (0, (), entry.serial, entry)
             self._move(entry, place, cause)
 
-    def _gate(self, entry: Entry) -> str | None:
+    def _gate(self, entry: Entry) -> Rejection | None:
         for name, pre_enqueue in entry.profile.pre_enqueue:
             try:
                 status = pre_enqueue(entry.pod)
@@ -211,7 +241,7 @@ class SchedulingQueue:
                 entry.fault = failed(Point.PRE_ENQUEUE, name, error)
                 break
             if isinstance(status, Status) and status.code is not Code.ERROR:
-                return name
+                return Rejection(name, status)
             if status is not None:
                 entry.fault = refused(Point.PRE_ENQUEUE, name, status)
                 break

@@ -11,6 +11,7 @@ from berth.engine.filtering import Filtered
 from berth.engine.profile import Profile
 from berth.engine.what_if import evaluate
 from berth.framework.attempt import Rejection
+from berth.framework.groups import Group
 from berth.framework.points import Point
 from berth.framework.status import Code, Status
 from berth.model.pod import Pod
@@ -19,7 +20,7 @@ from berth.state.kernel import Ints
 
 @dataclass
 class Refusals:
-    #: From PreEnqueue.
+    #: From PreEnqueue and Group.
     holds: list[Rejection]
     #: From PreFilter, for every node.
     of_pod: list[Rejection] = field(default_factory=list)
@@ -34,15 +35,16 @@ class Refusals:
 
 def find_holds(pod: Pod, profile: Profile) -> list[Rejection]:
     holds = []
-    for name, pre_enqueue in profile.pre_enqueue:
-        try:
-            status = pre_enqueue(pod)
-        except Exception as error:
-            raise failed(Point.PRE_ENQUEUE, name, error) from error
-        if isinstance(status, Status) and status.code is not Code.ERROR:
-            holds.append(Rejection(name, status))
-        elif status is not None:
-            raise refused(Point.PRE_ENQUEUE, name, status)
+    for point, hooks in (Point.PRE_ENQUEUE, profile.pre_enqueue), (Point.GROUP, profile.group):
+        for name, hook in hooks:
+            try:
+                status = hook(pod)
+            except Exception as error:
+                raise failed(point, name, error) from error
+            if isinstance(status, Status) and status.code is not Code.ERROR:
+                holds.append(Rejection(name, status))
+            elif status is not None and not isinstance(status, Group):
+                raise refused(point, name, status)
     return holds
 
 

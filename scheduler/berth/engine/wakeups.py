@@ -91,6 +91,9 @@ class Wakeups(Generic[SleeperT]):
                         woken.update(group)
         return list(woken)
 
+    def blocked_by(self, waker: Waker) -> list[SleeperT]:
+        return [each for group in self._sleepers.get(waker, {}).values() for each in group]
+
     def listen(self, sleeper: SleeperT) -> None:
         """Remember events from now on, for `missed_wakeup`."""
         self._listeners[sleeper] = self._event_count

@@ -13,8 +13,17 @@ from berth.framework.advice import (
 )
 from berth.framework.api import Api, ApiError, Call
 from berth.framework.attempt import Attempt, QueuedPod, Rejection
-from berth.framework.diagnosis import Diagnosis, Eviction, Remedy, WhatIf
+from berth.framework.diagnosis import (
+    ChoosesVictims,
+    Diagnosis,
+    Eviction,
+    EvictionRule,
+    KeepsTogether,
+    Remedy,
+    WhatIf,
+)
 from berth.framework.events import Change, Event, Hint
+from berth.framework.groups import Domain, Group, Planned
 from berth.framework.plugin import API_VERSION, Args, Context, Input, Plugin
 from berth.framework.points import (
     MAX_SCORE,
@@ -23,6 +32,7 @@ from berth.framework.points import (
     ColumnScore,
     Combine,
     Filter,
+    Grouping,
     Normalize,
     NormalizeScores,
     Permit,
@@ -37,6 +47,7 @@ from berth.framework.points import (
     Reserve,
     Score,
 )
+from berth.framework.reports import Reading, Readings, Table, Tables
 from berth.framework.status import Code, OnlyNodes, Status, StepAside, Wait
 from berth.model.constraints import (
     Affinity,
@@ -74,7 +85,8 @@ from berth.state.kernel import (
     summing_kernel,
 )
 from berth.state.nodes import NodeInfo
-from berth.state.pod_table import start_time
+from berth.state.nominations import Placement
+from berth.state.pod_table import NOT_STARTED, start_time
 from berth.state.selector_index import SelectorIndex
 from berth.state.store import Column, Signal
 from berth.state.tally import SumColumn
@@ -85,6 +97,7 @@ __all__ = [
     "NAMESPACES",
     "NANO",
     "NODES",
+    "NOT_STARTED",
     "PODS",
     "Affinity",
     "Api",
@@ -94,6 +107,7 @@ __all__ = [
     "Bind",
     "Call",
     "Change",
+    "ChoosesVictims",
     "Cluster",
     "Code",
     "Column",
@@ -104,14 +118,19 @@ __all__ = [
     "Detail",
     "Diagnosis",
     "DiskSources",
+    "Domain",
     "Event",
     "Eviction",
+    "EvictionRule",
     "ExplainRefusal",
     "FieldError",
     "Filter",
+    "Group",
+    "Grouping",
     "Hint",
     "Input",
     "Ints",
+    "KeepsTogether",
     "Kernel",
     "KubeObject",
     "LabelSelector",
@@ -125,6 +144,8 @@ __all__ = [
     "NormalizeScores",
     "OnlyNodes",
     "Permit",
+    "Placement",
+    "Planned",
     "Plugin",
     "Pod",
     "PodAffinityRules",
@@ -141,6 +162,8 @@ __all__ = [
     "Quantity",
     "QueueSort",
     "QueuedPod",
+    "Reading",
+    "Readings",
     "Rejection",
     "Remedy",
     "Requirement",
@@ -156,6 +179,8 @@ __all__ = [
     "SuggestChanges",
     "Suggestion",
     "SumColumn",
+    "Table",
+    "Tables",
     "Taint",
     "Toleration",
     "Volume",

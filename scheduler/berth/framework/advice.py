@@ -1,4 +1,4 @@
-"""Optional hooks through which a plugin helps `berth explain`. The daemon never calls them."""
+"""Optional hooks through which a plugin helps `berth explain`."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass

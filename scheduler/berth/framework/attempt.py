@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple, Protocol
 
+from berth.framework.groups import Group
 from berth.framework.status import Status
 from berth.model.pod import Pod
 
@@ -26,7 +27,7 @@ class QueuedPod(Protocol):
 class Attempt:
     """One try at placing one pod."""
 
-    __slots__ = ("data", "node_name", "nominated_node", "number", "pod")
+    __slots__ = ("data", "group", "node_name", "nominated_node", "number", "pod")
 
     def __init__(self, pod: Pod, number: int) -> None:
         self.pod = pod
@@ -35,6 +36,8 @@ class Attempt:
         self.node_name = ""
         #: The node on which an earlier attempt made room for the pod, or "".
         self.nominated_node = ""
+        #: Set while it is tried as a member of a group.
+        self.group: Group | None = None
         #: For plugins to pass things from one extension point to the next. Use `self` as the key.
         self.data: dict[object, Any] = {}
 

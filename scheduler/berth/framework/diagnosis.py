@@ -1,6 +1,6 @@
 """What PostFilter plugins are told and may ask, when no node fits."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from berth.framework.attempt import Rejection
+from berth.framework.groups import Planned
 from berth.model.pod import Pod
 from berth.state.kernel import Ints
 from berth.state.nodes import NodeInfo
@@ -51,6 +52,13 @@ class Diagnosis(Protocol):
     def is_reviewed(self) -> bool:
         """Whether extenders have a say in this pod's evictions."""
 
+    @property
+    def eviction_rule(self) -> "EvictionRule | None": ...
+
+    @property
+    def keepers(self) -> Sequence["KeepsTogether"]:
+        """The profile's plugins that keep pods together."""
+
     def of(self, node: NodeInfo) -> Rejection: ...
 
     def resolvable_rows(self) -> Ints:
@@ -76,3 +84,30 @@ class Remedy:
     nominated_node: str | None = None
     #: The pods that it is evicting, for the decision's record.
     victims: tuple[Pod, ...] = ()
+    #: From `preview_post_filter`: does it after all, once a whole group has a plan.
+    start: Callable[[Sequence[Planned]], None] | None = None
+    #: Whether the victims are only expected to leave. Then no pod of the group is evicted.
+    waits: bool = False
+
+
+class EvictionRule(NamedTuple):
+    """Whom one pod may evict, in place of "those of lower priority"."""
+
+    #: Equal only for rules whose `may_evict` agree on every pod.
+    key: Hashable
+    may_evict: Callable[[Pod], bool]
+    #: Has the last word on each set of victims.
+    allows: Callable[[Sequence[Pod]], bool] = lambda victims: True
+
+
+class ChoosesVictims(Protocol):
+    def eviction_rule(self, preemptor: Pod) -> EvictionRule | None:
+        """The first plugin that gives one decides."""
+
+
+class KeepsTogether(Protocol):
+    def is_attached(self, pod: Pod) -> bool:
+        """Whether it may have companions. The answer must follow from the pod alone."""
+
+    def companions(self, preemptor: Pod, victims: Sequence[Pod]) -> Sequence[Pod] | None:
+        """The other pods that must go if these do. None forbids the eviction."""

@@ -10,7 +10,7 @@ import msgspec
 from berth.framework.api import Api, Call
 from berth.framework.events import Event, Hint
 from berth.framework.points import Normalize, Point
-from berth.model.meta import Resource
+from berth.model.meta import KubeObject, Resource
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
 from berth.state.store import Signal
@@ -29,6 +29,10 @@ class Input(Enum):
 
 class Args(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     """The base of a plugin's `pluginConfig` args. `__post_init__` may raise `FieldError`."""
+
+    def without_effect(self) -> dict[str, str]:
+        """The fields that are set and ignored, each with why, for a warning."""
+        return {}
 
 
 class Context(Protocol):
@@ -53,6 +57,9 @@ class Context(Protocol):
     def now(self) -> float:
         """Monotonic seconds. Read no other clock, so that runs can be replayed."""
 
+    def wall_time(self) -> float:
+        """Seconds since the epoch, to compare with the times in objects."""
+
     async def wait(self, awaited: asyncio.Future[Any], seconds: float) -> bool:
         """Wait for a future, for at most this long by `now`. Returns whether it is done."""
 
@@ -62,10 +69,16 @@ class Context(Protocol):
     def retry(self, uid: str) -> None:
         """Wake a pending pod, as a hint would."""
 
+    def retry_rejected(self) -> None:
+        """Wake every pod that this plugin has refused."""
+
     def record_event(
         self, pod: Pod, reason: str, action: str, note: str, related: Pod | None = None
     ) -> None:
         """Write a Normal Event about a pod."""
+
+    def warn(self, resource: Resource[Any], item: KubeObject, reason: str, note: str) -> None:
+        """Write a Warning Event about any object. Repeats are counted in one Event."""
 
     def allow(self, uid: str) -> bool:
         """End this plugin's wait at Permit for a pod. False if the pod is not waiting."""
@@ -80,6 +93,8 @@ class Plugin:
     #: The version of this API that the plugin was written for. Write the number itself.
     api_version: ClassVar[int]
     extension_points: ClassVar[Collection[Point]]
+    #: Points at which a file may list it to no effect, as files for another scheduler do.
+    also_listed_at: ClassVar[Collection[Point]] = ()
     args_type: ClassVar[type[Args]] = Args
     #: Kinds of object, besides pods and nodes, to keep in `cluster.objects`.
     watches: ClassVar[Sequence[Resource[Any]]] = ()

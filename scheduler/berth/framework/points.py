@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from berth.framework.attempt import Attempt, QueuedPod
 from berth.framework.diagnosis import Diagnosis, Remedy
+from berth.framework.groups import Group
 from berth.framework.status import OnlyNodes, Status, Wait
 from berth.model.pod import Pod
 from berth.state.kernel import Ints
@@ -23,6 +24,8 @@ class Point(Enum):
 
     PRE_ENQUEUE = "PreEnqueue"
     QUEUE_SORT = "QueueSort"
+    #: Berth's own. A plugin that has it serves it wherever else it is enabled.
+    GROUP = "Group"
     PRE_FILTER = "PreFilter"
     FILTER = "Filter"
     POST_FILTER = "PostFilter"
@@ -58,6 +61,11 @@ class PreEnqueue(Protocol):
 class QueueSort(Protocol):
     def sort_key(self, queued: QueuedPod) -> tuple[Any, ...]:
         """The pod with the lowest key goes first. Asked each time that a pod enters the queue."""
+
+
+class Grouping(Protocol):
+    def group(self, pod: Pod) -> Group | Status | None:
+        """The pods that it must be placed with, or a `Status.waiting`. None places it alone."""
 
 
 class PreFilter(Protocol):
@@ -156,6 +164,7 @@ class PostBind(Protocol):
 METHODS: dict[Point, tuple[tuple[str, ...], ...]] = {
     Point.PRE_ENQUEUE: (("pre_enqueue",),),
     Point.QUEUE_SORT: (("sort_key",),),
+    Point.GROUP: (("group",),),
     # A key does the work of upstream's PreFilter and PreScore, so files may list it there.
     Point.PRE_FILTER: (("pre_filter",), ("filter_key",)),
     Point.FILTER: (("filter",), ("filter_key", "filter_column", "rejection")),

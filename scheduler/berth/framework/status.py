@@ -20,6 +20,7 @@ class Status:
 
     code: Code
     reasons: tuple[str, ...]
+    condition: str = ""
 
     @classmethod
     def unschedulable(cls, *reasons: str) -> "Status":
@@ -28,6 +29,14 @@ class Status:
     @classmethod
     def unresolvable(cls, *reasons: str) -> "Status":
         return cls(Code.UNRESOLVABLE, reasons)
+
+    @classmethod
+    def waiting(cls, condition: str, message: str) -> "Status":
+        """From Group or PreFilter: more nodes would not help, so autoscalers must add none.
+
+        `condition` is the pod's reason in place of `Unschedulable`, such as `OverQuota`.
+        """
+        return cls(Code.UNRESOLVABLE, (message,), condition)
 
     @classmethod
     def error(cls, reason: str) -> "Status":

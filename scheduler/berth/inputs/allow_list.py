@@ -35,6 +35,9 @@ _ANNOTATIONS = (
     "deployment.kubernetes.io/revision",
     "batch.kubernetes.io/job-completion-index",
     "kubernetes.io/config.mirror",
+    "scheduling.k8s.io/group-name",
+    "scheduling.volcano.sh/*-name",
+    "volcano.sh/task-spec",
 )
 # Tools keep whole manifests in annotations, and injectors take commands and credentials from them.
 _COPY_OF_A_MANIFEST = re.compile(r"applied|original|change-cause", re.IGNORECASE)

@@ -32,7 +32,6 @@ _TRIES = 8
 @dataclass(slots=True)
 class _Series:
     notice: Notice
-    resource: Resource[Any]
     first_ns: int
     last_ns: int
     count: int = 1
@@ -49,9 +48,9 @@ class EventRecorder:
         self.outbox: Outbox[_Series] = Outbox(self._deliver, senders=MAX_IN_FLIGHT // 2)
         self.dropped = 0
 
-    def record(self, notice: Notice, resource: Resource[Any] = PODS) -> None:
+    def record(self, notice: Notice) -> None:
         now = time.time_ns()
-        series = _Series(notice, resource, now, now)
+        series = _Series(notice, now, now)
         if notice.type == "Warning":
             key = (notice.regarding.uid, notice.reason, notice.note)
             if (earlier := self._series.pop(key, None)) is not None:
@@ -95,7 +94,7 @@ class EventRecorder:
 
     async def _write(self, series: _Series) -> None:
         item = series.notice.regarding
-        path = f"/apis/events.k8s.io/v1/namespaces/{item.namespace}/events"
+        path = f"/apis/events.k8s.io/v1/namespaces/{item.namespace or 'default'}/events"
         name = f"{item.name[:230].rstrip('.-')}.{series.first_ns:x}"
         repeats: dict[str, Any] = {}
         if series.count > 1:
@@ -123,7 +122,7 @@ class EventRecorder:
             "type": notice.type,
             "reason": notice.reason,
             "action": notice.action,
-            "regarding": _reference(series.resource, notice.regarding),
+            "regarding": _reference(notice.resource, notice.regarding),
             "related": notice.related and _reference(PODS, notice.related),
             "note": _shortened(notice.note),
         }

@@ -22,7 +22,7 @@ log = structlog.get_logger()
 PAGE_SIZE = 500
 # The API server sends a bookmark each minute, so a longer silence means a dead connection.
 SILENCE = 90.0
-_ABSENT_RESOURCE_RETRY = 30.0
+_ABSENT_RESOURCE_RETRY = 10.0
 # About a millisecond's work.
 _OBJECTS_PER_TURN = 32
 # Up to this many pages, a list is quicker than a wait for a bookmark.
@@ -103,6 +103,7 @@ class Reflector:
         self.resource_version = ""
         #: Set once the sinks have had a complete list.
         self.synced = asyncio.Event()
+        self._was_forbidden = False
         self._current = asyncio.Event()
         self._current.set()
         self._interruption: asyncio.Timeout | None = None
@@ -166,6 +167,9 @@ class Reflector:
             self._mark_current()
             await asyncio.sleep(_ABSENT_RESOURCE_RETRY)
             return False
+        if self.resource.optional and error.status == 403 and not self.resource_version:
+            await self._go_without(error)
+            return True
         # The second means that etcd was restored from a backup.
         if error.status == 410 or "Too large resource version" in str(error):
             log.info("listing again", resource=plural, reason=str(error))
@@ -181,6 +185,16 @@ class Reflector:
         )
         await backoff.pause(error)
         return True
+
+    async def _go_without(self, error: ApiError) -> None:
+        """kube-scheduler's account may not read PodGroups, and other pods must still be placed."""
+        if not self._was_forbidden:
+            name = f"{self.resource.plural}.{self.resource.api_version}"
+            log.warning("going without an API", resource=name, error=str(error), fix=_FIXES[403])
+        self._was_forbidden = True
+        self.synced.set()
+        self._mark_current()
+        await asyncio.sleep(_ABSENT_RESOURCE_RETRY)
 
     async def _is_absent(self, error: ApiError) -> bool:
         if error.status != 403:

@@ -44,6 +44,10 @@ class PodResourceClaim(Model, frozen=True):
     resource_claim_template_name: str | None = None
 
 
+class SchedulingGroup(Model, frozen=True):
+    pod_group_name: str = ""
+
+
 class PodSpec(Model, frozen=True):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -55,6 +59,8 @@ class PodSpec(Model, frozen=True):
     preemption_policy: str = "PreemptLowerPriority"
     active_deadline_seconds: int | None = None
     termination_grace_period_seconds: int = 30
+    restart_policy: str = "Always"
+    scheduling_group: SchedulingGroup | None = None
     node_selector: dict[str, str] = {}
     affinity: Affinity | None = None
     tolerations: tuple[Toleration, ...] = ()

@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from berth.config.load import Configuration
 from berth.engine.decision import Decision
@@ -15,6 +15,7 @@ from berth.model.decode import from_plain
 from berth.model.meta import KubeObject, ObjectT, Resource
 from berth.model.node import NODES
 from berth.model.pod import PODS, Pod
+from berth.state.pod_table import NOT_STARTED, start_time
 
 # The field by which a strategic patch matches the items of a list; None for the items themselves.
 _MERGED_LISTS = {"conditions": "type", "reservedFor": "uid", "finalizers": None}
@@ -58,6 +59,8 @@ class MemoryHost:
         max_unschedulable: float = math.inf,
     ) -> None:
         self.time = 0.0
+        #: The date at time 0: the latest at which a pod that was loaded had started.
+        self.epoch = 0.0
         self.decisions: list[Decision] = []
         self.notices: list[Notice] = []
         self.errors: list[Exception] = []
@@ -86,6 +89,9 @@ class MemoryHost:
 
     def now(self) -> float:
         return self.time
+
+    def wall_time(self) -> float:
+        return self.epoch + self.time
 
     def wake(self) -> None:
         """`settle` polls."""
@@ -135,6 +141,8 @@ class MemoryHost:
             decoded if decoded and type(decoded) is each else item.decode(each) for each in models
         )
         if item.kind == PODS.kind and views[0].uid:
+            if (started := start_time(cast(Pod, views[0]))) != NOT_STARTED:
+                self.epoch = max(self.epoch, started)
             # Pods are many, and nothing compares their versions.
             return self._put(address, _Stored(item, views))
         return self.store(item.manifest())

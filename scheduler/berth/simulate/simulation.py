@@ -13,6 +13,7 @@ from berth.engine.decision import Decision
 from berth.engine.entry import Place
 from berth.engine.flocks import Flocks
 from berth.framework.status import Status
+from berth.inputs.eviction import MOVED_FROM
 from berth.inputs.item import Item, Manifest
 from berth.inputs.progress import Progress
 from berth.model.meta import ObjectT, Resource
@@ -23,8 +24,6 @@ from berth.simulate.report import Fate, Fit, Placement, Preemption, Report, Summ
 from berth.simulate.summary import nodes_used, spread_of, waits_of, workload_of
 from berth.simulate.timing import arrival_of, duration_of
 from berth.simulate.usage import Usage
-
-MOVED_FROM = "berth.scheduler/moved-from"
 
 # With nothing left to happen, how long to go on for retries, and for the longest wait at Permit.
 _RETRY_HORIZON, _WAIT_HORIZON = 60.0, 20 * 60.0

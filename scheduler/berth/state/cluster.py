@@ -37,6 +37,8 @@ class Cluster:
         self._pod_tallies: dict[Callable[..., Any], Tally[Pod, Any]] = {}
         self._node_tallies: dict[Callable[..., Any], Tally[Node, Any]] = {}
         self._objects: dict[Resource[Any], ObjectTable[Any]] = {}
+        self._placed_followers: list[Callable[[Placement | None, Placement | None], None]] = []
+        self._pending_followers: list[Callable[[Pod | None, Pod | None], None]] = []
         self._shared: dict[Callable[..., Any], Any] = {}
         self._columns: weakref.WeakValueDictionary[Hashable, Column] = weakref.WeakValueDictionary()
         self._counts = PodCounts(self.pod_tally(group_of))
@@ -50,6 +52,8 @@ class Cluster:
         self.feasible = Column(self._store)
         #: A hash of each node's name, for breaking ties in a way that does not depend on rows.
         self.name_hash = self._rows.name_hash
+        #: True while a plan takes pods off their nodes, only to put them back.
+        self.is_supposing = False
         self.pod_table = PodTable(self._rows, self._rows.pod_dates, self._pods_at)
 
     @property
@@ -135,6 +139,17 @@ class Cluster:
             for info in self.nodes.values():
                 tally.replace(None, info.node, info.row, self._store.clock)
         return self._node_tallies[amounts]
+
+    def follow_placed(self, tell: Callable[[Placement | None, Placement | None], None]) -> None:
+        """Hear of each change to `placements`, with the old and the new. Some are only trials.
+
+        Ask while the plugin is being built, when there are no pods yet.
+        """
+        self._placed_followers.append(tell)
+
+    def follow_pending(self, tell: Callable[[Pod | None, Pod | None], None]) -> None:
+        """The same for the pods in the queue. One stays there, though placed, until it is bound."""
+        self._pending_followers.append(tell)
 
     def shared(self, build: Callable[["Cluster"], T]) -> T:
         """`build(cluster)`, called once however many plugins and profiles ask."""

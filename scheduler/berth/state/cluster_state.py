@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from berth.model.node import Node
 from berth.model.pod import Pod
@@ -9,6 +10,8 @@ from berth.state.cluster import Cluster
 from berth.state.nodes import NodeInfo
 from berth.state.nominations import Placement
 from berth.state.store import NO_ROW, Signal
+
+T = TypeVar("T")
 
 
 class ClusterState(Cluster):
@@ -59,11 +62,12 @@ class ClusterState(Cluster):
             self.remove_pod(uid)
             before = None
         old = before.pod if before else None
-        self._placements[uid] = Placement(pod, node_name)
+        self._placements[uid] = placement = Placement(pod, node_name)
         if (info := self._rows.by_name.get(node_name)) is not None:
             self._replace_pod(info, old, pod)
         else:
             self._stranded.setdefault(node_name, {})[uid] = pod
+        self._tell(self._placed_followers, before, placement)
         return old
 
     def remove_pod(self, uid: str) -> Pod | None:
@@ -76,7 +80,11 @@ class ClusterState(Cluster):
             del self._stranded[node_name][uid]
             if not self._stranded[node_name]:
                 del self._stranded[node_name]
+        self._tell(self._placed_followers, placement, None)
         return pod
+
+    def pending_changed(self, old: Pod | None, new: Pod | None) -> None:
+        self._tell(self._pending_followers, old, new)
 
     def nominate(self, pod: Pod, node_name: str) -> None:
         self.nominations.add(pod, node_name)
@@ -104,6 +112,13 @@ class ClusterState(Cluster):
         finally:
             for old, new in swaps:
                 self._replace_pod(node, new, old)
+
+    def _tell(self, followers: list[Callable[[T, T], None]], old: T, new: T) -> None:
+        for tell in followers:
+            try:
+                tell(old, new)
+            except Exception as error:
+                self._on_error(error)
 
     def _replace_node(self, row: int, old: Node | None, new: Node | None) -> None:
         date = self.rows.touch(row)

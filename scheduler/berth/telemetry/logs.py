@@ -76,6 +76,8 @@ def log_decision(decision: Decision, identity: TraceIdentity) -> dict[str, Any]:
         "trace_id": f"{identity.trace_id:032x}",
         "span_id": f"{identity.span_id:016x}",
     }
+    if decision.group:
+        fields["group"] = decision.group
     if identity.upstream is not None:
         fields["upstream_trace_id"] = f"{identity.upstream.trace_id:032x}"
     if decision.result is Result.SCHEDULED:

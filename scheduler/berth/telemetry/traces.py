@@ -180,6 +180,8 @@ def _attempt_attributes(decision: Decision) -> dict[str, AttributeValue]:
         "berth.config_revision": decision.config_revision,
         "berth.result": decision.result.value,
     }
+    if decision.group:
+        attributes["berth.group"] = decision.group
     if decision.node is not None:
         attributes["k8s.node.name"] = decision.node
     if decision.failed_stage is not None:

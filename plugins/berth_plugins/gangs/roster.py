@@ -1,0 +1,105 @@
+"""The members of each gang, kept in step with the cluster."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from berth.framework import Cluster, Placement, Pod
+from berth_plugins.gangs.terms import SIZE, TOPOLOGY, GangKey, gang_key
+
+
+@dataclass(eq=False)
+class Members:
+    key: GangKey
+    #: In the queue, oldest first. A pod stays here until its bind is done.
+    pending: dict[str, Pod] = field(default_factory=dict)
+    #: Bound or reserved, and not terminating.
+    placed: dict[str, Placement] = field(default_factory=dict)
+    #: How many of `placed` the API server has confirmed.
+    bound: int = 0
+    #: How many are in both `pending` and `placed`.
+    being_bound: int = 0
+    #: How many ran to their end while others went on.
+    finished: int = 0
+    #: How many pending members give each size and topology in their annotations.
+    claims: Counter[tuple[str, str]] = field(default_factory=Counter)
+    #: Why it waits, as of its last attempt.
+    reason: str = ""
+    #: The bound members that have been told that the gang is incomplete.
+    warned: set[str] = field(default_factory=set)
+
+    @property
+    def waiting(self) -> int:
+        return len(self.pending) - self.being_bound
+
+    def unplaced(self) -> list[Pod]:
+        return [pod for uid, pod in self.pending.items() if uid not in self.placed]
+
+
+class Roster:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.gangs: dict[GangKey, Members] = {}
+        #: Told when a member is bound or leaves, but not of a reservation.
+        self.listeners: list[Callable[[Members], None]] = []
+        cluster.follow_pending(self._pending_changed)
+        cluster.follow_placed(self._placed_changed)
+
+    def _pending_changed(self, old: Pod | None, new: Pod | None) -> None:
+        old_key, new_key = old and gang_key(old), new and gang_key(new)
+        if new and new_key:
+            gang = self._members(new_key)
+            gang.being_bound += new.uid in gang.placed and new.uid not in gang.pending
+            gang.pending[new.uid] = new
+            gang.claims[_claim(new)] += 1
+        if old and old_key:
+            gang = self.gangs[old_key]
+            gang.claims[_claim(old)] -= 1
+            gang.claims = +gang.claims
+            if new_key != old_key:
+                del gang.pending[old.uid]
+                gang.being_bound -= old.uid in gang.placed
+            self._changed(gang)
+
+    def _placed_changed(self, old: Placement | None, new: Placement | None) -> None:
+        old_key = gang_key(old.pod) if old and not old.pod.terminating else None
+        new_key = gang_key(new.pod) if new and not new.pod.terminating else None
+        if old and old_key:
+            gang, pod = self.gangs[old_key], old.pod
+            del gang.placed[pod.uid]
+            gang.being_bound -= pod.uid in gang.pending
+            gang.bound -= bool(pod.spec.node_name)
+            # A pod that ends only vanishes from the watch. One that is deleted terminates first.
+            has_run = bool(pod.spec.node_name) and pod.spec.restart_policy != "Always"
+            gang.finished += new is None and has_run and not self._cluster.is_supposing
+        if new and new_key:
+            gang, pod = self._members(new_key), new.pod
+            gang.placed[pod.uid] = new
+            gang.being_bound += pod.uid in gang.pending
+            gang.bound += bool(pod.spec.node_name)
+            if pod.spec.node_name:
+                self._changed(gang)
+        if old and old_key:
+            gang = self.gangs[old_key]
+            if old.pod.spec.node_name or not (gang.placed or gang.pending):
+                self._changed(gang)
+
+    def _members(self, key: GangKey) -> Members:
+        if key not in self.gangs:
+            self.gangs[key] = Members(key)
+        return self.gangs[key]
+
+    def _changed(self, gang: Members) -> None:
+        if self._cluster.is_supposing:
+            return
+        for listener in self.listeners:
+            listener(gang)
+        if not gang.placed:
+            gang.finished = 0
+            gang.warned.clear()
+            if not gang.pending:
+                del self.gangs[gang.key]
+
+
+def _claim(pod: Pod) -> tuple[str, str]:
+    return pod.annotations.get(SIZE, "").strip(), pod.annotations.get(TOPOLOGY, "")

@@ -1,0 +1,81 @@
+"""Keeps the members of a group from being bound until all of them can be."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from berth.engine.decision import ErrorCode, Result
+from berth.engine.failure import AttemptError
+from berth.framework.groups import Group
+from berth.framework.points import Point
+
+
+class Barrier:
+    """`earlier` holds other members of the group, on whom these count."""
+
+    def __init__(
+        self,
+        group: Group,
+        uids: Sequence[str],
+        earlier: "Barrier | None",
+        on_end: Callable[["Barrier"], None],
+    ) -> None:
+        self.group = group
+        self.uids = uids
+        self._earlier = earlier
+        self._on_end = on_end
+        self._arrived: list[tuple[str, Callable[[], None]]] = []
+        self._ended = asyncio.Event()
+        self._cause = ""
+
+    @property
+    def was_passed(self) -> bool:
+        return self._ended.is_set() and not self._cause
+
+    async def wait(self, name: str, check: Callable[[], None]) -> None:
+        """Raises `AttemptError` if any member fails, or if its `check` does once all are here."""
+        if self._earlier is not None:
+            await self._earlier._ended.wait()
+            self.break_for(self._earlier._cause)
+        self._arrived.append((name, check))
+        if len(self._arrived) == len(self.uids):
+            self._check_all()
+        await self._ended.wait()
+        self.check()
+
+    def check(self) -> None:
+        if self._cause:
+            raise self.failure()
+
+    def break_for(self, cause: str) -> bool:
+        """False if it is too late, or there is no cause."""
+        if self._ended.is_set() or not cause:
+            return False
+        self._cause = cause
+        self._end()
+        return True
+
+    def failure(self) -> AttemptError:
+        message = f"{self.group.name} was rolled back, since {self._cause}"
+        return AttemptError(Result.ERROR, ErrorCode.GROUP_ROLLED_BACK, Point.GROUP, message)
+
+    def _check_all(self) -> None:
+        for name, check in self._arrived:
+            try:
+                check()
+            except AttemptError as failure:
+                self.break_for(f"its member {name} failed: {failure}")
+        self._end()
+
+    def _end(self) -> None:
+        if not self._ended.is_set():
+            self._ended.set()
+            self._arrived = []
+            self._on_end(self)
+
+
+def tell_failure(group: Group, message: str, on_error: Callable[[Exception], None]) -> None:
+    try:
+        if not group.is_spare:
+            group.on_failure(message)
+    except Exception as error:
+        on_error(error)

@@ -1,0 +1,206 @@
+"""Takes groups out of the queue, one transaction at a time, and ends them."""
+
+from collections.abc import Callable, Hashable
+
+from berth.engine.barrier import Barrier, tell_failure
+from berth.engine.commit import Committer, blockers_for
+from berth.engine.cycle import Cycle
+from berth.engine.decision import ErrorCode, Result
+from berth.engine.entry import Entry, Place
+from berth.engine.failure import AttemptError, failed, held, refused
+from berth.engine.profile import Profile
+from berth.engine.queue import SchedulingQueue
+from berth.engine.transaction import Outcome, Transaction
+from berth.engine.trial import Tools, shape_of
+from berth.engine.wakeups import Blocker
+from berth.framework.groups import Group
+from berth.framework.points import Point
+from berth.framework.status import Status, StepAside
+from berth.model.pod import Pod
+
+# A larger group backs off before it is tried again, and repeats its reason on a few members only.
+_SMALL_GROUP = 64
+
+
+def group_of(pod: Pod, profile: Profile) -> tuple[str, Group] | None:
+    """With the name of the plugin that formed it. Raises `AttemptError` if the pod must wait."""
+    for name, hook in profile.group:
+        try:
+            answer = hook(pod)
+        except Exception as error:
+            raise failed(Point.GROUP, name, error) from error
+        if isinstance(answer, Group):
+            return name, answer
+        if answer is not None:
+            raise refused(Point.GROUP, name, answer)
+    return None
+
+
+class Groups:
+    """Since only one holds room before it is known to fit, no two can deadlock."""
+
+    def __init__(
+        self,
+        tools: Tools,
+        queue: SchedulingQueue,
+        committer: Committer,
+        work_aside: Callable[[Cycle, StepAside, Callable[[], None]], None],
+    ) -> None:
+        self._tools = tools._replace(new_cycle=self._new_cycle)
+        self._plain_cycle = tools.new_cycle
+        self._queue = queue
+        self._committer = committer
+        self._work_aside = work_aside
+        self._open: tuple[Transaction, Entry] | None = None
+        self._is_aside = False
+        self._retries_before = 0
+        self._taken: dict[Entry, None] = {}
+        self._postponed: list[str] = []
+        self._barriers: dict[str, Barrier] = {}
+
+    @property
+    def has_the_floor(self) -> bool:
+        """Whether other pods must wait for the open transaction."""
+        return self._open is not None and (not self._is_aside or self._open[0].is_exclusive)
+
+    def begin(self, entry: Entry, plugin: str, group: Group) -> None:
+        """For the member that the queue has just given out."""
+        if self._open is not None:
+            self._postponed.append(entry.pod.uid)
+            self._queue.put_back(entry, [])
+            return
+        members, hold = self._ready_members(entry, group)
+        if len(members) >= group.needed:
+            self._open = Transaction(self._tools, plugin, group, members), entry
+            self._taken, self._retries_before = {entry: None}, self._queue.retries
+        elif self._tools.cluster.nominated_node(entry.pod.uid):
+            # Another member's victims are being deleted. It is retried when that is done.
+            self._queue.put_back(entry, [])
+        else:
+            message = f"{group.name} waits for {hold or 'a member that is being bound'}"
+            tell_failure(group, message, self._tools.on_error)
+            failure = held(Point.GROUP, plugin, Status.waiting("WaitingForGroupMembers", message))
+            # A member that is held pulls the others in once it is free. Nothing else would.
+            self._committer.fail(self._plain_cycle(entry), failure, None if hold else [])
+
+    def step(self) -> bool:
+        """Try the next member. False if the transaction is waiting."""
+        if self._open is None or self._is_aside:
+            return False
+        transaction, first = self._open
+        try:
+            if (request := next(transaction.steps)) is not None:
+                self._is_aside = True
+                transaction.was_seen |= not transaction.is_exclusive
+                self._work_aside(*request, self._come_back)
+            return True
+        except StopIteration:
+            outcome = transaction.outcome
+        except AttemptError as failure:
+            outcome = Outcome(failure)
+        self._open = None
+        if outcome is None:
+            self._commit(transaction)
+        else:
+            self._refuse(transaction, first, outcome)
+        for uid in self._postponed:
+            self._queue.retry(uid)
+        self._postponed.clear()
+        return True
+
+    def interrupt(self) -> None:
+        if self._open is not None:
+            self._open[0].steps.close()
+            self._open = None
+
+    def _come_back(self) -> None:
+        self._is_aside = False
+
+    def _new_cycle(self, entry: Entry) -> Cycle:
+        if entry not in self._taken and entry.place is not Place.NOWHERE:
+            self._taken[entry] = None
+            self._queue.take(entry)
+        return self._plain_cycle(entry)
+
+    def _ready_members(self, first: Entry, group: Group) -> tuple[list[Entry], str]:
+        """And the reason that one of the others is held."""
+        ready, hold = [], ""
+        for pod in group.members:
+            entry = self._queue.entries.get(pod.metadata.uid)
+            if entry is first:
+                ready.append(entry)
+            elif entry is not None and entry.place is not Place.IN_FLIGHT:
+                if (status := self._queue.hold_on(entry)) is None:
+                    ready.append(entry)
+                else:
+                    hold = f"its member {pod.name}: {status.message}"
+        return ready, hold
+
+    def _commit(self, transaction: Transaction) -> None:
+        group, cycles = transaction.group, transaction.placed
+        uids = [cycle.pod.uid for cycle in cycles]
+        barrier = Barrier(group, uids, self._barriers.get(group.name), self._forget)
+        self._barriers.setdefault(group.name, barrier)
+        for cycle in cycles:
+            cycle.barrier = barrier
+            self._taken.pop(cycle.entry, None)
+        for entry in self._taken:
+            if entry.place is Place.IN_FLIGHT:
+                self._queue.put_back(entry, [])
+        for entry in transaction.members:
+            if entry.place is not Place.IN_FLIGHT:
+                self._queue.retry(entry.pod.uid)
+        self._tools.intake.publish([cycle.pod for cycle in cycles], transaction.ended_nominations)
+        for cycle in cycles:
+            self._committer.permit(cycle)
+
+    def _forget(self, barrier: Barrier) -> None:
+        if self._barriers.get(barrier.group.name) is barrier:
+            del self._barriers[barrier.group.name]
+
+    def _refuse(self, transaction: Transaction, first: Entry, outcome: Outcome) -> None:
+        failure, culprit, intake = outcome.failure, outcome.culprit, self._tools.intake
+        members = [each for each in transaction.members if each.place is not Place.NOWHERE]
+        # If undoing its trial woke pods, two groups could wake each other for ever.
+        woke_others = transaction.was_seen or self._queue.retries != self._retries_before
+        backs_off = woke_others or transaction.undone > _SMALL_GROUP
+        if outcome.nominations is not None:
+            for entry in members:
+                intake.nominate(entry.pod, outcome.nominations.get(entry.pod.uid, ""))
+        for action in outcome.actions:
+            try:
+                action()
+            except Exception as error:
+                self._tools.on_error(error)
+        tell_failure(transaction.group, str(failure), self._tools.on_error)
+        speakers = {shape_of(entry): entry for entry in reversed(members)}
+        spokesmen = {first, *speakers.values(), *([culprit.entry] if culprit else [])}
+        for entry in members:
+            cycle = self._new_cycle(entry)
+            told = (
+                failure.code,
+                failure.condition,
+                self._tools.cluster.nominated_node(entry.pod.uid),
+            )
+            blockers = self._blockers(transaction, entry, failure, speaks=entry in spokesmen)
+            if len(members) > _SMALL_GROUP and entry not in spokesmen and entry.told == told:
+                self._queue.put_back(entry, blockers)
+                continue
+            entry.told, cycle.decision.group = told, transaction.group.name
+            cycle.adopt_findings(culprit, (outcome.victims or {}).get(entry.pod.uid, ()))
+            self._committer.fail(cycle, failure, blockers, backs_off=backs_off)
+
+    def _blockers(
+        self, transaction: Transaction, entry: Entry, failure: AttemptError, *, speaks: bool
+    ) -> list[Blocker]:
+        """One member that is woken brings in the others, so few need to listen."""
+        keys: dict[str, Hashable] = {transaction.plugin: transaction.group.name}
+        if not speaks:
+            return blockers_for(entry, [transaction.plugin], keys)
+        if failure.result is Result.ERROR:
+            return []
+        plugins = [transaction.plugin, *failure.plugins]
+        # Another member may have taken its node only for want of a different one.
+        if failure.code is ErrorCode.GROUP_UNAVAILABLE and shape_of(entry) is not entry:
+            plugins += [stage.name for stage, _ in entry.keys.filters]
+        return blockers_for(entry, plugins, keys)

@@ -1,0 +1,137 @@
+"""Places a group: every member that is needed, or none."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from berth.engine.cycle import Cycle
+from berth.engine.decision import ErrorCode, Result
+from berth.engine.entry import Entry
+from berth.engine.failure import AttemptError, failed
+from berth.engine.trial import Steps, Tools, Trial
+from berth.framework.groups import Domain, Group
+from berth.framework.points import Point
+from berth.model.pod import Pod
+from berth.state.nominations import Placement
+
+_NO_DOMAIN = "no topology domain has enough nodes for it"
+
+
+class Outcome(NamedTuple):
+    """Why a group was not placed."""
+
+    failure: AttemptError
+    #: The member that found no node, if it came to that.
+    culprit: Cycle | None = None
+    #: The node to hold for each member, by UID. None leaves their nominations as they are.
+    nominations: dict[str, str] | None = None
+    #: What to start once those nodes are held.
+    actions: Sequence[Callable[[], None]] = ()
+    victims: dict[str, tuple[Pod, ...]] | None = None
+
+
+class Transaction:
+    """When `steps` ends, either `placed` holds reservations or `outcome` is set."""
+
+    def __init__(
+        self,
+        tools: Tools,
+        plugin: str,
+        group: Group,
+        members: Sequence[Entry],
+        *,
+        is_rehearsal: bool = False,
+    ) -> None:
+        self._is_rehearsal = is_rehearsal
+        self._tools = tools
+        self.plugin = plugin
+        self.group = group
+        nominated_node = tools.cluster.nominated_node
+        self.members = sorted(members, key=lambda entry: not nominated_node(entry.pod.uid))
+        self.placed: list[Cycle] = []
+        self.ended_nominations: list[Placement] = []
+        self.outcome: Outcome | None = None
+        #: How many placements were tried and undone.
+        self.undone = 0
+        #: Set if other pods were decided on while members held room.
+        self.was_seen = False
+        #: While it supposes that victims have left, no other pod may be decided on.
+        self.is_exclusive = False
+        self.steps = self._run()
+
+    def _run(self) -> Steps:
+        best: Trial | None = None
+        for domain, with_remedies in self._tries():
+            trial = Trial(self._tools, self.group, domain)
+            self.is_exclusive = False
+            try:
+                for step in trial.run(self.members, with_remedies=with_remedies):
+                    self.is_exclusive = bool(trial.remedies)
+                    yield step
+                if trial.is_complete and not trial.remedies:
+                    self.placed, self.ended_nominations = trial.placed, trial.ended_nominations
+                    return
+            finally:
+                if self._is_rehearsal or not self.placed:
+                    trial.roll_back(wake=self.was_seen)
+            self.undone += len(trial.placed) + 1
+            # What fits only if others leave says nothing about the room that there is now.
+            is_final = trial.is_complete or trial.is_hopeless
+            if best is None or is_final or _fitting(trial) >= _fitting(best):
+                best = trial
+            if is_final:
+                break
+        self.outcome = self._outcome_of(best)
+
+    def _tries(self) -> Iterator[tuple[Domain | None, bool]]:
+        if self.group.domains is None:
+            yield None, True
+            return
+        nominated = self._tools.cluster.nominated_node(self.members[0].pod.uid)
+        for with_remedies in False, True:
+            try:
+                domains = list(self.group.domains(with_remedies))
+            except Exception as error:
+                raise failed(Point.GROUP, self.plugin, error) from error
+            # Pods have been evicted from that domain already, and none must be from another.
+            for domain in sorted(domains, key=lambda each: nominated not in each.nodes):
+                yield domain, with_remedies
+
+    def _outcome_of(self, trial: Trial | None) -> Outcome:
+        name, needed = self.group.name, self.group.needed
+        if trial is None or trial.failure is None:
+            problem = _NO_DOMAIN if trial is None else "too few of its members are left"
+            return Outcome(_no_room(f"{name} does not fit: {problem}.", ()), nominations={})
+        culprit, cause = trial.failure
+        if cause.code not in (ErrorCode.NODE_UNAVAILABLE, ErrorCode.NO_NODES):
+            message = f"{name} waits, since its member {culprit.pod.name} does: {cause}"
+            return Outcome(cause.reworded(message), culprit)
+        where = f" in {trial.domain.name}" if trial.domain else ""
+        count = f"{_fitting(trial)} of the {needed} members that it needs fit{where}"
+        message = f"{name} does not fit: {count}. For {culprit.pod.name}, {cause}"
+        failure = _no_room(message, cause.plugins)
+        if not trial.is_complete:
+            return Outcome(failure, culprit, None if trial.is_draining else {})
+        plan, remedies = trial.plan(), list(trial.remedies.values())
+        # Evicting some pods is of no use until the others have left by themselves.
+        waits = [each for each in remedies if each.waits]
+        starts = dict.fromkeys(each.start for each in waits or remedies if each.start)
+        actions = [partial(start, plan) for start in starts]
+        if waits:
+            return Outcome(
+                _no_room(f"{message} {waits[-1].message}", cause.plugins), culprit, {}, actions
+            )
+        nodes = {each.pod.uid: each.node_name for each in plan}
+        return Outcome(failure, culprit, nodes, actions, {p.pod.uid: p.victims for p in plan})
+
+
+def _fitting(trial: Trial) -> int:
+    """How many members fit with no pod leaving."""
+    return next(
+        (n for n, each in enumerate(trial.placed) if each in trial.remedies), len(trial.placed)
+    )
+
+
+def _no_room(message: str, plugins: Sequence[str]) -> AttemptError:
+    code = ErrorCode.GROUP_UNAVAILABLE
+    return AttemptError(Result.UNSCHEDULABLE, code, Point.GROUP, message, plugins)

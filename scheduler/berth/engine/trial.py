@@ -1,0 +1,160 @@
+"""One try at placing a group's members, which leaves no trace if it is rolled back."""
+
+from collections import Counter
+from collections.abc import Callable, Generator, Hashable, Sequence
+from typing import NamedTuple
+
+from berth.engine import binding
+from berth.engine.choosing import Chooser
+from berth.engine.cycle import Cycle
+from berth.engine.decision import ErrorCode
+from berth.engine.entry import Entry, Place
+from berth.engine.failure import AttemptError
+from berth.engine.intake import Intake
+from berth.framework.diagnosis import Remedy
+from berth.framework.groups import Domain, Group, Planned
+from berth.framework.status import StepAside
+from berth.state.cluster_state import ClusterState
+from berth.state.nominations import Placement
+
+#: It pauses after each member, and with a request when one has stepped aside.
+Steps = Generator[tuple[Cycle, StepAside] | None, None, None]
+
+
+class Tools(NamedTuple):
+    cluster: ClusterState
+    intake: Intake
+    chooser: Chooser
+    #: Begins an attempt for a pending pod.
+    new_cycle: Callable[[Entry], Cycle]
+    on_error: Callable[[Exception], None]
+
+
+class Trial:
+    """Members count against their nodes as it goes, and nothing is woken by that."""
+
+    def __init__(self, tools: Tools, group: Group, domain: Domain | None) -> None:
+        self._tools = tools
+        self._group = group
+        self.domain = domain
+        self.placed: list[Cycle] = []
+        self.remedies: dict[Cycle, Remedy] = {}
+        #: The last member that found no node, and why.
+        self.failure: tuple[Cycle, AttemptError] | None = None
+        #: Whether the room that an earlier attempt made is still being vacated.
+        self.is_draining = False
+        self._roles_left = +Counter(group.roles)
+        self.ended_nominations: list[Placement] = []
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.placed) >= self._group.needed and not self._roles_left
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether no other domain, and no eviction, should be tried."""
+        code = self.failure[1].code if self.failure else None
+        return self.is_draining or code not in (None, ErrorCode.NODE_UNAVAILABLE)
+
+    def plan(self) -> list[Planned]:
+        victims = {cycle: remedy.victims for cycle, remedy in self.remedies.items()}
+        return [Planned(each.pod, each.node_name, victims.get(each, ())) for each in self.placed]
+
+    def run(self, members: Sequence[Entry], *, with_remedies: bool) -> Steps:
+        left = list(members)
+        # A member may fit only beside one that comes after it.
+        while not self.is_complete:
+            before = len(self.placed)
+            yield from self._round(left, remedies=False)
+            if len(self.placed) == before:
+                break
+        if with_remedies and not (self.is_complete or self.is_hopeless):
+            yield from self._round(left, remedies=True)
+
+    def roll_back(self, *, wake: bool) -> None:
+        """`wake` tells pods that were refused meanwhile that there is room again."""
+        cluster, intake = self._tools.cluster, self._tools.intake
+        for cycle in reversed(self.placed):
+            binding.unreserve(cycle, self._tools.on_error)
+            if cycle.pod.uid in intake.assumed:
+                intake.release(cycle.pod.uid, quietly=not wake)
+        for pod, node_name in self.ended_nominations:
+            if intake.is_pending(pod.uid):
+                cluster.nominate(pod, node_name)
+        self.ended_nominations.clear()
+        intake.reveal()
+
+    def _round(self, left: list[Entry], *, remedies: bool) -> Steps:
+        """Takes the members that it places out of `left`."""
+        refused: set[Hashable] = set()
+        members, left[:] = left[:], []
+        for entry in members:
+            if self.is_draining or not self._is_wanted(entry):
+                left.append(entry)
+                continue
+            if refused and shape_of(entry) in refused:
+                left.append(entry)
+                continue
+            cycle = self._tools.new_cycle(entry)
+            try:
+                yield from self._place(cycle, remedies=remedies)
+            except AttemptError as failure:
+                self.failure = cycle, failure
+                self.is_draining = remedies and bool(cycle.nominated_node)
+                refused.add(shape_of(entry))
+                left.append(entry)
+            yield None
+
+    def _is_wanted(self, entry: Entry) -> bool:
+        if entry.place is Place.NOWHERE:
+            return False
+        if self._roles_left and self._group.role_of(entry.pod) in self._roles_left:
+            return True
+        return self._group.needed - len(self.placed) > self._roles_left.total()
+
+    def _place(self, cycle: Cycle, *, remedies: bool) -> Steps:
+        cluster, intake, uid = self._tools.cluster, self._tools.intake, cycle.pod.uid
+        cycle.group, cycle.domain = self._group, self.domain
+        cycle.decision.group = self._group.name
+        cycle.post_filters = cycle.profile.plans if remedies else []
+        try:
+            yield from self._choose(cycle, cluster.nominated_node(uid))
+        except AttemptError as failure:
+            if cycle.remedy is None or not cycle.remedy.nominated_node:
+                raise
+            self.failure = self.failure or (cycle, failure)
+            self.remedies[cycle], cycle.post_filters = cycle.remedy, []
+            intake.hide(cycle.remedy.victims)
+            yield from self._choose(cycle, cycle.remedy.nominated_node)
+        if (nomination := cluster.end_nomination(uid)) is not None:
+            self.ended_nominations.append(nomination)
+        intake.assume(cycle.pod, cycle.node_name, quietly=True)
+        try:
+            binding.reserve(cycle)
+        except AttemptError:
+            binding.unreserve(cycle, self._tools.on_error)
+            intake.release(uid, quietly=True)
+            raise
+        self.placed.append(cycle)
+        if self._roles_left:
+            self._roles_left -= Counter([self._group.role_of(cycle.pod)])
+
+    def _choose(self, cycle: Cycle, nominated_node: str) -> Steps:
+        while True:
+            cycle.check_can_go_on()
+            cycle.nominated_node = nominated_node
+            try:
+                cycle.node_name = self._tools.chooser.choose(cycle)
+            except StepAside as request:
+                yield cycle, request
+                cycle.resume()
+            else:
+                return
+
+
+def shape_of(entry: Entry) -> Hashable:
+    """Equal for members that no filter can tell apart."""
+    try:
+        return tuple(entry.keys.filters)
+    except (AttemptError, StepAside):
+        return entry

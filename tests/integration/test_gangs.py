@@ -1,0 +1,140 @@
+"""Gangs on the real API server, made by the real Job controller."""
+
+import pytest
+from aiohttp import web
+
+from berth.framework import ApiError
+from berth.sandbox.admin import collection
+from berth.testing import make_node, make_pod
+from tests.support.gangs import SIG, VOLCANO, annotations, definition, gang, pod_group
+from tests.support.live import condition_of, eventually
+from tests.support.proxy import Proxy
+
+
+def job(name, size, **metadata):
+    spec = make_pod("", requests={"cpu": 1}, restartPolicy="Never")["spec"]
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": name, "namespace": "default"},
+        "spec": {
+            "parallelism": size,
+            "completions": size,
+            "template": {"metadata": metadata, "spec": spec},
+        },
+    }
+
+
+@pytest.fixture
+async def made(cluster):
+    """Creates objects that the cluster fixture does not clear away."""
+    objects = []
+
+    async def create(manifest):
+        async def is_accepted():
+            try:
+                return await cluster.create(manifest)
+            except ApiError as error:
+                # A new definition takes a moment to be served.
+                if error.status != 404:
+                    raise
+
+        objects.append(await eventually(is_accepted))
+        return objects[-1]
+
+    yield create
+    for each in reversed(objects):
+        meta = each["metadata"]
+        folder = collection(each["apiVersion"], each["kind"], meta.get("namespace", ""))
+        path = f"{folder}/{meta['name']}"
+        await cluster.client.request("DELETE", path, {"propagationPolicy": "Background"})
+
+
+async def test_jobs_run_one_gang_at_a_time_on_apis_that_are_installed_later(cluster, made):
+    async def states():
+        """For each Job, its pods' nodes or reasons."""
+        found = {}
+        for pod in await cluster.list("Pod"):
+            if pod["status"]["phase"] != "Succeeded":
+                state = pod["spec"].get("nodeName") or (condition_of(pod) or {}).get("reason")
+                found.setdefault(pod["metadata"]["labels"]["job-name"], []).append(state)
+        return found
+
+    async def reaches(**wanted):
+        async def is_so():
+            return await states() == {name: [state] * 3 for name, state in wanted.items()}
+
+        await eventually(is_so)
+
+    async def finish(name):
+        for pod in await cluster.list("Pod", labelSelector=f"job-name={name}"):
+            await cluster.patch(pod, {"status": {"phase": "Succeeded"}}, "status")
+
+    async def has_phase(phase):
+        async def is_so():
+            return (await cluster.get(volcano)).get("status") == {"phase": phase}
+
+        await eventually(is_so)
+
+    cluster.run(
+        "kube-controller-manager",
+        f"--kubeconfig={cluster.plane.kubeconfig}",
+        "--controllers=job-controller",
+        "--leader-elect=false",
+        "--secure-port=0",
+    )
+    await cluster.create(make_node("n"))
+    berth = await cluster.berth(serve=True)
+    await made(job("plain", 3, annotations=annotations("plain", 3)))
+    await made(job("sig", 3, labels={"scheduling.x-k8s.io/pod-group": "sig"}))
+    await reaches(plain="n", sig="WaitingForPodGroup")
+
+    for api_version in SIG, VOLCANO:
+        await made(definition(api_version, "PodGroup", "podgroups"))
+    await made(pod_group(SIG, "sig", minMember=3))
+    volcano = await made(pod_group(VOLCANO, "volcano", minMember=3))
+    await reaches(plain="n", sig="Unschedulable")
+    await has_phase("Inqueue")
+    await finish("plain")
+    await reaches(sig="n")
+
+    await made(job("volcano", 3, annotations={"scheduling.k8s.io/group-name": "volcano"}))
+    await reaches(sig="n", volcano="Unschedulable")
+    await finish("sig")
+    await reaches(volcano="n")
+    await has_phase("Running")
+    await finish("volcano")
+    await has_phase("Completed")
+
+    assert {each["group"] for each in berth.records("decision") if each["node"]} == {
+        f"gang default/{name}" for name in ("plain", "sig", "volcano")
+    }
+    assert [each for each in berth.records() if each["level"] != "info"] == []
+
+    # kube-scheduler's account may not read PodGroups.
+    berth.kill()
+    other = await cluster.berth(kubeconfig=cluster.plane.scheduler_kubeconfig)
+    assert await cluster.bound(await cluster.create(make_pod("single")))
+    assert len(other.records("going without an API")) == 2
+
+
+async def test_a_bind_that_fails_in_mid_gang_is_reported_and_a_restart_completes_it(cluster):
+    async def refuse_one(request):
+        if request.path.endswith("/g-2/binding"):
+            return web.json_response({"message": "denied by a webhook"}, status=403)
+        return None
+
+    await cluster.create(make_node("n"))
+    async with Proxy.before(cluster) as proxy:
+        proxy.rules.append(refuse_one)
+        berth = await cluster.berth(kubeconfig=proxy.kubeconfig)
+        pods = [await cluster.create(pod) for pod in gang("g", 4)]
+        (event,) = await cluster.events(pods[0], "GangIncomplete")
+        assert "denied by a webhook" in event["note"]
+        rival = await cluster.create(make_pod("a-rival", requests={"cpu": 1}))
+        await cluster.pending(rival, "Insufficient cpu")
+        berth.kill()
+
+    await cluster.berth()
+
+    assert [await cluster.bound(pod) for pod in pods] == ["n"] * 4

@@ -1,0 +1,51 @@
+"""Short ways to write gangs."""
+
+from berth.testing import make_node, make_pod
+
+SIG, VOLCANO = "scheduling.x-k8s.io/v1alpha1", "scheduling.volcano.sh/v1beta1"
+RACK = "example.com/rack"
+
+
+def annotations(name, size, topology=None):
+    notes = {"berth.scheduler/gang": name, "berth.scheduler/gang-size": str(size)}
+    return notes | ({"berth.scheduler/gang-topology": topology} if topology else {})
+
+
+def gang(name, size, cpu=1, *, pods=None, topology=None, **spec):
+    """`pods` members, or else `size`, named NAME-0 and so on."""
+    notes = annotations(name, size, topology)
+    return [
+        make_pod(f"{name}-{n}", requests={"cpu": cpu}, annotations=notes, **spec)
+        for n in range(size if pods is None else pods)
+    ]
+
+
+def pod_group(api_version, name, **spec):
+    metadata = {"name": name, "namespace": "default"}
+    return {"apiVersion": api_version, "kind": "PodGroup", "metadata": metadata, "spec": spec}
+
+
+def racks(**sizes):
+    return [
+        make_node(f"{rack}{n}", labels={RACK: rack})
+        for rack, size in sizes.items()
+        for n in range(size)
+    ]
+
+
+def definition(api_version, kind, plural, scope="Namespaced"):
+    """A CustomResourceDefinition that takes any fields."""
+    group, version = api_version.split("/")
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    served = {"name": version, "served": True, "storage": True, "subresources": {"status": {}}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{group}"},
+        "spec": {
+            "group": group,
+            "scope": scope,
+            "names": {"kind": kind, "plural": plural},
+            "versions": [served | {"schema": schema}],
+        },
+    }

@@ -1,0 +1,453 @@
+"""Gangs on the harness: all or nothing, whatever goes wrong."""
+
+import asyncio
+from collections import Counter
+
+import pytest
+
+from berth.config.load import parse_configuration
+from berth.framework import ApiError, Plugin, Point, Status, StepAside, Wait
+from berth.testing import Harness, make_node, make_pod
+from tests.support import devices
+from tests.support.gangs import RACK, SIG, VOLCANO, annotations, gang, pod_group, racks
+from tests.support.live import configuration
+from tests.support.twins import lingering
+
+
+def nodes_of(harness, pods):
+    return [harness.node_of(pod["metadata"]["name"]) for pod in pods]
+
+
+def last_words(harness, pods):
+    last = {each.pod.name: each for each in harness.decisions}
+    return [last[pod["metadata"]["name"]] for pod in pods]
+
+
+def gone(harness, pods):
+    return [p["metadata"]["name"] for p in pods if harness.get(p) is None]
+
+
+async def settled(*manifests, plugins=()):
+    harness = Harness(*plugins)
+    harness.put(*manifests)
+    await harness.settle()
+    assert not harness.errors
+    return harness
+
+
+async def test_a_gang_short_of_room_holds_none_and_every_member_asks_for_nodes():
+    pods, single = gang("train", 3, cpu=2), make_pod("single", requests={"cpu": 4})
+
+    harness = await settled(make_node("a"), *pods, single)
+
+    assert nodes_of(harness, [*pods, single]) == [None, None, None, "a"]
+    for decision in last_words(harness, pods):
+        assert (decision.error_code, decision.condition) == ("SCHED_GROUP_UNAVAILABLE", "")
+        assert decision.message.startswith(
+            "gang default/train does not fit: 2 of the 3 members that it needs fit. "
+            "For train-2, 0/1 nodes are available: 1 Insufficient cpu."
+        )
+
+    harness.put(make_node("b", allocatable={"cpu": 6}))
+    await harness.settle()
+    assert nodes_of(harness, pods) == ["b"] * 3
+
+
+async def test_a_gang_waits_for_its_members_without_asking_for_nodes():
+    *early, last = gang("g", 3)
+    harness = await settled(make_node("n"), *early)
+    assert {each.condition for each in harness.decisions} == {"WaitingForGangMembers"}
+
+    harness.put(last | {"spec": last["spec"] | {"schedulingGates": [{"name": "admission"}]}})
+    await harness.settle()
+    assert nodes_of(harness, early) == [None, None]
+
+    harness.put(last)
+    await harness.settle()
+    assert nodes_of(harness, [*early, last]) == ["n"] * 3
+
+
+async def test_two_gangs_that_arrive_mixed_do_not_split_the_room():
+    first, second = gang("first", 4), gang("second", 4)
+    mixed = [pod for pair in zip(first, second, strict=True) for pod in pair]
+
+    harness = await settled(make_node("n", allocatable={"cpu": 6}), *mixed)
+    assert nodes_of(harness, first + second) == ["n"] * 4 + [None] * 4
+
+    harness.delete(*first[:2])
+    await harness.settle()
+    assert nodes_of(harness, second) == ["n"] * 4
+
+
+async def test_members_beyond_the_minimum_go_where_there_is_room():
+    pods = gang("elastic", 2, pods=6)
+    pods[0]["spec"]["nodeSelector"] = {"no": "where"}
+
+    harness = await settled(make_node("n"), *pods)
+
+    assert nodes_of(harness, pods) == [None, "n", "n", "n", "n", None]
+
+
+async def test_a_member_may_need_a_later_or_a_smaller_one_placed_first():
+    worker, launcher = gang("mpi", 2)
+    launcher["metadata"]["labels"]["role"] = "launcher"
+    term = {"labelSelector": {"matchLabels": {"role": "launcher"}}, "topologyKey": RACK}
+    worker["spec"]["affinity"] = {
+        "podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
+    }
+
+    harness = await settled(*racks(a=1, b=1), worker, launcher)
+
+    assert len(set(nodes_of(harness, [worker, launcher])) - {None}) == 1
+
+
+async def test_a_gang_takes_the_tightest_domain_and_its_spare_members_stay_there():
+    pods = gang("g", 3, cpu=4, pods=5, topology=RACK)
+
+    harness = await settled(*racks(a=2, b=6, c=4), make_node("unlabelled"), *pods)
+
+    assert Counter(node and node[0] for node in nodes_of(harness, pods)) == {"c": 4, None: 1}
+
+
+async def test_a_gang_that_no_domain_can_hold_waits_until_one_can():
+    pods, blocker = (
+        gang("g", 2, cpu=4, topology=RACK),
+        make_pod("x", requests={"cpu": 1}, nodeName="a0"),
+    )
+    harness = await settled(*racks(a=2, b=1), blocker, *pods)
+    assert nodes_of(harness, pods) == [None, None]
+    assert "in example.com/rack=a" in harness.decisions[-1].message
+
+    harness.delete(blocker)
+    await harness.settle()
+    assert sorted(nodes_of(harness, pods)) == ["a0", "a1"]
+
+
+async def test_a_trial_gives_its_devices_back():
+    pods = [devices.claiming(f"p{n}", annotations=annotations("g", 3)) for n in range(3)]
+    claims = map(devices.make_claim, ["p0", "p1", "p2", "single"])
+    hardware = [make_node("n"), devices.make_class(), devices.make_slice("n", 2)]
+
+    harness = await settled(*hardware, *claims, *pods, single := devices.claiming("single"))
+
+    assert nodes_of(harness, [*pods, single]) == [None, None, None, "n"]
+    assert "status" not in harness.get(devices.make_claim("p0"))
+
+
+def members_by(**metadata):
+    return [make_pod(f"m{n}", requests={"cpu": 2}, **metadata) for n in range(3)]
+
+
+@pytest.mark.parametrize(
+    ("pods", "group"),
+    [
+        (
+            members_by(labels={"scheduling.x-k8s.io/pod-group": "g"}),
+            lambda size: pod_group(SIG, "g", minMember=size),
+        ),
+        (
+            members_by(annotations={"scheduling.k8s.io/group-name": "g"}),
+            lambda size: pod_group(VOLCANO, "g", minMember=size),
+        ),
+        *(
+            (
+                members_by(schedulingGroup={"podGroupName": "g"}),
+                lambda size, version=version: pod_group(
+                    f"scheduling.k8s.io/{version}",
+                    "g",
+                    schedulingPolicy={"gang": {"minCount": size}},
+                ),
+            )
+            for version in ("v1alpha2", "v1beta1")
+        ),
+    ],
+)
+async def test_a_pod_group_may_be_missing_malformed_too_large_and_then_right(pods, group):
+    harness = await settled(make_node("n"), *pods)
+    assert {each.condition for each in last_words(harness, pods)} == {"WaitingForPodGroup"}
+
+    for size, condition in ("three", "InvalidGang"), (3, ""):
+        harness.put(group(size))
+        await harness.settle()
+        assert {each.condition for each in last_words(harness, pods)} == {condition}
+    assert {(each.resource.kind, each.reason) for each in harness.events} == {
+        ("PodGroup", "InvalidGang")
+    }
+    assert nodes_of(harness, pods) == [None] * 3
+
+    harness.put(group(2))
+    await harness.settle()
+    assert nodes_of(harness, pods) == ["n", "n", None]
+
+
+@pytest.mark.parametrize(
+    ("notes", "saying"),
+    [
+        ({"berth.scheduler/gang": "g"}, "gang-size is missing"),
+        ({"berth.scheduler/gang-size": "2"}, "berth.scheduler/gang is missing"),
+        (annotations("g", "0"), "gang-size is 0"),
+        (annotations("g", "²"), r"gang-size is '\xb2'"),
+        (annotations("g", "9" * 5000), "Give a whole number"),
+    ],
+)
+async def test_bad_annotations_stop_only_their_own_pod(notes, saying):
+    harness = await settled(make_node("n"), make_pod("bad", annotations=notes), *gang("good", 2))
+
+    assert saying in harness.decisions[0].message
+    assert nodes_of(harness, gang("good", 2)) == ["n", "n"]
+
+
+async def test_members_that_disagree_wait_until_the_odd_one_goes():
+    odd = make_pod("odd", annotations=annotations("g", 5))
+    harness = await settled(make_node("n"), odd, *gang("g", 2))
+    assert {each.condition for each in harness.decisions} == {"InvalidGang"}
+
+    harness.delete(odd)
+    await harness.settle()
+    assert nodes_of(harness, gang("g", 2)) == ["n", "n"]
+
+
+def volcano_pod(name, task, **spec):
+    notes = {"scheduling.k8s.io/group-name": "g", "volcano.sh/task-spec": task}
+    return make_pod(name, requests={"cpu": 1}, annotations=notes, **spec)
+
+
+async def test_a_volcano_group_goes_through_its_phases_and_has_each_task():
+    group = pod_group(VOLCANO, "g", minMember=3, minTaskMember={"master": 1})
+    workers = [volcano_pod(f"w{n}", "worker", restartPolicy="Never") for n in range(3)]
+    master = volcano_pod("z-master", "master", restartPolicy="Never")
+    harness = await settled(make_node("n", allocatable={"cpu": 3}), group, *workers)
+    assert harness.get(group)["status"] == {"phase": "Inqueue"}
+    assert "of the task master" in harness.decisions[-1].message
+
+    harness.put(master)
+    await harness.settle()
+    assert nodes_of(harness, [*workers, master]) == ["n", "n", None, "n"]
+    assert harness.get(group)["status"] == {"phase": "Running"}
+
+    harness.delete(*reversed(workers), master)
+    await harness.settle()
+    assert harness.get(group)["status"] == {"phase": "Completed"}
+
+
+class Fussy(Plugin):
+    """Stops the pod `g-1` at the point in `at`."""
+
+    api_version = 1
+    extension_points = {Point.PRE_FILTER, Point.RESERVE, Point.PERMIT, Point.PRE_BIND}
+    at = None
+    reserved = 0
+
+    def refusal(self, attempt, point):
+        return Status.error("no") if (attempt.pod.name, self.at) == ("g-1", point) else None
+
+    def pre_filter(self, attempt):
+        if (
+            isinstance(self.at, asyncio.Event)
+            and attempt.pod.name == "g-1"
+            and not self.at.is_set()
+        ):
+            raise StepAside(self.at.wait)
+        return self.refusal(attempt, "PreFilter")
+
+    def reserve(self, attempt):
+        self.reserved += 1
+        return self.refusal(attempt, "Reserve")
+
+    def unreserve(self, attempt):
+        self.reserved -= 1
+
+    def permit(self, attempt):
+        return (
+            Wait(30) if attempt.pod.name == "g-2" and self.at else self.refusal(attempt, "Permit")
+        )
+
+    async def pre_bind(self, attempt):
+        return self.refusal(attempt, "PreBind")
+
+
+@pytest.mark.parametrize(
+    "point", ["PreFilter", "Reserve", "Permit", "PreBind", "a Permit time-out"]
+)
+async def test_a_failure_before_the_binds_leaves_nothing_bound_or_reserved(point):
+    harness, pods = Harness(Fussy), gang("g", 3)
+    fussy = harness.plugin("Fussy")
+    fussy.at = point
+    harness.put(make_node("n"), *pods)
+    await harness.settle()
+    if "time-out" in point:
+        harness.advance(30)
+        await harness.settle()
+
+    assert (nodes_of(harness, pods), fussy.reserved) == ([None] * 3, 0)
+
+    fussy.at = None
+    harness.advance(10)
+    await harness.settle()
+    assert (nodes_of(harness, pods), fussy.reserved) == (["n"] * 3, 3)
+
+
+async def test_while_a_member_steps_aside_single_pods_go_on_and_other_gangs_wait():
+    harness, pods, other = Harness(Fussy), gang("g", 2), gang("other", 2)
+    harness.plugin("Fussy").at = answered = asyncio.Event()
+    harness.put(
+        make_node("n", allocatable={"cpu": 5}),
+        *pods,
+        *other,
+        single := make_pod("single", requests={"cpu": 1}),
+    )
+    await harness.settle()
+    assert nodes_of(harness, [*pods, *other, single]) == [None] * 4 + ["n"]
+
+    answered.set()
+    await harness.settle()
+    assert nodes_of(harness, pods + other) == ["n"] * 4
+
+
+async def test_a_refused_bind_keeps_its_room_and_the_bound_members_are_told():
+    harness, pods = Harness(), gang("g", 4)
+    bind = harness._host.bind
+
+    async def refuse_one(pod, node):
+        if pod.name == "g-2":
+            raise ApiError(403, "denied by a webhook")
+        await bind(pod, node)
+
+    harness._host.bind = refuse_one
+    harness.put(make_node("n"), *pods, rival := make_pod("rival", requests={"cpu": 1}))
+    for _ in range(2):
+        await harness.settle()
+        harness.advance(10)
+
+    assert nodes_of(harness, [*pods, rival]) == ["n", "n", None, "n", None]
+    assert sorted(each.regarding.name for each in harness.events) == ["g-0", "g-1", "g-3"]
+    assert all("denied by a webhook" in each.note for each in harness.events)
+    assert [each.value for each in harness.plugin("Gang").readings()] == [0, 1, 0]
+
+    harness._host.bind = bind
+    await harness.settle()
+    assert nodes_of(harness, pods) == ["n"] * 4
+    assert [each.value for each in harness.plugin("Gang").readings()] == [0, 0, 1]
+
+
+@pytest.mark.parametrize(("cpu", "rest", "warned"), [(4, "n", 0), (3, None, 2)])
+async def test_after_a_restart_a_half_bound_gang_is_completed_or_reported(cpu, rest, warned):
+    pods = [*gang("g", 4)[2:], *gang("g", 4, nodeName="n")[:2]]
+
+    harness = await settled(make_node("n", allocatable={"cpu": cpu}), *pods)
+
+    assert nodes_of(harness, pods[:2]) == [rest, rest]
+    assert [each.reason for each in harness.events] == ["GangIncomplete"] * warned
+
+
+async def test_a_member_that_has_finished_need_not_be_replaced():
+    done, failed, *running = gang("g", 4, restartPolicy="Never", nodeName="n")
+    harness = await settled(make_node("n"), done, failed, *running)
+    harness.delete(done, failed)
+
+    assert (await harness.schedule(make_pod("again", annotations=annotations("g", 4)))).node == "n"
+
+
+def low(name, node, cpu=4, priority=0):
+    return make_pod(name, requests={"cpu": cpu}, nodeName=node, priority=priority)
+
+
+@pytest.mark.parametrize(("size", "evicted"), [(2, ["x", "y"]), (3, [])])
+async def test_a_gang_preempts_only_if_all_of_it_then_fits(size, evicted):
+    running = [low("x", "a"), low("y", "b"), low("important", "c", priority=20)]
+    pods = gang("g", size, cpu=4, priority=10)
+
+    harness = await settled(*map(make_node, "abc"), *running, *pods)
+    harness.advance(1)
+    await harness.settle()
+
+    assert gone(harness, running) == evicted
+    assert all(nodes_of(harness, pods)) == any(nodes_of(harness, pods)) == bool(evicted)
+
+
+async def test_room_is_held_for_every_member_while_victims_leave_and_no_more_are_evicted():
+    harness = lingering(Harness())
+    running = [low(f"in-{node}", node) for node in ("a0", "a1", "b0", "b1", "b2")]
+    pods = gang("g", 3, cpu=4, priority=10, topology=RACK)
+    harness.put(*racks(a=3, b=3), *running, *pods)
+
+    async def leaving():
+        await harness.settle()
+        harness.advance(5)
+        return [p for p in running if "deletionTimestamp" in (harness.get(p) or p)["metadata"]]
+
+    assert await leaving() == running[:2]
+    harness.delete(running[0])
+    harness.put(
+        rival := make_pod("rival", requests={"cpu": 1}, priority=10, preemptionPolicy="Never")
+    )
+    assert await leaving() == await leaving() == running[1:2]
+    assert nodes_of(harness, [*pods, rival]) == [None] * 4
+
+    harness.delete(running[1])
+    await harness.settle()
+    assert sorted(nodes_of(harness, pods)) == ["a0", "a1", "a2"]
+
+
+def bound_gang(size, nodes, cpu, **spec):
+    pods = gang("v", size, cpu, pods=len(nodes), **spec)
+    return [
+        pod | {"spec": pod["spec"] | {"nodeName": n}} for pod, n in zip(pods, nodes, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("running", "evicted"),
+    [
+        (bound_gang(2, "ab", 4), 2),
+        (bound_gang(1, "ab", 4), 1),
+        # Two single pods are fewer than a gang of three, though each node has one member to lose.
+        ([*bound_gang(3, "aab", 2), low("x", "b", 1), low("y", "b", 1)], ["x", "y"]),
+        ([*bound_gang(2, "a", 4), bound_gang(2, "ab", 4, priority=20)[1]], 0),
+    ],
+)
+async def test_a_victim_gang_is_counted_whole(running, evicted):
+    urgent = make_pod("urgent", requests={"cpu": 2}, priority=10)
+
+    harness = await settled(*map(make_node, "ab"), *running, urgent)
+
+    assert evicted in (gone(harness, running), len(gone(harness, running)))
+    assert len(harness.decisions[0].victims) == len(gone(harness, running))
+
+
+async def test_a_large_gang_that_fails_again_repeats_itself_on_few_pods():
+    harness = await settled(make_node("a", allocatable={"cpu": 99}), *gang("g", 100))
+    assert len(harness.decisions) == 100
+
+    harness.put(make_node("b", allocatable={"cpu": "500m"}))
+    harness.advance(1)
+    assert len(await harness.settle()) == 2
+
+    harness.put(make_node("c"))
+    harness.advance(2)
+    assert [each.result for each in await harness.settle()] == ["scheduled"] * 100
+
+
+@pytest.mark.parametrize(
+    "points", [["multiPoint"], ["preFilter", "postFilter", "permit", "reserve", "postBind"]]
+)
+async def test_a_profile_for_coscheduling_works(points):
+    enabled = {"enabled": [{"name": "Coscheduling"}]}
+    plugins = dict.fromkeys(points, enabled) | {
+        "queueSort": enabled | {"disabled": [{"name": "*"}]}
+    }
+    args = [{"name": "Coscheduling", "args": {"permitWaitingTimeSeconds": 10}}]
+    config = {"profiles": [{"schedulerName": "berth", "plugins": plugins, "pluginConfig": args}]}
+    harness, pods = (
+        Harness(config=config),
+        members_by(labels={"scheduling.x-k8s.io/pod-group": "g"}),
+    )
+    harness.put(make_node("a"), pod_group(SIG, "g", minMember=3), *pods)
+    await harness.settle()
+    assert nodes_of(harness, pods) == [None] * 3
+
+    harness.put(make_node("b"))
+    await harness.settle()
+    assert all(nodes_of(harness, pods))
+    (warning,) = parse_configuration(configuration(**config)).warnings
+    assert "permitWaitingTimeSeconds: has no effect" in warning
