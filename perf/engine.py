@@ -51,7 +51,8 @@ def microseconds_per_decision(workload: str, node_count: int, pod_count: int) ->
     settle_heap()
     began = time.process_time()
     while engine.step():
-        engine.tasks.pop().close()
+        while engine.tasks:
+            engine.tasks.pop().close()
     return (time.process_time() - began) * 1e6 / pod_count
 
 

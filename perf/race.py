@@ -170,11 +170,15 @@ def main(
     workloads: tuple[str, ...],
     contenders: tuple[str, ...],
 ) -> None:
+    if pod_count % 1000 and any(name.startswith("gangs") for name in workloads or WORKLOADS):
+        raise click.BadParameter("gangs need a multiple of 1,000.", param_hint="--pods")
     results: dict[tuple[str, str], Outcome] = {}
     for workload in workloads or WORKLOADS:
         for contender in contenders or CONTENDERS:
             # The binder can neither evict nor allocate.
             if contender == "binder" and WORKLOADS[workload].objects is not None:
+                continue
+            if contender != "berth" and WORKLOADS[workload].is_berths_own:
                 continue
             heats = []
             for _ in range(repeats):

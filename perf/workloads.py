@@ -1,6 +1,7 @@
 """The cluster and the workloads that every benchmark uses."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from berth.testing import make_node, make_pod
@@ -52,6 +53,12 @@ def ha(number: int) -> Manifest:
     )
 
 
+def gangs(size: int, number: int) -> Manifest:
+    """The pods of `basic`, in gangs."""
+    notes = {"berth.scheduler/gang": f"g{number // size}", "berth.scheduler/gang-size": str(size)}
+    return make_pod(_name(number), requests=_REQUESTS, annotations=notes)
+
+
 def preemptor(number: int) -> Manifest:
     """Pods of 3 CPUs, each of which must evict three others."""
     requests = {"cpu": "3", "memory": "500Mi"}
@@ -78,10 +85,13 @@ class Workload(NamedTuple):
     events_per_pod: int = 1
     #: The backlog is this many times shorter, since each pod takes more writes.
     divisor: int = 1
+    #: Whether it needs something that only Berth has.
+    is_berths_own: bool = False
 
 
 WORKLOADS = {
     **{make.__name__: Workload(make) for make in (basic, unique, anti, ha)},
+    **{f"gangs-{n}": Workload(partial(gangs, n), is_berths_own=True) for n in (8, 1000)},
     "preemption": Workload(preemptor, _full_nodes, events_per_pod=5, divisor=5),
     "volumes": Workload(storage.pod, storage.objects),
     "devices": Workload(devices.pod, devices.objects, divisor=5),
