@@ -1,9 +1,8 @@
-# Two profiles. Pods that name "berth-packed" fill nodes up, so that an autoscaler can remove others.
+# Fills nodes up, so that an autoscaler can remove the others.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 profiles:
   - schedulerName: berth
-  - schedulerName: berth-packed
     plugins:
       score:
         enabled:

@@ -145,7 +145,7 @@ async def test_a_pod_is_retried_when_the_pod_that_repelled_it_goes(cluster):
 async def test_each_profile_places_its_own_pods_in_its_own_way(cluster):
     await cluster.create_all([make_node("busy"), make_node("idle")])
     await cluster.create(make_pod("load", nodeName="busy", requests={"cpu": 2, "memory": "16Gi"}))
-    await cluster.berth("--config", ROOT / "config" / "bin-packing.yaml")
+    await cluster.berth("--config", ROOT / "config" / "two-profiles.yaml")
 
     spread = await cluster.create(make_pod("spread"))
     packed = await cluster.create(make_pod("packed", schedulerName="berth-packed"))

@@ -92,7 +92,7 @@ async def test_the_account_may_do_what_berth_needs_and_nothing_else(values, leas
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 async def test_a_whole_file_can_be_the_configuration(encoding, tmp_path):
-    text = (ROOT / "config" / "bin-packing.yaml").read_text()
+    text = (ROOT / "config" / "two-profiles.yaml").read_text()
     (tmp_path / "mine.yaml").write_text(text, encoding, newline="\r\n")
 
     rendered = await template(f"--set-file=config={tmp_path / 'mine.yaml'}")

@@ -1,5 +1,7 @@
 """The `berth` command. Commands import the engine only when they run, so `--help` is quick."""
 
+import gc
+from functools import partial
 from typing import Any
 
 import click
@@ -17,6 +19,9 @@ from berth.errors import InputError, RunError
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        # Nearly all that a command loads lives on, and collections would add a quarter to the time.
+        ctx.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
+        gc.set_threshold(100_000, 50, 50)
         try:
             return super().invoke(ctx)
         except (InputError, RunError) as error:

@@ -1,6 +1,5 @@
 """`berth explain`."""
 
-import gc
 import re
 from pathlib import Path
 
@@ -112,9 +111,6 @@ def explain(
         daemon_insecure,
         daemon_token_file,
     )
-    # Nearly all that is loaded lives to the end, and collections would add a quarter to the time.
-    gc.disable()
-    click.get_current_context().call_on_close(gc.enable)
     with terminal_progress() as progress:
         explanation = asyncio.run(run_explain(options, progress))
     if output == "json":
