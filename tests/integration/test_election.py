@@ -50,7 +50,7 @@ def elector(client, lease, duration=600, renew_deadline=300):
 @asynccontextmanager
 async def through_proxy(cluster):
     async with (
-        Proxy.before(cluster) as proxy,
+        Proxy.before(cluster, token=cluster.plane.admin_token) as proxy,
         KubeClient.connect(Endpoint(str(proxy.kubeconfig))) as client,
     ):
         yield proxy, client
@@ -111,7 +111,7 @@ async def test_a_new_leader_catches_up_and_sigterm_finishes_a_bind(cluster, leas
             binding.set()
             await go_on.wait()
 
-    async with Proxy.before(cluster) as proxy:
+    async with Proxy.before(cluster, token=cluster.plane.admin_token) as proxy:
         proxy.rules += [pod_watches_show_nothing, binds_wait]
         large = await cluster.create(make_pod("large", requests={"cpu": 3}))
         earlier = await cluster.create(make_pod("earlier", requests={"cpu": 1}))

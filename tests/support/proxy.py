@@ -29,7 +29,8 @@ class Proxy:
 
     @classmethod
     @asynccontextmanager
-    async def before(cls, cluster, port=None):
+    async def before(cls, cluster, port=None, token=None):
+        """Its `kubeconfig` is that of Berth's account, unless a token is given."""
         connector = aiohttp.TCPConnector(ssl=False, limit=0)
         async with aiohttp.ClientSession(
             connector=connector, timeout=aiohttp.ClientTimeout()
@@ -39,7 +40,7 @@ class Proxy:
             await runner.setup()
             port = port or free_ports(1)[0]
             await web.TCPSite(runner, "127.0.0.1", port, ssl_context=cluster.server_tls()).start()
-            proxy.kubeconfig = kubeconfig_for_port(cluster, port)
+            proxy.kubeconfig = kubeconfig_for_port(cluster, port, token)
             try:
                 yield proxy
             finally:
@@ -120,6 +121,6 @@ def expired():
     return web.Response(text=json.dumps(event) + "\n")
 
 
-def kubeconfig_for_port(cluster, port):
-    plane = cluster.plane
-    return plane.write_kubeconfig(f"port-{port}", cluster.berth_token, f"https://127.0.0.1:{port}")
+def kubeconfig_for_port(cluster, port, token=None):
+    plane, token = cluster.plane, token or cluster.berth_token
+    return plane.write_kubeconfig(f"port-{port}", token, f"https://127.0.0.1:{port}")
