@@ -113,7 +113,7 @@ async def test_a_sound_cluster_passes_and_nothing_is_written(cluster, add, monke
     await cluster.create_all([make_pod("ours"), make_pod("b", nodeName="a", schedulerName="gone")])
     await quota(cluster, add, "roomy", {"cpu": "1", "pods": "0"}, {"cpu": "899m", "pods": "0"})
 
-    async with Proxy.before(cluster) as proxy:
+    async with Proxy.before(cluster, token=cluster.plane.admin_token) as proxy:
         report = await check(proxy.kubeconfig)
 
     assert report.having("pass") == set(CHECKS), report

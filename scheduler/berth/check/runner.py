@@ -5,6 +5,7 @@ import os
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from functools import cached_property
+from typing import Any
 
 from berth.check import nodes, server, workloads
 from berth.check.access import check_permissions
@@ -17,9 +18,11 @@ from berth.config.load import Configuration
 from berth.config.permissions import needed_permissions
 from berth.errors import InputError
 from berth.framework.api import ApiError
+from berth.inputs.kinds import watched_by
 from berth.kube.client import KubeClient
 from berth.kube.credentials import Endpoint
 from berth.kube.reader import Reader
+from berth.model.meta import Resource
 
 # A check may need many requests, such as the pages of a list.
 _TIMEOUTS_PER_CHECK = 10
@@ -151,6 +154,15 @@ class _Run:
         needed = needed_permissions(
             self._configuration, serving=options.serving, config_map=config_map
         )
+        # Berth asks for nothing of an API that the server lacks.
+        optional = [each for each in watched_by(self._configuration) if each.optional]
+        served = {_rbac_name(each) for each in optional if await self._reader.serves(each)}
+        absent = set(map(_rbac_name, optional)) - served
+        needed = {
+            permission: users
+            for permission, users in needed.items()
+            if (permission.group, permission.resource.partition("/")[0]) not in absent
+        }
         return await check_permissions(self._reader, needed, options.account)
 
     async def _lease(self) -> Finding:
@@ -177,3 +189,7 @@ class _Run:
         with suppress(ApiError):
             served = served.union(*(await asyncio.shield(self._schedulers)).served.values())
         return workloads.check_pending(pending, profiles, served)
+
+
+def _rbac_name(resource: Resource[Any]) -> tuple[str, str]:
+    return resource.api_version.rpartition("/")[0], resource.plural

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import AsyncIterator, Collection
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -94,7 +95,9 @@ async def _is_absent(client: KubeClient, resources: list[Resource[Any]], error: 
         return False
     try:
         # RBAC answers before the server looks for the resource.
-        return error.status == 404 or not await is_served(client, resources[0])
+        return error.status == 404 or not await is_served(
+            partial(client.request, "GET"), resources[0]
+        )
     except ApiError:
         return False
 

@@ -1,11 +1,11 @@
 """Asks the API server which resources it has."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import msgspec
 
 from berth.framework.api import ApiError
-from berth.kube.client import KubeClient
 from berth.model.meta import Resource
 
 
@@ -17,9 +17,9 @@ class _Listing(msgspec.Struct):
     resources: list[_Entry] | None = None
 
 
-async def is_served(client: KubeClient, resource: Resource[Any]) -> bool:
+async def is_served(fetch: Callable[[str], Awaitable[bytes]], resource: Resource[Any]) -> bool:
     try:
-        reply = await client.request("GET", resource.path().rpartition("/")[0])
+        reply = await fetch(resource.path().rpartition("/")[0])
         listing = msgspec.json.decode(reply, type=_Listing)
     except msgspec.MsgspecError as error:
         raise ApiError(0, f"the answer is not what an API server sends ({error})") from error

@@ -8,6 +8,7 @@ import msgspec
 
 from berth.framework.api import ApiError
 from berth.kube.client import KubeClient, Query, ThrottledError
+from berth.kube.discovery import is_served
 from berth.kube.reflector import PAGE_SIZE
 from berth.model.decode import from_json
 from berth.model.meta import Model, ObjectT, Resource
@@ -71,6 +72,9 @@ class Reader:
             if not page.metadata.next_page:
                 return
             query["continue"] = page.metadata.next_page
+
+    async def serves(self, resource: Resource[Any]) -> bool:
+        return await is_served(self.fetch, resource)
 
     async def allows(self, kind: str, spec: dict[str, Any]) -> bool:
         """The answer to an access review, which stores nothing."""

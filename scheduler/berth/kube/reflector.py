@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from collections.abc import Callable
 from contextlib import aclosing, suppress
+from functools import partial
 from typing import Any, Protocol
 
 import msgspec
@@ -201,7 +202,7 @@ class Reflector:
             return error.status == 404
         # Roles leave out what the server lacks, and it checks roles first. Discovery is open.
         try:
-            return not await is_served(self._client, self.resource)
+            return not await is_served(partial(self._client.request, "GET"), self.resource)
         except ApiError:
             return False
 
