@@ -152,3 +152,18 @@ async def test_shares_are_packed_and_a_snapshot_keeps_them(cluster):
         await cluster.delete(pod)
         await cluster.patch(claim, {"status": {"allocation": None, "reservedFor": None}}, "status")
     assert (await given(*large))[0]["consumedCapacity"] == {"memory": "12Gi"}
+
+
+async def test_a_new_start_packs_whole_gpus_for_the_pods_that_already_run(cluster):
+    def gpu_pod(name, gpus, **spec):
+        pod = make_pod(name, **spec)
+        pod["spec"]["containers"][0]["resources"] = {"limits": {"nvidia.com/gpu": gpus}}
+        return pod
+
+    sizes = {"busy": 8, "pair": 2, "odd": 3}
+    nodes = [make_node(name, allocatable={"nvidia.com/gpu": n}) for name, n in sizes.items()]
+    await cluster.create_all([*nodes, *(gpu_pod(f"old{n}", 2, nodeName="busy") for n in range(4))])
+    await cluster.berth("--config", PACKING)
+
+    # The tightest fit would break up the pair, and most pods need two.
+    assert await cluster.bound(await cluster.create(gpu_pod("single", 1))) == "odd"

@@ -1,11 +1,22 @@
 """Short ways to write device classes, slices, claims and the pods that use them."""
 
+from berth.framework import Plugin, Point, Wait
 from berth.testing import make_pod
 
 API = "resource.k8s.io/v1"
 DRIVER = "gpu.example.com"
 ATTRIBUTES, CAPACITY = f'device.attributes["{DRIVER}"]', f'device.capacity["{DRIVER}"]'
 FINALIZER = "resource.kubernetes.io/delete-protection"
+
+
+class Slow(Plugin):
+    """Holds a pod named `slow` between Reserve and PreBind."""
+
+    api_version = 1
+    extension_points = {Point.PERMIT}
+
+    def permit(self, attempt):
+        return Wait(60) if attempt.pod.name == "slow" else None
 
 
 def _object(kind, metadata, spec):

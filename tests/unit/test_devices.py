@@ -3,13 +3,14 @@
 import pytest
 
 from berth.errors import InputError
-from berth.framework import ApiError, Plugin, Point, Status, Wait
+from berth.framework import ApiError, Plugin, Point, Status
 from berth.simulate.host import MemoryHost
 from berth.testing import Harness, make_node, make_pod
 from berth_plugins.dynamic_resources.inventory import Inventory
 from berth_plugins.dynamic_resources.model import CLAIMS
 from tests.support.devices import (
     ATTRIBUTES,
+    Slow,
     ask,
     claiming,
     consumers_of,
@@ -21,16 +22,6 @@ from tests.support.devices import (
 )
 
 NO_FIT = {"cannot allocate all claims": 1}
-
-
-class Slow(Plugin):
-    """Holds a pod named `slow` between Reserve and PreBind."""
-
-    api_version = 1
-    extension_points = {Point.PERMIT}
-
-    def permit(self, attempt):
-        return Wait(60) if attempt.pod.name == "slow" else None
 
 
 def one_node(*claims, devices=1, plugins=(), **options):

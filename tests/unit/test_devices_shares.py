@@ -6,10 +6,10 @@ import pytest
 from click.testing import CliRunner
 
 from berth.cli import main
-from berth.framework import Plugin, Point, Wait
 from berth.testing import Harness, make_node, make_pod
 from tests.support.devices import (
     DRIVER,
+    Slow,
     ask,
     claiming,
     devices_of,
@@ -24,16 +24,6 @@ from tests.support.simulated import simulated, timed
 
 STEPS = {"default": "4Gi", "validRange": {"min": "2Gi", "max": "8Gi", "step": "2Gi"}}
 LISTED = {"default": "2Gi", "validValues": ["2Gi", "6Gi"]}
-
-
-class Slow(Plugin):
-    """Holds a pod named `slow` between Reserve and PreBind."""
-
-    api_version = 1
-    extension_points = {Point.PERMIT}
-
-    def permit(self, attempt):
-        return Wait(60) if attempt.pod.name == "slow" else None
 
 
 def node_with(*devices):
