@@ -130,6 +130,27 @@ async def test_the_preferred_device_gives_way_to_the_claims_selector():
     assert await place(harness, "p", only_d1) == ("n", ["d1"])
 
 
+async def test_a_gang_that_does_not_fit_leaves_no_share_behind():
+    harness = packing(*shared("n", 2))
+    gang = {"berth.scheduler/gang": "g", "berth.scheduler/gang-size": "3"}
+    members = [claiming(f"g{n}", annotations=gang) for n in range(3)]
+    harness.put(*(make_claim(f"g{n}", share("6Gi")) for n in range(3)), *members)
+    assert {each.node for each in await harness.settle()} == {None}
+    harness.delete(*members)
+
+    assert await place(harness, "p", share("10Gi", count=2)) == ("n", ["d0", "d1"])
+
+
+async def test_a_gang_is_packed_like_single_pods():
+    harness = packing(*shared("a", 2), *shared("b", 2), *running("old", "6Gi", "b", "d1"))
+    gang = {"berth.scheduler/gang": "g", "berth.scheduler/gang-size": "2"}
+    claims = [make_claim(f"g{n}", share("2Gi")) for n in range(2)]
+    harness.put(*claims, *(claiming(f"g{n}", annotations=gang) for n in range(2)))
+
+    assert [each.node for each in await harness.settle()] == ["b", "b"]
+    assert [devices_of(harness.get(each)) for each in claims] == [["d1"], ["d1"]]
+
+
 async def test_a_model_that_many_pods_insist_on_is_kept_for_them():
     harness = packing(whole("rare", 1, labels={"model": "rare"}), whole("plain", 2))
     harness.put(wanting("old", nodeName="rare", nodeSelector={"model": "rare"}))
