@@ -71,6 +71,14 @@ rules:
     resources: [resourceclaims/status]
     verbs: [patch]
   {{- end }}
+  {{- if contains "FairShare" (toJson .Values) }}
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [queues]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [elasticquotas]
+    verbs: [list, watch]
+  {{- end }}
   # For gangs. Berth runs without any of these APIs.
   - apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io]
     resources: [podgroups]

@@ -32,6 +32,7 @@ class Entry:
         "fault",
         "first_queued_at",
         "lane",
+        "line",
         "looked_ahead",
         "may_skip_backoff",
         "place",
@@ -50,6 +51,7 @@ class Entry:
         self.serial = serial
         self.place = Place.NOWHERE
         self.lane: Hashable = ()
+        self.line: Hashable = None
         self.rank: tuple[Any, ...] = ()
         self.first_queued_at = self.queued_at = now
         self.attempts = 0

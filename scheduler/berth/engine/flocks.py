@@ -21,7 +21,7 @@ class Flocks:
         """Call once filters have refused it everywhere. Returns whether it follows another."""
         pod, filters = entry.pod, tuple(entry.keys.filters)
         rights = pod.namespace, pod.spec.priority, pod.spec.preemption_policy
-        key = self._keys.setdefault(entry, (entry.lane, rights, filters))
+        key = self._keys.setdefault(entry, (entry.lane, entry.line, rights, filters))
         if self._leaders.setdefault(key, entry) is entry:
             return False
         self._followers.setdefault(key, SortedDict())[entry.serial] = entry

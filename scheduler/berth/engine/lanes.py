@@ -14,13 +14,25 @@ class Lanes:
     def __init__(self) -> None:
         # Ranks end with their entry, after a serial that settles ties.
         self._ranks: dict[Hashable, SortedList[tuple[Any, ...]]] = {}
+        self._lines: dict[tuple[Hashable, Hashable], SortedList[tuple[Any, ...]]] = {}
+
+    def heads(self, closed: Container[Hashable]) -> list[Entry]:
+        """The first pod of each line."""
+        return [ranks[0][-1] for (lane, _), ranks in self._lines.items() if lane not in closed]
 
     def add(self, entry: Entry) -> None:
         if (ranks := self._ranks.get(entry.lane)) is None:
             ranks = self._ranks[entry.lane] = SortedList()
         ranks.add(entry.rank)
+        if entry.line is not None:
+            self._lines.setdefault((entry.lane, entry.line), SortedList()).add(entry.rank)
 
     def remove(self, entry: Entry) -> None:
+        if entry.line is not None:
+            key = entry.lane, entry.line
+            self._lines[key].remove(entry.rank)
+            if not self._lines[key]:
+                del self._lines[key]
         ranks = self._ranks[entry.lane]
         if ranks[0] is entry.rank:
             ranks.pop(0)

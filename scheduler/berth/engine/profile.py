@@ -49,6 +49,8 @@ class Profile:
         )
         self.pre_enqueue = self.hooks(Point.PRE_ENQUEUE, "pre_enqueue")
         (self.sort_key,) = self.hooks(Point.QUEUE_SORT, "sort_key")
+        self.line = self.hooks(Point.QUEUE_SORT, "line")
+        self.line_rank = self.hooks(Point.QUEUE_SORT, "line_rank")
         self.pre_filter = self.hooks(Point.PRE_FILTER, "pre_filter")
         self.post_filter = self.hooks(Point.POST_FILTER, "post_filter")
         self.group = self.hooks(Point.GROUP, "group")

@@ -60,6 +60,8 @@ class SchedulingQueue:
         #: How often plugins have asked for pods to be woken.
         self.retries = 0
         self.flocks: Flocks | None = None
+        self._on_error = on_error
+        self._has_just_failed = False
         self._active = Lanes()
         self._backoff_by_rank = Lanes()
         self._backoff_by_time: SortedList[tuple[float, int, Entry]] = SortedList()
@@ -110,8 +112,22 @@ class SchedulingQueue:
         closed = self.closed_lanes
         entry = self._active.first(closed) or self._backoff_by_rank.first(closed)
         if entry is not None:
+            if entry.line is not None:
+                entry = self._head_of_best_line() or entry
             self.take(entry)
         return entry
+
+    def _head_of_best_line(self) -> Entry | None:
+        """Backoff costs a line no turn, except after a failure, so it cannot hog the engine."""
+        heads = self._active.heads(self.closed_lanes)
+        if not (heads and self._has_just_failed):
+            heads += self._backoff_by_rank.heads(self.closed_lanes)
+        self._has_just_failed = False
+        try:
+            return min(heads, key=_turn)
+        except Exception as error:
+            self._on_error(error)
+            return None
 
     def take(self, entry: Entry) -> None:
         """Begin an attempt, wherever the pod is."""
@@ -144,6 +160,7 @@ class SchedulingQueue:
         self, entry: Entry, blockers: list[Blocker], *, backs_off: bool, may_flock: bool = False
     ) -> None:
         """Take back a pod whose attempt failed. No blockers means an error, not a rejection."""
+        self._has_just_failed = True
         if not may_flock:
             self.leave_flock(entry)
         if blockers:
@@ -225,11 +242,15 @@ class SchedulingQueue:
             return
         name, sort_key = entry.profile.sort_key
         place = Place.BACKOFF if entry.backoff_until > self._clock() else Place.ACTIVE
+        entry.line = None
         try:
+            for _, line in entry.profile.line:
+                entry.line = line(entry.pod)
             entry.rank = (1, sort_key(entry), entry.serial, entry)
             self._move(entry, place, cause)
         except Exception as error:
             entry.fault = failed(Point.QUEUE_SORT, name, error)
+            entry.line = None
             entry.rank = (0, (), entry.serial, entry)
             self._move(entry, place, cause)
 
@@ -280,6 +301,11 @@ class SchedulingQueue:
         # The rank refers to the entry, and a cycle would wait for the garbage collector.
         if place is not Place.NOWHERE:
             entry.rank = ()
+
+
+def _turn(entry: Entry) -> tuple[Any, ...]:
+    ((_, line_rank),) = entry.profile.line_rank
+    return line_rank(entry.line), entry.place is Place.BACKOFF, entry.rank
 
 
 def _scheduling_fields(pod: Pod) -> tuple[object, ...]:

@@ -152,7 +152,9 @@ class Sources:
         stored = bool(names.name and names.uid and names.resource_version)
         namespace = sys.intern(names.namespace or "")
         if not stored or (api_version, kind) == POD:
-            namespace = "" if kind in CLUSTER_WIDE else namespace or "default"
+            resources = self._wanted.get((api_version, kind), ())
+            is_wide = kind in CLUSTER_WIDE or any(each.cluster_wide for each in resources)
+            namespace = "" if is_wide else namespace or "default"
             stored = stored and bool(names.namespace)
         if not (head.api_version and head.kind):
             typed = {"apiVersion": api_version, "kind": kind}

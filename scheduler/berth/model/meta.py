@@ -92,6 +92,7 @@ class Resource(Generic[ObjectT]):
     plural: str
     model: type[ObjectT]
     optional: bool = False
+    cluster_wide: bool = False
 
     def path(self, namespace: str = "", name: str = "") -> str:
         root = "/apis" if "/" in self.api_version else "/api"

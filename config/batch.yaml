@@ -1,0 +1,13 @@
+# Shares the cluster by weight, and holds room for gangs. See docs/fair-share.md and docs/gangs.md.
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+  - schedulerName: berth
+    plugins:
+      multiPoint:
+        enabled:
+          - name: FairShare
+          - name: Backfill
+        # FairShare orders the queue in its place.
+        disabled:
+          - name: PrioritySort

@@ -1,0 +1,5 @@
+"""Shares the cluster between tenants, by weight and by quota."""
+
+from berth_plugins.fair_share.plugin import FairShare
+
+__all__ = ["FairShare"]
