@@ -57,3 +57,33 @@ async def test_reclaim_stops_at_the_lenders_guarantee():
     assert await running(harness, 8) == {"a": 8, "b": 0}
     harness.put(*pods("b", 8))
     assert await running(harness, 8) == {"a": 5, "b": 3}
+
+
+async def test_capacity_scheduling_reclaims_by_itself():
+    on = {"enabled": [{"name": "CapacityScheduling"}]}
+    plugins = {"preFilter": on, "reserve": on, "postFilter": on | {"disabled": [{"name": "*"}]}}
+    harness = Harness(config={"profiles": [{"schedulerName": "berth", "plugins": plugins}]})
+    harness.put(make_node("n"), quota("a", min={"cpu": 2}), quota("b", min={"cpu": 2}))
+    for tenant in "ab":
+        harness.put(*pods(tenant, 4))
+        await harness.settle()
+    (table,) = harness.plugin("CapacityScheduling").tables()
+    assert [row["use"] for row in table.rows] == [0.5, 0.5]
+
+
+async def test_queues_share_by_level_and_a_missing_one_takes_no_pod():
+    harness = cluster(16)
+    for name, spec in {
+        "a": {},
+        "b": {},
+        "x": {"parent": "b", "weight": 3},
+        "y": {"parent": "b"},
+    }.items():
+        kind = {"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "Queue"}
+        harness.put(kind | {"metadata": {"name": name}, "spec": spec})
+    for name in "axyz":
+        for pod in pods(name, 16):
+            pod["metadata"]["annotations"]["scheduling.volcano.sh/queue-name"] = name
+            harness.put(pod)
+    wanted = {"a": 8, "b": 8, "x": 6, "y": 2, "z": 0}
+    assert await running(harness, 16) == {f"queue/{name}": n for name, n in wanted.items()}

@@ -71,7 +71,7 @@ rules:
     resources: [resourceclaims/status]
     verbs: [patch]
   {{- end }}
-  {{- if contains "FairShare" (toJson .Values) }}
+  {{- if regexMatch "FairShare|CapacityScheduling" (toJson .Values) }}
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues]
     verbs: [list, watch]

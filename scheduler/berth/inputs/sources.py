@@ -4,9 +4,9 @@ import io
 import os
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 
@@ -17,7 +17,7 @@ from berth.inputs.item import Item
 from berth.inputs.kinds import CLUSTER_WIDE, POD, KindId
 from berth.inputs.mistakes import describe
 from berth.inputs.yaml_values import YamlReader
-from berth.model.meta import Model
+from berth.model.meta import Model, Resource
 from berth.terminal import printable
 
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -59,7 +59,7 @@ class Found(NamedTuple):
 
 
 class Sources:
-    def __init__(self, wanted: Collection[KindId]) -> None:
+    def __init__(self, wanted: Mapping[KindId, Collection[Resource[Any]]]) -> None:
         self._wanted = wanted
         self._yaml = YamlReader()
         self._generated_names = 0
