@@ -1,13 +1,14 @@
 """Makes a manifest into the object that the API server would hold."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import msgspec
 
 from berth.errors import FieldError, suggest
 from berth.inputs import kinds, pod_defaults, shapes
+from berth.inputs.claim_templates import check_claim_templates
 from berth.inputs.item import Item, Manifest
 from berth.inputs.mistakes import bad_quantity, describe
 from berth.model.meta import KubeObject, ObjectMeta, Resource
@@ -34,6 +35,17 @@ def uid_for(*parts: str) -> str:
     return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
+def default_storage_class(classes: Iterable[KubeObject]) -> str:
+    """The name of the newest that is marked as the default, or an empty one."""
+    # One with no creation time is about to be created, so is the newest.
+    marked = sorted(
+        (each.metadata.creation_timestamp or "~", each.name)
+        for each in classes
+        if "true" in map(each.annotations.get, _DEFAULT_CLASS)
+    )
+    return max(marked, key=lambda each: each[0], default=("", ""))[1]
+
+
 class Admission:
     """Knows the classes and LimitRanges among `items`, wherever they stand in the input."""
 
@@ -45,7 +57,7 @@ class Admission:
         self._priorities: dict[str, shapes.PriorityClass] = {}
         self._runtimes: dict[str, shapes.RuntimeClass] = {}
         self._ranges: dict[str, list[shapes.LimitRange]] = {}
-        defaults = []
+        storage_classes = []
         for item in (each for each in items if each.kind != "Pod"):
             match item.kind_id:
                 case kinds.PRIORITY_CLASS:
@@ -58,11 +70,8 @@ class Admission:
                     limits = item.decode(shapes.LimitRange)
                     self._ranges.setdefault(item.namespace, []).append(limits)
                 case kinds.STORAGE_CLASS:
-                    meta = item.decode(KubeObject).metadata
-                    if "true" in map(meta.annotations.get, _DEFAULT_CLASS):
-                        # One with no creation time is about to be created, so is the newest.
-                        defaults.append((meta.creation_timestamp or "~", item.name))
-        self._storage_class = max(sorted(defaults), key=lambda each: each[0], default=("", ""))[1]
+                    storage_classes.append(item.decode(KubeObject))
+        self._storage_class = default_storage_class(storage_classes)
         self._default_priority = min(
             (each for each in self._priorities.values() if each.global_default),
             key=lambda each: each.value,
@@ -75,6 +84,7 @@ class Admission:
             item.decode(resource.model)
         for shape in shapes.BY_KIND.get(item.kind_id, ()):
             item.decode(shape)
+        check_claim_templates(item, self._resources)
         if item.kind_id in _WITH_QUANTITIES and (problem := bad_quantity(item.manifest())):
             raise item.error(problem)
 

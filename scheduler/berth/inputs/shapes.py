@@ -245,11 +245,25 @@ class DeviceClaimSpec(Model, frozen=True):
     devices: _Devices = _Devices()
 
 
+class _TopologyRule(Model, frozen=True):
+    key: str
+    values: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+
+
+class _Topology(Model, frozen=True):
+    match_label_expressions: tuple[_TopologyRule, ...] = ()
+
+
+class MoreStorageClass(Model, frozen=True):
+    allowed_topologies: tuple[_Topology, ...] = ()
+
+
 BY_KIND: dict[kinds.KindId, tuple[type[Any], ...]] = {
     **dict.fromkeys(kinds.WORKLOADS, (Workload, MoreWorkload)),
     kinds.CONTROLLER: (ReplicationController, MoreWorkload),
     kinds.POD: (MorePod,),
     kinds.NODE: (MoreNode,),
+    kinds.STORAGE_CLASS: (MoreStorageClass,),
     kinds.BUDGET: (Budget,),
     kinds.PRIORITY_CLASS: (PriorityClass,),
     kinds.RUNTIME_CLASS: (RuntimeClass,),

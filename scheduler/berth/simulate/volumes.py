@@ -1,5 +1,6 @@
 """Plays the PersistentVolume controller, and provisioners that always succeed at once."""
 
+from berth.inputs.admission import default_storage_class
 from berth.inputs.item import Manifest
 from berth.model.decode import from_plain
 from berth.model.meta import KubeObject
@@ -12,7 +13,6 @@ _STORAGE_API = "storage.k8s.io/v1"
 _BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
-_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
 
@@ -28,6 +28,9 @@ class VolumeController:
     def __init__(self, host: MemoryHost) -> None:
         self._host = host
         self._classes = {each.name: self._get(each) for each in host.addresses("StorageClass")}
+        self._default_class = default_storage_class(
+            from_plain(each, KubeObject) for each in self._classes.values()
+        )
         self._unclaimed: dict[str, Manifest] = {}
         host.listeners.append(lambda address, old, new: self._changed(address))
         for kind in "PersistentVolume", "PersistentVolumeClaim":
@@ -36,9 +39,8 @@ class VolumeController:
 
     def defaulted(self, claim: Manifest) -> Manifest:
         """With the default class, if it names none."""
-        for name, each in self._classes.items():
-            if _annotations(each).get(_DEFAULT_CLASS) == "true":
-                return claim | {"spec": {"storageClassName": name} | claim["spec"]}
+        if self._default_class:
+            return claim | {"spec": {"storageClassName": self._default_class} | claim["spec"]}
         return claim
 
     def delete_claim(self, address: Address) -> None:
