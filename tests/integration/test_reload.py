@@ -4,7 +4,11 @@ import asyncio
 import json
 
 import pytest
+from structlog.testing import capture_logs
 
+from berth.daemon.sources import CONFIG_MAPS
+from berth.kube.credentials import Endpoint
+from berth.kube.operator import watch_object
 from berth.testing import make_node, make_pod
 from tests.support.awkward import installed
 from tests.support.live import configuration, eventually
@@ -159,3 +163,20 @@ async def test_a_missing_config_map_is_bad_input(cluster):
 
     assert await asyncio.to_thread(berth.child.wait, 120) == 2
     assert berth.log.read_text().startswith("Error: ConfigMap kube-system/absent, key config.yaml")
+
+
+async def test_a_config_map_watch_outlives_a_token_that_was_refused(cluster, config_map):
+    plane, seen = cluster.plane, []
+    endpoint = Endpoint(str(plane.write_kubeconfig("rotated", "no-longer-valid")))
+    with capture_logs() as logs:
+        watch = watch_object(endpoint, CONFIG_MAPS, "kube-system", "reloaded", seen.append)
+        watching = asyncio.create_task(watch)
+        try:
+            await eventually(lambda: any(each["event"] == "watch failed" for each in logs))
+            plane.write_kubeconfig("rotated", plane.admin_token)
+            await eventually(lambda: seen)
+        finally:
+            watching.cancel()
+
+    assert seen[0]["data"] == config_map["data"]
+    assert "no-longer-valid" not in str(logs)

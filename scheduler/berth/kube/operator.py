@@ -28,13 +28,13 @@ async def watch_object(
     endpoint: Endpoint, resource: Resource[Any], namespace: str, name: str, on_change: OnChange
 ) -> None:
     """Runs until it is cancelled. It writes nothing, and needs rights to that one name only."""
-    loop, stop = asyncio.get_running_loop(), threading.Event()
+    loop = asyncio.get_running_loop()
 
     def hand_over(callback: Callable[..., object], value: object) -> None:
         with suppress(RuntimeError):  # The loop has closed.
             loop.call_soon_threadsafe(callback, value)
 
-    def run(ended: asyncio.Queue[str]) -> None:
+    def run(stop: threading.Event) -> None:
         problem = "it ended"
         try:
             operator = _operate(
@@ -48,17 +48,16 @@ async def watch_object(
 
     ended: asyncio.Queue[str] = asyncio.Queue()
     backoff = Backoff(first=1, longest=30)
-    try:
-        while True:
-            # kopf cancels every task on its loop when it ends, so it gets a loop of its own.
-            threading.Thread(target=run, args=(ended,), name="kopf", daemon=True).start()
+    while True:
+        stop = threading.Event()
+        # kopf cancels every task on its loop when it ends, so it gets a loop of its own.
+        threading.Thread(target=run, args=(stop,), name="kopf", daemon=True).start()
+        try:
             problem = await ended.get()
-            log.warning(
-                "watch failed", kind=resource.kind, name=f"{namespace}/{name}", error=problem
-            )
-            await backoff.pause()
-    finally:
-        stop.set()
+        finally:
+            stop.set()
+        log.warning("watch failed", kind=resource.kind, name=f"{namespace}/{name}", error=problem)
+        await backoff.pause()
 
 
 async def _operate(
@@ -96,10 +95,14 @@ async def _operate(
     async def changed(event: kopf.RawEvent, **_: Any) -> None:
         on_change(None if event["type"] == "DELETED" else dict(event["object"]))
 
-    await kopf.operator(
-        registry=registry,
-        settings=settings,
-        namespaces=[namespace],
-        standalone=True,
-        stop_flag=stop,
-    )
+    try:
+        await kopf.operator(
+            registry=registry,
+            settings=settings,
+            namespaces=[namespace],
+            standalone=True,
+            stop_flag=stop,
+        )
+    finally:
+        # kopf leaves a thread waiting for this, and the loop cannot close until that has ended.
+        stop.set()
