@@ -8,6 +8,3 @@ profiles:
         enabled:
           - name: FairShare
           - name: Backfill
-        # FairShare orders the queue in its place.
-        disabled:
-          - name: PrioritySort

@@ -1,50 +1,75 @@
-"""How far tenants are from their weighted shares, on 500 nodes: python -m perf.fair_share."""
+"""How far tenants are from their weighted shares, in the simulator.
+
+Usage: python -m perf.fair_share --help
+"""
 
 import asyncio
-import random
 from collections import Counter
-from itertools import count
+from collections.abc import Iterator
 from pathlib import Path
+from random import Random
 
-import yaml
+import click
 
-from berth.testing import Harness, make_node, make_pod
+from berth.config.load import load_configuration
+from berth.inputs.item import Item, Manifest
+from berth.simulate.simulation import Simulation
+from berth.testing import make_node, make_pod
 
-NODES, SLOTS, ROUNDS, ENDING = 500, 1000, 10, 20
-WEIGHTS = {"a": 1, "b": 2, "c": 3, "d": 4}
-DEMANDS = {"even": (500, 500, 500, 500), "skewed": (1200, 300, 400, 500)}
+_NODE_MILLICORES = 4000
+_WEIGHTS = {"a": 1, "b": 1, "c": 2, "d": 3, "e": 5}
+# What each tenant submits, in times its share. All have pods waiting to the end.
+_DEMANDS = {"even": (5, 5, 5, 5, 5), "skewed": (30, 4, 10, 4, 4)}
+_SAMPLE_SECONDS, _LAST_SECOND = 10, 600
 
 
-async def measure(demand: tuple[int, ...]) -> list[float]:
-    """The worst gap in percentage points, after the backlog and after each round of churn."""
-    harness = Harness(
-        config=yaml.safe_load((Path(__file__).parents[1] / "config/batch.yaml").read_text())
-    )
-    harness.put(*(make_node(f"n{n}") for n in range(NODES)))
-    serials, chance, gaps = count(), random.Random(0), []
-    running: list[tuple[str, str]] = []
-
-    def submit(tenant: str) -> None:
-        harness.put(make_pod(f"p{next(serials)}", namespace=tenant, requests={"cpu": 2}))
-
-    for (tenant, weight), pods in zip(WEIGHTS.items(), demand, strict=True):
+def _objects(nodes: int, demand: tuple[int, ...], seed: int) -> Iterator[Manifest]:
+    random, total = Random(seed), sum(_WEIGHTS.values())
+    yield from (make_node(f"n{number}") for number in range(nodes))
+    for (tenant, weight), times in zip(_WEIGHTS.items(), demand, strict=True):
         metadata = {"name": tenant, "annotations": {"berth.scheduler/weight": str(weight)}}
-        harness.put({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
-        for _ in range(pods):
-            submit(tenant)
-    for _ in range(ROUNDS + 1):
-        running += [(d.pod.namespace, d.pod.name) for d in await harness.settle() if d.node]
-        held, total = Counter(tenant for tenant, _ in running), sum(WEIGHTS.values())
-        gaps.append(100 * max(abs(held[t] / SLOTS - w / total) for t, w in WEIGHTS.items()))
-        harness.advance(5)
-        for _ in range(ENDING):
-            tenant, name = running.pop(chance.randrange(len(running)))
-            harness.delete(make_pod(name, namespace=tenant))
-            submit(tenant)
+        yield {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+        # Tenants differ in the sizes and the lengths of their pods.
+        sizes, mean = random.sample([500, 1000, 1500, 2000], 2), random.uniform(250, 500)
+        left = times * nodes * _NODE_MILLICORES * weight / total
+        while left > 0:
+            left -= (size := random.choice(sizes))
+            notes = {"berth.scheduler/duration": f"{mean * random.uniform(0.2, 1.8):.0f}s"}
+            name, requests = f"p{left:.0f}", {"cpu": f"{size}m"}
+            yield make_pod(name, namespace=tenant, requests=requests, annotations=notes)
+
+
+async def _gaps(nodes: int, demand: tuple[int, ...], seed: int) -> list[float]:
+    """The worst tenant's distance from its share of the CPU in use, every few seconds."""
+    items = []
+    for number, manifest in enumerate(_objects(nodes, demand, seed)):
+        manifest["metadata"]["uid"] = str(number)
+        items.append(Item.of(manifest, "generated"))
+    batch = load_configuration(Path(__file__).parents[1] / "config" / "batch.yaml")
+    simulation, gaps = Simulation(batch, items, seed=seed), []
+    for second in range(0, _LAST_SECOND + 1, _SAMPLE_SECONDS):
+        await simulation.run_until(second)
+        used: Counter[str] = Counter()
+        for pod, _ in simulation.engine.cluster.placements.values():
+            used[pod.namespace] += pod.requests["cpu"]
+        waiting = {entry.pod.namespace for entry in simulation.engine.queue.entries.values()}
+        if waiting != set(_WEIGHTS):
+            raise click.ClickException(f"a tenant ran out of pods after {second} s")
+        shares = {tenant: weight / sum(_WEIGHTS.values()) for tenant, weight in _WEIGHTS.items()}
+        gaps.append(100 * max(abs(used[t] / used.total() - share) for t, share in shares.items()))
+    await simulation.close()
     return gaps
 
 
+@click.command(help=__doc__.splitlines()[0], context_settings={"show_default": True})
+@click.option("--nodes", default=500, type=click.IntRange(1))
+@click.option("--seed", default=0)
+def main(nodes: int, seed: int) -> None:
+    print("| Demand | The backlog | Under churn, mean | Under churn, worst |\n|---|--:|--:|--:|")
+    for label, demand in _DEMANDS.items():
+        first, *later = asyncio.run(_gaps(nodes, demand, seed))
+        print(f"| {label} | {first:.2f} | {sum(later) / len(later):.2f} | {max(later):.2f} |")
+
+
 if __name__ == "__main__":
-    for label, demand in DEMANDS.items():
-        backlog, *churn = asyncio.run(measure(demand))
-        print(f"{label}: backlog {backlog:.2f}, worst under churn {max(churn):.2f}", flush=True)
+    main()

@@ -1,39 +1,38 @@
 """CapacityScheduling, for profiles that were written for scheduler-plugins."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from berth.framework import Attempt, Context, Diagnosis, Event, Hint, Plugin, Point, Remedy, Status
-from berth_plugins.fair_share.plugin import FairShare, FairShareArgs
-from berth_plugins.preemption.plugin import DefaultPreemption, DefaultPreemptionArgs
+from berth.framework import PODS, Attempt, Change, Hint, Point, Status
+from berth_plugins.fair_share.quotas import Quotas
+from berth_plugins.fair_share.reclaim import SYSTEM_CRITICAL
+from berth_plugins.fair_share.tenant import demand
+from berth_plugins.fair_share.terms import QUOTAS
+from berth_plugins.preemption import DefaultPreemption
 
 
-class CapacityScheduling(Plugin):
+class CapacityScheduling(Quotas, DefaultPreemption):
     """FairShare's quotas without its order. It preempts, as such profiles let no other plugin."""
 
-    api_version = 1
-    extension_points = {Point.PRE_FILTER, Point.POST_FILTER}
+    extension_points = {Point.PRE_ENQUEUE, Point.PRE_FILTER, Point.POST_FILTER}
+    inseparable = {Point.PRE_ENQUEUE}
     also_listed_at = {Point.RESERVE}
-    watches = (*FairShare.watches, *DefaultPreemption.watches)
-    calls = DefaultPreemption.calls
-
-    def __init__(self, args: Any, context: Context) -> None:
-        super().__init__(args, context)
-        self._quotas = quotas = FairShare(FairShareArgs(), context)
-        self._preemption = DefaultPreemption(DefaultPreemptionArgs(), context)
-        self.eviction_rule = quotas.eviction_rule
-        self.tables, self.readings = quotas.tables, quotas.readings
-        self.preview_post_filter = self._preemption.preview_post_filter
-
-    def pre_filter(self, attempt: Attempt) -> Status | None:
-        return self._quotas.pre_filter(attempt)
-
-    def post_filter(self, attempt: Attempt, diagnosis: Diagnosis) -> Remedy | None:
-        return self._preemption.post_filter(attempt, diagnosis)
+    watches = (*Quotas.watches, *DefaultPreemption.watches)  # type: ignore[assignment]
 
     def hints(self) -> Sequence[Hint]:
-        return self._quotas.hints()
+        return [Hint(PODS, Change.DELETED | Change.RESOURCES)]
 
-    def observe(self, event: Event[Any]) -> None:
-        is_ours = event.resource in FairShare.watches
-        (self._quotas if is_ours else self._preemption).observe(event)
+    def pre_filter(self, attempt: Attempt) -> Status | None:
+        """As there, a namespace borrows only what other quotas have been guaranteed."""
+        pod, quotas = attempt.pod, self.cluster.objects(QUOTAS)
+        status, wanted = super().pre_filter(attempt), demand(pod)
+        if status or pod.spec.priority >= SYSTEM_CRITICAL or not quotas.in_namespace(pod.namespace):
+            return status
+        if self.ledger.tenant_of(pod).stays_within_guarantee(wanted):
+            return None
+        tenants = {self.ledger.tenant(each.namespace) for each in quotas}
+        for name, amount in wanted.items():
+            pool = [each.terms.guarantee[name] for each in tenants if name in each.terms.guarantee]
+            if pool and sum(each.used[name] for each in tenants) + amount > sum(pool):
+                message = f"the namespaces with a quota would pass the sum of their min of {name}"
+                return Status.waiting("OverQuota", message)
+        return None

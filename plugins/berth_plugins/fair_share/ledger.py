@@ -1,41 +1,26 @@
 """What each tenant uses, waits for and is owed."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from math import exp
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
-from berth.framework import NAMESPACES, Cluster, Context, KubeObject, Placement, Pod, Resource
-from berth_plugins.fair_share.terms import (
-    QUEUES,
-    QUOTAS,
-    Terms,
-    queue_terms,
-    quota_terms,
-    weight_of,
-)
+from berth.framework import Cluster, Placement, Pod
+from berth_plugins.fair_share.tenant import Tenant, demand
+from berth_plugins.fair_share.terms import QUEUE_PREFIX, Terms, read_terms
 from berth_plugins.gangs.objects import VOLCANO_GROUPS
-from berth_plugins.gangs.terms import MalformedError, Source, gang_key
+from berth_plugins.gangs.terms import Source, gang_key
 
 _QUEUE_NAME = "scheduling.volcano.sh/queue-name"
+_ACCRUAL_SECONDS = 1.0
+# A victim that is not seen to terminate by then has been spared.
+_EVICTION_SECONDS = 60.0
 
 
-@dataclass(eq=False)
-class Tenant:
-    name: str
-    terms: Terms
-    #: Its ancestors, the highest first, and then itself. The accounts include descendants' pods.
-    path: list["Tenant"] = field(default_factory=list)
-    used: Counter[str] = field(default_factory=Counter)
-    pending: int = 0
-    debt: float = 0.0
-    share: float = 0.0
-    dominant: tuple[float, str] | None = None
-
-
-def demand(pod: Pod) -> dict[str, int]:
-    return {name: amount for name, amount in pod.requests.items() if amount} | {"pods": 1}
+class _Charge(NamedTuple):
+    tenant: Tenant
+    #: None while it has no node.
+    pod: Pod | None
+    is_leaving: bool = False
 
 
 class Ledger:
@@ -44,10 +29,11 @@ class Ledger:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self.tenants: dict[str, Tenant] = {}
-        self.warn: Callable[[Resource[Any], KubeObject, str], None] = lambda *_: None
-        self.is_stale = False
+        self.now: Callable[[], float] = lambda: 0.0
+        self.window = 600.0
         self._pending: dict[str, Pod] = {}
-        self._charged: dict[str, tuple[Tenant, dict[str, int] | None]] = {}
+        self._charges: dict[str, _Charge] = {}
+        self._condemned: dict[str, float] = {}
         self._capacity: dict[str, int] = {}
         self._accrued_at: float | None = None
         cluster.follow_placed(self._placed_changed)
@@ -58,65 +44,122 @@ class Ledger:
         if (key := gang_key(pod)) and key.source is Source.VOLCANO:
             group = self._cluster.objects(VOLCANO_GROUPS).get(key.name, key.namespace)
             queue = (group.spec.queue if group else "") or queue
-        return f"queue/{queue}" if queue else pod.namespace
+        return QUEUE_PREFIX + queue if queue else pod.namespace
 
     def tenant(self, name: str) -> Tenant:
-        if self.is_stale:
-            self._rebuild()
         return self.tenants.get(name) or self._open(name)
 
-    def use(self, tenant: Tenant) -> tuple[float, str]:
-        """Its largest fraction of any resource, and which that is."""
-        if tenant.dominant is None:
-            for name in tenant.used.keys() - self._capacity.keys():
-                if total := int(self._cluster.allocatable(name).values.sum()):
-                    self._capacity[name] = total
-            parts = [
-                (n / self._capacity[r], r)
-                for r, n in tenant.used.items()
-                if n and r in self._capacity
-            ]
-            tenant.dominant = max(parts, default=(0.0, ""))
-        return tenant.dominant
+    def tenant_of(self, pod: Pod) -> Tenant:
+        return self.tenant(self.name_of(pod))
 
-    def accrue(self, context: Context, window: float) -> None:
-        """Debt is the mean shortfall against siblings while pods wait, fading over the window."""
-        if self.is_stale:
-            self._rebuild()
-        now = context.now()
-        kept = 1.0 if self._accrued_at is None else exp((self._accrued_at - now) / window)
+    def is_leaving(self, pod: Pod) -> bool:
+        return pod.terminating or pod.uid in self._condemned
+
+    def condemn(self, victims: Iterable[Pod]) -> None:
+        """The watch shows an eviction only after the next one may have been planned."""
+        for victim in victims:
+            self._condemned[victim.uid] = self.now()
+            self.recharge(victim.uid)
+
+    def reread(self, name: str) -> None:
+        """Call when an object that gives a tenant's terms has changed."""
+        tenant, terms = self.tenant(name), read_terms(self._cluster, name)
+        if terms.parent == tenant.terms.parent:
+            tenant.terms, tenant.standing = terms, None
+            return
+        earlier, self.tenants = self.tenants, {}
+        uids, self._charges = list(self._charges), {}
+        for each in earlier.values():
+            self.tenant(each.name).debt = each.debt
+        for uid in uids:
+            self.recharge(uid)
+
+    def standing(self, tenant: Tenant) -> tuple[float, str, tuple[bool, float]]:
+        if tenant.standing is None:
+            parts = [
+                (amount / total, name)
+                for name, amount in tenant.used.items()
+                if amount and (total := self._total(name))
+            ]
+            use, resource = max(parts, default=(0.0, ""))
+            guarantee = tenant.terms.guarantee
+            is_owed = any(guarantee.values()) and all(
+                tenant.used[name] < least for name, least in guarantee.items() if least
+            )
+            place = not is_owed, (use - tenant.debt.value) / tenant.terms.weight
+            tenant.standing = use, resource, place
+        return tenant.standing
+
+    def accrue(self, *, at_once: bool = False) -> None:
+        """Book the time that has passed, at the accounts as they stood. Call it before a change."""
+        now, since = self.now(), self._accrued_at
+        if not at_once and since is not None and now - since < _ACCRUAL_SECONDS:
+            return
         self._accrued_at = now
         self._capacity.clear()
         families: dict[str, list[Tenant]] = defaultdict(list)
         for tenant in sorted(self.tenants.values(), key=lambda each: len(each.path)):
-            tenant.dominant, tenant.share = None, 0.0
-            tenant.debt *= kept
+            tenant.standing, tenant.share = None, 0.0
             if tenant.pending or tenant.used["pods"]:
                 families[tenant.terms.parent].append(tenant)
+        shortfalls: dict[Tenant, float] = {}
         for parent, siblings in families.items():
+            whole = self.tenants[parent].share if parent else 1.0
             weights = sum(each.terms.weight for each in siblings)
-            uses = sum(self.use(each)[0] for each in siblings)
             for each in siblings:
-                part = each.terms.weight / weights
-                each.share = part * (self.tenants[parent].share if parent else 1.0)
-                if each.pending and not each.terms.refusal:
-                    shortfall = part * uses - self.use(each)[0]
-                    each.debt = max(each.debt + (1 - kept) * shortfall, 0.0)
+                each.share = whole * each.terms.weight / weights
+            shortfalls |= self._shortfalls(siblings)
+        for tenant in self.tenants.values():
+            tenant.debt.advance(
+                now if since is None else since, now, shortfalls.get(tenant, 0), self.window
+            )
+            tenant.standing = None
+        self._tidy(now)
 
-    def is_due(self, now: float) -> bool:
-        return self._accrued_at is None or now - self._accrued_at >= 1
+    def recharge(self, uid: str) -> None:
+        if charge := self._charges.pop(uid, None):
+            _book(charge, -1)
+        if (placement := self._cluster.placements.get(uid)) is not None:
+            pod = placement.pod
+            self._charges[uid] = _Charge(self.tenant_of(pod), pod, self.is_leaving(pod))
+        elif uid in self._pending:
+            self._charges[uid] = _Charge(self.tenant_of(self._pending[uid]), None)
+        else:
+            return
+        _book(self._charges[uid], 1)
 
-    def _rebuild(self) -> None:
-        earlier, self.tenants, self._charged, self.is_stale = self.tenants, {}, {}, False
-        for uid in [*self._cluster.placements, *self._pending]:
-            self._recharge(uid)
-        for quota in self._cluster.objects(QUOTAS):
-            self.tenant(quota.namespace)
-        for name in earlier.keys() & self.tenants.keys():
-            self.tenants[name].debt = earlier[name].debt
+    def _shortfalls(self, siblings: list[Tenant]) -> dict[Tenant, float]:
+        """Among those that wait, and those that hold more than one of them for their weight."""
+        uses = {each: self.standing(each)[0] for each in siblings}
+        waiting = [each for each in siblings if each.pending and not each.terms.refusal]
+        if not waiting:
+            return {}
+        lowest = min(uses[each] / each.terms.weight for each in waiting)
+        rivals = [each for each in siblings if uses[each] / each.terms.weight >= lowest]
+        level = sum(uses[each] for each in rivals) / sum(each.terms.weight for each in rivals)
+        return {each: level * each.terms.weight - uses[each] for each in waiting}
+
+    def _tidy(self, now: float) -> None:
+        for uid, when in list(self._condemned.items()):
+            if now - when > _EVICTION_SECONDS:
+                del self._condemned[uid]
+                self.recharge(uid)
+        parents = {each.terms.parent for each in self.tenants.values()}
+        for name, each in list(self.tenants.items()):
+            is_promised = each.terms.guarantee or each.terms.ceiling or name in parents
+            if not (each.pending or each.used["pods"] or each.debt.value or is_promised):
+                del self.tenants[name]
+
+    def _total(self, resource: str) -> int:
+        # A zero is not kept, since the nodes may only be yet to arrive.
+        if not self._capacity.get(resource):
+            self._capacity[resource] = int(
+                self._cluster.allocatable(resource).values.sum(dtype=float)
+            )
+        return self._capacity[resource]
 
     def _open(self, name: str, below: tuple[str, ...] = ()) -> Tenant:
-        terms = self._terms(name)
+        terms = read_terms(self._cluster, name)
         if terms.parent in (*below, name):
             terms = Terms(refusal=("InvalidQuota", f"{name} is its own ancestor. Fix spec.parent"))
         tenant = Tenant(name, terms)
@@ -126,58 +169,27 @@ class Ledger:
         self.tenants[name] = tenant
         return tenant
 
-    def _terms(self, name: str) -> Terms:
-        objects = self._cluster.objects
-        resource: Resource[Any] = QUEUES
-        item: KubeObject | None = None
-        try:
-            if name.startswith("queue/"):
-                item = queue = objects(QUEUES).get(name.removeprefix("queue/"))
-                if queue is None and name != "queue/default":
-                    return Terms(refusal=("WaitingForQueue", f"{name!a} does not exist"))
-                return queue_terms(queue) if queue else Terms()
-            resource, item = NAMESPACES, objects(NAMESPACES).get(name)
-            terms = Terms(weight_of(item) if item else 1.0)
-            for number, quota in enumerate(objects(QUOTAS).in_namespace(name)):
-                resource, item = QUOTAS, quota
-                if number:
-                    raise MalformedError("the namespace has several ElasticQuotas. Keep one")
-                terms = quota_terms(quota)._replace(weight=terms.weight)
-            return terms
-        except MalformedError as error:
-            assert item is not None
-            message = f"{resource.kind} {item.name}: {error}"
-            self.warn(resource, item, message)
-            return Terms(refusal=("InvalidQuota", message))
-
     def _placed_changed(self, old: Placement | None, new: Placement | None) -> None:
         if placement := new or old:
-            self._recharge(placement.pod.uid)
+            if not self._cluster.is_supposing:
+                self.accrue()
+            self.recharge(placement.pod.uid)
 
     def _pending_changed(self, old: Pod | None, new: Pod | None) -> None:
+        self.accrue()
         if new is not None:
             self._pending[new.uid] = new
-            self._recharge(new.uid)
+            self.recharge(new.uid)
         elif old is not None:
             self._pending.pop(old.uid, None)
-            self._recharge(old.uid)
-
-    def _recharge(self, uid: str) -> None:
-        if self.is_stale:
-            return
-        if charge := self._charged.pop(uid, None):
-            _book(*charge, -1)
-        placement = self._cluster.placements.get(uid)
-        if pod := placement.pod if placement else self._pending.get(uid):
-            self._charged[uid] = self.tenant(self.name_of(pod)), demand(pod) if placement else None
-            _book(*self._charged[uid], 1)
+            self.recharge(old.uid)
 
 
-def _book(tenant: Tenant, amounts: dict[str, int] | None, sign: int) -> None:
-    for each in tenant.path:
-        if amounts is None:
-            each.pending += sign
-        else:
-            each.dominant = None
-            for name, amount in amounts.items():
-                each.used[name] += sign * amount
+def _book(charge: _Charge, sign: int) -> None:
+    amounts = demand(charge.pod) if charge.pod else {}
+    for each in charge.tenant.path:
+        each.pending += sign * (charge.pod is None)
+        for name, amount in amounts.items():
+            each.standing = None
+            each.used[name] += sign * amount
+            each.leaving[name] += sign * amount * charge.is_leaving

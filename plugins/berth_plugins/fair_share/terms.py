@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from berth.framework import NANO, KubeObject, Resource, parse_quantity
+from berth.framework import NAMESPACES, NANO, Cluster, KubeObject, Resource, parse_quantity
 from berth_plugins.gangs.terms import MalformedError
 
 WEIGHT = "berth.scheduler/weight"
+#: Starts the name of a tenant that is a Queue. No namespace has a slash in its name.
+QUEUE_PREFIX = "queue/"
 
 
 class Quota(KubeObject, frozen=True):
@@ -28,18 +30,43 @@ class Terms(NamedTuple):
     is_reclaimable: bool = False
     #: The condition and the message of its pods, if they must wait.
     refusal: tuple[str, str] | None = None
+    #: The object that is malformed, if one is.
+    culprit: tuple[Resource[Any], KubeObject] | None = None
 
 
-def weight_of(namespace: KubeObject) -> float:
+def read_terms(cluster: Cluster, tenant: str) -> Terms:
+    resource: Resource[Any] = QUEUES
+    item: KubeObject | None = None
+    try:
+        if tenant.startswith(QUEUE_PREFIX):
+            item = queue = cluster.objects(QUEUES).get(name := tenant.removeprefix(QUEUE_PREFIX))
+            if queue is None and name != "default":
+                return Terms(refusal=("WaitingForQueue", f"there is no Queue {name!a}. Create it"))
+            return _queue_terms(queue) if queue else Terms()
+        resource, item = NAMESPACES, cluster.objects(NAMESPACES).get(tenant)
+        terms = Terms(_weight_of(item) if item else 1.0)
+        for number, quota in enumerate(cluster.objects(QUOTAS).in_namespace(tenant)):
+            resource, item = QUOTAS, quota
+            if number:
+                raise MalformedError("the namespace has several ElasticQuotas. Keep one")
+            terms = _quota_terms(quota)._replace(weight=terms.weight)
+    except MalformedError as error:
+        assert item is not None
+        message = f"{resource.kind} {item.name}: {error}"
+        return Terms(refusal=("InvalidQuota", message), culprit=(resource, item))
+    return terms
+
+
+def _weight_of(namespace: KubeObject) -> float:
     return _weight(f"the annotation {WEIGHT}", namespace.annotations.get(WEIGHT, 1))
 
 
-def quota_terms(quota: Quota) -> Terms:
+def _quota_terms(quota: Quota) -> Terms:
     least, most = (_amounts(f"spec.{field}", quota.spec.get(field)) for field in ("min", "max"))
     return _consistent(Terms(guarantee=least, ceiling=most, is_reclaimable=True))
 
 
-def queue_terms(queue: Quota) -> Terms:
+def _queue_terms(queue: Quota) -> Terms:
     spec, state = queue.spec, queue.status.get("state") or "Open"
     held = spec.get("guarantee") or {}
     guarantee = _amounts(
@@ -53,9 +80,9 @@ def queue_terms(queue: Quota) -> Terms:
             _weight("spec.weight", spec.get("weight", 1)),
             guarantee,
             _amounts("spec.capability", spec.get("capability")),
-            "" if parent == "root" else f"queue/{parent}",
+            "" if parent == "root" else QUEUE_PREFIX + parent,
             spec.get("reclaimable") is not False,
-            None if state == "Open" else ("QueueClosed", f"queue/{queue.name} is not open"),
+            None if state == "Open" else ("QueueClosed", f"the Queue {queue.name} is not open"),
         )
     )
 
@@ -83,7 +110,7 @@ def _amounts(field: str, given: object) -> dict[str, int]:
     amounts = {}
     for name, quantity in (given or {}).items():
         try:
-            billionths = parse_quantity(quantity)
+            billionths = parse_quantity(str(quantity))
         except ValueError:
             billionths = -1
         if billionths < 0:

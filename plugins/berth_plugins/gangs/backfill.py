@@ -52,7 +52,7 @@ class _Key(NamedTuple):
 
 class Backfill(Plugin):
     api_version = 1
-    extension_points = {Point.PRE_FILTER, Point.FILTER, Point.POST_FILTER}
+    extension_points = inseparable = {Point.PRE_FILTER, Point.FILTER, Point.POST_FILTER}
     args_type = BackfillArgs
     args: BackfillArgs
 

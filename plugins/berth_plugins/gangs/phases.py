@@ -1,6 +1,7 @@
 """Keeps the phase of Volcano's PodGroups, which its job controller waits on."""
 
 import asyncio
+from collections.abc import Callable
 
 from berth.framework import ApiError, Cluster, Context
 from berth_plugins.gangs.objects import VOLCANO_GROUPS, PodGroup
@@ -21,6 +22,8 @@ class Phases:
         # The groups whose last member has just finished.
         self._ended: set[GangKey] = set()
         self._is_writing = False
+        #: A group that is not admitted gets no pods from Volcano's job controller.
+        self.may_admit: Callable[[PodGroup], bool] = lambda group: True
         self._roster.listeners.append(self.members_changed)
 
     def serve(self, context: Context) -> None:
@@ -50,6 +53,8 @@ class Phases:
 
     def _phase(self, group: PodGroup, key: GangKey) -> str:
         gang, phase, size = self._roster.gangs.get(key), group.status.phase, group.spec.min_member
+        if phase in ("", "Pending") and not (gang and gang.placed) and not self.may_admit(group):
+            return phase
         if gang is None or not self._is_ours(gang):
             if key in self._ended and phase == "Running":
                 return "Completed"

@@ -53,6 +53,7 @@ class GangArgs(Args, frozen=True):
 class Gang(Plugin):
     api_version = 1
     extension_points = {Point.GROUP}
+    inseparable = {Point.GROUP}
     args_type = GangArgs
     watches = (SIG_GROUPS, VOLCANO_GROUPS, *NATIVE_GROUPS)
     calls = (Call("patch", VOLCANO_GROUPS, "status"), Call("patch", VOLCANO_GROUPS))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import islice
 from typing import Annotated
+from weakref import WeakSet
 
 from msgspec import Meta
 
@@ -13,11 +14,13 @@ from berth.framework import (
     Args,
     Attempt,
     Call,
+    Cluster,
     Code,
     Context,
     Diagnosis,
     Event,
     Eviction,
+    EvictionRule,
     FieldError,
     Hint,
     Ints,
@@ -75,7 +78,11 @@ class DefaultPreemption(Plugin):
             lambda some: self._priorities.weighted(dict.fromkeys(some, 1))
         )
         self._budgets = self.cluster.shared(Budgets)
-        self._evictor = Evictor(context)
+        # A profile may have a subclass of this plugin too, and one search will do for both.
+        self._asked = self.cluster.shared(_diagnoses)
+        self._evictor = self.cluster.shared(_evictors).setdefault(
+            context.scheduler_name, Evictor(context)
+        )
 
     def observe(self, event: Event[Budget]) -> None:
         self._budgets.observe(event)
@@ -99,6 +106,9 @@ class DefaultPreemption(Plugin):
         # Upstream never gets this far for a pod that a PreFilter before DynamicResources' refused.
         if diagnosis.pod_rejection and diagnosis.pod_rejection.plugin != "DynamicResources":
             return None
+        if diagnosis in self._asked:
+            return None
+        self._asked.add(diagnosis)
         if reason := self._why_not_eligible(attempt, diagnosis):
             return Remedy(False, f"preemption: not eligible due to {reason}.")
         nodes, pod = self.cluster.nodes, attempt.pod
@@ -111,13 +121,17 @@ class DefaultPreemption(Plugin):
             ):
                 reasons.update(rejection.status.reasons)
                 continue
-            start = partial(self._evict, pod, eviction)
+            start = partial(self._evict, pod, eviction, diagnosis.eviction_rule)
             return Remedy(True, "", eviction.node_name, eviction.victims, start)
         listed = ", ".join(sorted(f"{count} {reason}" for reason, count in (+reasons).items()))
         message = f"preemption: 0/{len(nodes)} nodes are available: {listed}."
         return Remedy(False, message, nominated_node="")
 
-    def _evict(self, pod: Pod, eviction: Eviction, plan: Sequence[Planned]) -> None:
+    def _evict(
+        self, pod: Pod, eviction: Eviction, rule: EvictionRule | None, plan: Sequence[Planned]
+    ) -> None:
+        if rule is not None:
+            rule.on_eviction(eviction.victims)
         self._evictor.start(pod, eviction)
 
     def _why_not_eligible(self, attempt: Attempt, diagnosis: Diagnosis) -> str | None:
@@ -139,7 +153,9 @@ class DefaultPreemption(Plugin):
         """The best ways to make room, and why there is none on the other nodes."""
         pod, rule = attempt.pod, diagnosis.eviction_rule
         resolvable = diagnosis.resolvable_rows()
-        rows = resolvable if rule else self._with_lower_pods(pod, resolvable)
+        rows = (
+            resolvable if rule and not rule.only_lower else self._with_lower_pods(pod, resolvable)
+        )
         reasons = Counter(
             {
                 _NOT_HELPFUL: len(self.cluster.nodes) - len(resolvable),
@@ -177,3 +193,11 @@ class DefaultPreemption(Plugin):
 
 def _priority(pod: Pod) -> dict[int, int]:
     return {pod.spec.priority: 1}
+
+
+def _evictors(cluster: Cluster) -> dict[str, Evictor]:
+    return {}
+
+
+def _diagnoses(cluster: Cluster) -> WeakSet[Diagnosis]:
+    return WeakSet()

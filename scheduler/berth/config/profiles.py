@@ -12,9 +12,10 @@ from berth.framework.plugin import Args, Plugin
 from berth.framework.points import Point
 from berth.framework.registry import Registry
 
+_DEFAULT_SORT = "PrioritySort"
 DEFAULT_PLUGINS = (
     PluginEntry("SchedulingGates"),
-    PluginEntry("PrioritySort"),
+    PluginEntry(_DEFAULT_SORT),
     PluginEntry("Gang"),
     PluginEntry("NodeUnschedulable"),
     PluginEntry("NodeName"),
@@ -60,6 +61,7 @@ def resolve_profile(
     types = _load_enabled(entry.plugins.multi_point, None, registry)
     for point, plugin_set in sets.items():
         types |= _load_enabled(plugin_set, point, registry)
+    asked_for = set(types)
     for each in multi_point:
         if each.name not in types:
             types[each.name] = registry.load(each.name)
@@ -71,7 +73,11 @@ def resolve_profile(
     for point in Point:
         listed = _order_at(sets[point], [each.name for each in multi_point])
         order[point] = [name for name in listed if point in types[name].extension_points]
-    order[Point.GROUP] = [name for name in types if Point.GROUP in types[name].extension_points]
+        order[point] += [
+            n for n in types if point in types[n].inseparable and n not in order[point]
+        ]
+    if len(order[Point.QUEUE_SORT]) == 2 and _DEFAULT_SORT not in asked_for:
+        order[Point.QUEUE_SORT] = [n for n in order[Point.QUEUE_SORT] if n != _DEFAULT_SORT]
     _check_required(order)
     weights = {each.name: each.weight or 1 for each in (*multi_point, *sets[Point.SCORE].enabled)}
     args = _read_args(entry, registry, warnings)

@@ -96,7 +96,9 @@ class Committer:
                 entry,
                 _blockers(cycle, failure) if blockers is None else blockers,
                 backs_off=backs_off or bool(cycle.node_name),
-                may_flock=failure.code is ErrorCode.NODE_UNAVAILABLE and is_typical,
+                judges=decision.evaluated[Point.FILTER]
+                if failure.code is ErrorCode.NODE_UNAVAILABLE and is_typical
+                else None,
             )
         cycle.record_failure(failure)
         self._host.decided(decision)

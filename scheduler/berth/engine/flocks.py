@@ -4,7 +4,7 @@ Without this, each pod that ends would retry a whole backlog, and a long simulat
 in the square of its pods. The daemon retries them all, which keeps each pod's condition fresh.
 """
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 
 from sortedcontainers import SortedDict
 
@@ -17,11 +17,21 @@ class Flocks:
         self._followers: dict[Hashable, SortedDict[int, Entry]] = {}
         self._keys: dict[Entry, Hashable] = {}
 
-    def join(self, entry: Entry) -> bool:
-        """Call once filters have refused it everywhere. Returns whether it follows another."""
-        pod, filters = entry.pod, tuple(entry.keys.filters)
+    def key_for(self, entry: Entry, judges: Collection[str]) -> Hashable:
+        """`judges` are the filters that had an opinion, and refused it everywhere."""
+        pod, filters = (
+            entry.pod,
+            tuple(each for each in entry.keys.filters if each[0].name in judges),
+        )
         rights = pod.namespace, pod.spec.priority, pod.spec.preemption_policy
-        key = self._keys.setdefault(entry, (entry.lane, entry.line, rights, filters))
+        return entry.lane, entry.line, rights, filters
+
+    def key_of(self, entry: Entry) -> Hashable:
+        return self._keys.get(entry)
+
+    def join(self, entry: Entry, key: Hashable) -> bool:
+        """Returns whether it follows another."""
+        self._keys[entry] = key
         if self._leaders.setdefault(key, entry) is entry:
             return False
         self._followers.setdefault(key, SortedDict())[entry.serial] = entry

@@ -25,7 +25,9 @@ class Lanes:
             ranks = self._ranks[entry.lane] = SortedList()
         ranks.add(entry.rank)
         if entry.line is not None:
-            self._lines.setdefault((entry.lane, entry.line), SortedList()).add(entry.rank)
+            if (line := self._lines.get((entry.lane, entry.line))) is None:
+                line = self._lines[entry.lane, entry.line] = SortedList()
+            line.add(entry.rank)
 
     def remove(self, entry: Entry) -> None:
         if entry.line is not None:

@@ -1,7 +1,7 @@
 """activeQ, backoffQ and unschedulableQ."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass
 from itertools import count
 from math import inf
@@ -61,7 +61,8 @@ class SchedulingQueue:
         self.retries = 0
         self.flocks: Flocks | None = None
         self._on_error = on_error
-        self._has_just_failed = False
+        # The lines with a failed attempt since an event last woke any pod.
+        self._cold_lines: set[Hashable] = set()
         self._active = Lanes()
         self._backoff_by_rank = Lanes()
         self._backoff_by_time: SortedList[tuple[float, int, Entry]] = SortedList()
@@ -97,6 +98,9 @@ class SchedulingQueue:
             entry.changed_in_flight = True
         elif entry.place is Place.UNSCHEDULABLE or entry.place is Place.GATED:
             self._admit(entry, "ForceActivate")
+        elif entry.line is not None:
+            # It may belong in another line by now.
+            self._admit(entry, "")
 
     def remove(self, uid: str) -> Entry | None:
         entry = self.entries.pop(uid, None)
@@ -118,11 +122,10 @@ class SchedulingQueue:
         return entry
 
     def _head_of_best_line(self) -> Entry | None:
-        """Backoff costs a line no turn, except after a failure, so it cannot hog the engine."""
-        heads = self._active.heads(self.closed_lanes)
-        if not (heads and self._has_just_failed):
-            heads += self._backoff_by_rank.heads(self.closed_lanes)
-        self._has_just_failed = False
+        """Backoff costs a line its turn only after a failure, so that it cannot hog the engine."""
+        active = self._active.heads(self.closed_lanes)
+        backing_off = self._backoff_by_rank.heads(self.closed_lanes)
+        heads = active + [e for e in backing_off if not active or e.line not in self._cold_lines]
         try:
             return min(heads, key=_turn)
         except Exception as error:
@@ -157,11 +160,18 @@ class SchedulingQueue:
         return self._active.peek(start, stop)
 
     def requeue(
-        self, entry: Entry, blockers: list[Blocker], *, backs_off: bool, may_flock: bool = False
+        self,
+        entry: Entry,
+        blockers: list[Blocker],
+        *,
+        backs_off: bool,
+        judges: Collection[str] | None = None,
     ) -> None:
         """Take back a pod whose attempt failed. No blockers means an error, not a rejection."""
-        self._has_just_failed = True
-        if not may_flock:
+        self._cold_lines.add(entry.line)
+        flocks = self.flocks
+        flock = None if flocks is None or judges is None else flocks.key_for(entry, judges)
+        if flocks is not None and flocks.key_of(entry) != flock:
             self.leave_flock(entry)
         if blockers:
             entry.rejections, entry.errors = entry.rejections + 1, 0
@@ -177,7 +187,7 @@ class SchedulingQueue:
         if not blockers or entry.changed_in_flight or self.wakeups.missed_wakeup(entry):
             self._admit(entry, "ScheduleAttemptFailure")
         else:
-            if may_flock and self.flocks is not None and self.flocks.join(entry):
+            if flocks is not None and flock is not None and flocks.join(entry, flock):
                 entry.blockers = []
             self._move(entry, Place.UNSCHEDULABLE, "ScheduleAttemptFailure")
 
@@ -207,6 +217,7 @@ class SchedulingQueue:
 
     def notify(self, event: Event[Any]) -> None:
         for entry in self.wakeups.woken_by(event):
+            self._cold_lines.clear()
             action = "Add" if event.old is None else "Delete" if event.new is None else "Update"
             kind = "AssignedPod" if event.resource.kind == "Pod" else event.resource.kind
             self._admit(entry, kind + action)

@@ -33,6 +33,7 @@ from berth.framework.points import (
     Combine,
     Filter,
     Grouping,
+    Lines,
     Normalize,
     NormalizeScores,
     Permit,
@@ -62,7 +63,7 @@ from berth.model.duration import parse_duration
 from berth.model.meta import NAMESPACES, KubeObject, Model, Resource
 from berth.model.node import NODES, Node
 from berth.model.pod import PODS, Pod
-from berth.model.quantity import NANO, Quantity, parse_quantity
+from berth.model.quantity import NANO, Quantity, format_amount, parse_quantity
 from berth.model.selectors import (
     LabelSelector,
     NodeSelector,
@@ -134,6 +135,7 @@ __all__ = [
     "Kernel",
     "KubeObject",
     "LabelSelector",
+    "Lines",
     "Model",
     "Node",
     "NodeAffinityRules",
@@ -189,6 +191,7 @@ __all__ = [
     "cluster_kernel",
     "compiled",
     "equal_to",
+    "format_amount",
     "kernel",
     "kernel_helper",
     "matches",

@@ -98,6 +98,10 @@ class EvictionRule(NamedTuple):
     may_evict: Callable[[Pod], bool]
     #: Has the last word on each set of victims.
     allows: Callable[[Sequence[Pod]], bool] = lambda victims: True
+    #: Told of the victims once their eviction begins.
+    on_eviction: Callable[[Sequence[Pod]], None] = lambda victims: None
+    #: Whether all whom it may evict have a lower priority, which spares a search where none has.
+    only_lower: bool = False
 
 
 class ChoosesVictims(Protocol):

@@ -93,6 +93,8 @@ class Plugin:
     #: The version of this API that the plugin was written for. Write the number itself.
     api_version: ClassVar[int]
     extension_points: ClassVar[Collection[Point]]
+    #: Points that it serves wherever it is enabled, since it would be wrong without them.
+    inseparable: ClassVar[Collection[Point]] = ()
     #: Points at which a file may list it to no effect, as files for another scheduler do.
     also_listed_at: ClassVar[Collection[Point]] = ()
     args_type: ClassVar[type[Args]] = Args

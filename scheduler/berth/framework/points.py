@@ -24,7 +24,7 @@ class Point(Enum):
 
     PRE_ENQUEUE = "PreEnqueue"
     QUEUE_SORT = "QueueSort"
-    #: Berth's own. A plugin that has it serves it wherever else it is enabled.
+    #: Berth's own, like Combine.
     GROUP = "Group"
     PRE_FILTER = "PreFilter"
     FILTER = "Filter"
@@ -61,6 +61,16 @@ class PreEnqueue(Protocol):
 class QueueSort(Protocol):
     def sort_key(self, queued: QueuedPod) -> tuple[Any, ...]:
         """The pod with the lowest key goes first. Asked each time that a pod enters the queue."""
+
+
+class Lines(Protocol):
+    """For a QueueSort plugin whose order changes. `sort_key` then orders the pods of one line."""
+
+    def line(self, pod: Pod) -> Hashable:
+        """Asked each time that a pod enters the queue."""
+
+    def line_rank(self, line: Any) -> Any:
+        """The line with the lowest goes next. Asked of every waiting line, before each attempt."""
 
 
 class Grouping(Protocol):

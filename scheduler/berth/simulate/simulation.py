@@ -65,12 +65,12 @@ class Simulation(MemoryHost):
         self._asked_for = list(self._placements.values())
 
     async def run(self) -> None:
-        await self._play()
+        await self.run_until(math.inf)
         # Those that waited behind a pod like themselves get a reason that is up to date.
         self.engine.queue.disband_flocks()
         await self.settle()
 
-    async def _play(self) -> None:
+    async def run_until(self, moment: float) -> None:
         queue = self.engine.queue
         while True:
             while self._events and self._events[0][0] <= self.time:
@@ -86,6 +86,8 @@ class Simulation(MemoryHost):
             if self._events:
                 due = min(due, self._events[0][0])
             elif due > self._changed_at + horizon:
+                return
+            if due > moment:
                 return
             self.time = max(self.time, due)
 

@@ -65,6 +65,11 @@ class Cluster:
         """Every bound or reserved pod, by UID."""
         return self._placements
 
+    @property
+    def nominated(self) -> Mapping[str, Placement]:
+        """The pending pods for which room is held, by UID."""
+        return self._nominations.by_uid
+
     def nominated_node(self, uid: str) -> str:
         """The node on which room is held for a pending pod, or ""."""
         nomination = self._nominations.by_uid.get(uid)

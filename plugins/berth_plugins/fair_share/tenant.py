@@ -1,0 +1,69 @@
+"""One tenant's account."""
+
+from collections import Counter, deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from berth.framework import Pod
+from berth_plugins.fair_share.terms import Terms
+
+_SLOTS = 60
+
+
+def demand(pod: Pod) -> dict[str, int]:
+    return {name: amount for name, amount in pod.requests.items() if amount} | {"pods": 1}
+
+
+class Debt:
+    """The mean of a shortfall over a sliding window. A surplus pays it off, and earns no credit."""
+
+    def __init__(self) -> None:
+        # When each period began and ended, and the shortfall's integral over it.
+        self._periods: deque[list[float]] = deque()
+        self.value = 0.0
+
+    def advance(self, since: float, now: float, shortfall: float, window: float) -> None:
+        periods, start = self._periods, now - window
+        if shortfall and now > since:
+            if not periods or now - periods[-1][0] > window / _SLOTS:
+                periods.append([since, now, 0.0])
+            periods[-1][1] = now
+            periods[-1][2] += shortfall * (now - since)
+        while periods and periods[0][1] <= start:
+            periods.popleft()
+        total = sum(area * min(1, (end - start) / (end - began)) for began, end, area in periods)
+        self.value = max(total / window, 0.0)
+
+
+@dataclass(eq=False)
+class Tenant:
+    name: str
+    terms: Terms
+    #: Its ancestors, the highest first, and then itself. The accounts include descendants' pods.
+    path: list["Tenant"] = field(default_factory=list)
+    used: Counter[str] = field(default_factory=Counter)
+    #: The part of `used` that is terminating, or about to be.
+    leaving: Counter[str] = field(default_factory=Counter)
+    pending: int = 0
+    debt: Debt = field(default_factory=Debt)
+    share: float = 0.0
+    #: Its largest fraction of any resource, which that is, and its place among its siblings.
+    #: None once it must be worked out again.
+    standing: tuple[float, str, tuple[bool, float]] | None = None
+
+    def stays_within_guarantee(self, more: Mapping[str, int]) -> bool:
+        """False if none of `more` is guaranteed."""
+        guarantee = self.terms.guarantee
+        return bool(more.keys() & guarantee.keys()) and all(
+            self.used[name] + amount <= guarantee.get(name, self.used[name] + amount)
+            for name, amount in more.items()
+        )
+
+    def borrowed(self, less: Mapping[str, int] | None = None) -> set[str]:
+        """The resources of which it keeps more than its guarantee, or if it has none, any."""
+        limits = self.terms.guarantee or dict.fromkeys(self.used, 0)
+        return {
+            name
+            for name, limit in limits.items()
+            if self.used[name] - self.leaving[name] - (less or {}).get(name, 0) > limit
+        }

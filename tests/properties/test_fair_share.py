@@ -1,0 +1,65 @@
+"""Random tenants, quotas and gangs, in the simulator."""
+
+from collections import Counter
+from random import Random
+
+import pytest
+
+from berth.simulate.simulation import Simulation
+from berth.testing import make_node, make_pod
+from tests.support.gangs import gang
+from tests.support.simulated import simulated, timed
+from tests.unit.test_fair_share import BATCH, namespace, quota
+
+
+@pytest.mark.parametrize("seed", range(10))
+async def test_no_ceiling_is_passed_no_gang_is_partial_and_no_tenant_starves(seed, monkeypatch):
+    random, settle, peaks = Random(seed), Simulation.settle, Counter()
+    ceilings = {name: random.randint(8, 20) for name in "abc"}
+    objects = [make_node(f"n{n}") for n in range(6)]
+    for name, ceiling in ceilings.items():
+        objects += [
+            namespace(name, str(random.randint(1, 9))),
+            quota(name, min={"cpu": random.randint(0, 8)}, max={"cpu": ceiling}),
+        ]
+    for number in range(70):
+        options = {"namespace": random.choice("aabc"), "priority": random.choice([0, 0, 5])}
+        if random.random() < 0.3:
+            pods = gang(f"g{number}", random.randint(2, 4), random.randint(1, 2), **options)
+        else:
+            pods = [make_pod(f"p{number}", requests={"cpu": random.randint(1, 3)}, **options)]
+        times = {"arrival": str(random.randrange(300)), "duration": str(random.randint(40, 160))}
+        objects += [timed(pod, **times) for pod in pods]
+
+    async def settle_and_check(simulation):
+        await settle(simulation)
+        used, members = Counter(), Counter()
+        for pod, _ in simulation.engine.cluster.placements.values():
+            used[pod.namespace] += pod.requests["cpu"] // 1000
+            if (name := pod.annotations.get("berth.scheduler/gang")) and not pod.terminating:
+                members[name, int(pod.annotations["berth.scheduler/gang-size"])] += 1
+        assert all(used[name] <= ceiling for name, ceiling in ceilings.items())
+        assert all(count == size for (_, size), count in members.items())
+        peaks["cpu"] = max(peaks["cpu"], used.total())
+
+    monkeypatch.setattr(Simulation, "settle", settle_and_check)
+
+    report = await simulated(*objects, config=BATCH, seed=seed)
+
+    assert (report.notes, report.summary.pending) == ([], 0)
+    assert peaks["cpu"] >= 20
+
+
+async def test_a_light_tenant_is_served_throughout_a_heavy_ones_flood():
+    flood = [make_pod(f"p{n}", namespace="heavy", requests={"cpu": 1}) for n in range(400)]
+    trickle = [make_pod(f"p{n}", namespace="light", requests={"cpu": 1}) for n in range(10)]
+
+    report = await simulated(
+        *map(make_node, "ab"),
+        namespace("heavy", "100"),
+        *(timed(pod, duration="10") for pod in flood),
+        *(timed(pod, arrival=str(5 + 40 * n), duration="10") for n, pod in enumerate(trickle)),
+        config=BATCH,
+    )
+
+    assert max(each.waited for each in report.placements[400:]) <= 10
