@@ -8,3 +8,12 @@ profiles:
         enabled:
           - name: FairShare
           - name: Backfill
+      score:
+        disabled:
+          - name: NodeResourcesBalancedAllocation
+    pluginConfig:
+      # Spreading leaves a little room on every node, which only tenants with small pods can use.
+      - name: NodeResourcesFit
+        args:
+          scoringStrategy:
+            type: MostAllocated

@@ -23,14 +23,17 @@ _DEMANDS = {"even": (5, 5, 5, 5, 5), "skewed": (30, 4, 10, 4, 4)}
 _SAMPLE_SECONDS, _LAST_SECOND = 10, 600
 
 
-def _objects(nodes: int, demand: tuple[int, ...], seed: int) -> Iterator[Manifest]:
+def _objects(nodes: int, largest: int, demand: tuple[int, ...], seed: int) -> Iterator[Manifest]:
     random, total = Random(seed), sum(_WEIGHTS.values())
     yield from (make_node(f"n{number}") for number in range(nodes))
     for (tenant, weight), times in zip(_WEIGHTS.items(), demand, strict=True):
         metadata = {"name": tenant, "annotations": {"berth.scheduler/weight": str(weight)}}
         yield {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
         # Tenants differ in the sizes and the lengths of their pods.
-        sizes, mean = random.sample([500, 1000, 1500, 2000], 2), random.uniform(250, 500)
+        sizes, mean = (
+            random.sample([largest * n // 4 for n in (1, 2, 3, 4)], 2),
+            random.uniform(250, 500),
+        )
         left = times * nodes * _NODE_MILLICORES * weight / total
         while left > 0:
             left -= (size := random.choice(sizes))
@@ -39,10 +42,10 @@ def _objects(nodes: int, demand: tuple[int, ...], seed: int) -> Iterator[Manifes
             yield make_pod(name, namespace=tenant, requests=requests, annotations=notes)
 
 
-async def _gaps(nodes: int, demand: tuple[int, ...], seed: int) -> list[float]:
+async def _gaps(nodes: int, largest: int, demand: tuple[int, ...], seed: int) -> list[float]:
     """The worst tenant's distance from its share of the CPU in use, every few seconds."""
     items = []
-    for number, manifest in enumerate(_objects(nodes, demand, seed)):
+    for number, manifest in enumerate(_objects(nodes, largest, demand, seed)):
         manifest["metadata"]["uid"] = str(number)
         items.append(Item.of(manifest, "generated"))
     batch = load_configuration(Path(__file__).parents[1] / "config" / "batch.yaml")
@@ -63,11 +66,12 @@ async def _gaps(nodes: int, demand: tuple[int, ...], seed: int) -> list[float]:
 
 @click.command(help=__doc__.splitlines()[0], context_settings={"show_default": True})
 @click.option("--nodes", default=500, type=click.IntRange(1))
+@click.option("--largest", default=1000, help="The largest pod, in millicores. Nodes have 4000.")
 @click.option("--seed", default=0)
-def main(nodes: int, seed: int) -> None:
+def main(nodes: int, largest: int, seed: int) -> None:
     print("| Demand | The backlog | Under churn, mean | Under churn, worst |\n|---|--:|--:|--:|")
     for label, demand in _DEMANDS.items():
-        first, *later = asyncio.run(_gaps(nodes, demand, seed))
+        first, *later = asyncio.run(_gaps(nodes, largest, demand, seed))
         print(f"| {label} | {first:.2f} | {sum(later) / len(later):.2f} | {max(later):.2f} |")
 
 

@@ -34,6 +34,7 @@ async def test_a_job_stops_at_its_ceiling(cluster, made):  # noqa: F811
             "spec": {"max": {"cpu": 2}},
         }
     )
+    # The plain manifests' account may not read quotas. tests/unit/test_chart.py checks the chart's.
     await cluster.berth(f"--config={BATCH}", kubeconfig=cluster.plane.kubeconfig)
     await made(job("work", 3))
     await eventually(is_held)
