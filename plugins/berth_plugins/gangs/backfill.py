@@ -188,5 +188,6 @@ class Backfill(Plugin):
     def _wake_others(self) -> None:
         self.context.retry_rejected()
         for key in self._next_in_line:
-            if (gang := self._roster.gangs.get(key)) is not None and gang.pending:
-                self.context.retry(next(iter(gang.pending)))
+            if (gang := self._roster.gangs.get(key)) is not None:
+                for uid in gang.one_to_wake():
+                    self.context.retry(uid)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
 
@@ -29,6 +28,7 @@ from berth.framework import (
 from berth_plugins.gangs.domains import candidate_domains, domain_of
 from berth_plugins.gangs.objects import NATIVE_GROUPS, SIG_GROUPS, VOLCANO_GROUPS
 from berth_plugins.gangs.phases import Phases
+from berth_plugins.gangs.progress import Progress, state_of
 from berth_plugins.gangs.roster import Members, Roster
 from berth_plugins.gangs.terms import (
     SIZE,
@@ -39,6 +39,7 @@ from berth_plugins.gangs.terms import (
     Terms,
     find_group,
     gang_key,
+    known_terms,
     task_of,
     terms_of,
 )
@@ -64,7 +65,7 @@ class Gang(Plugin):
         self._phases = self.cluster.shared(Phases)
         if args.write_volcano_phases:
             self._phases.serve(context)
-        self._roster.listeners.append(self._members_changed)
+        self._progress = Progress(context, self._roster, self._phases)
 
     def hints(self) -> Sequence[Hint]:
         return [
@@ -129,15 +130,14 @@ class Gang(Plugin):
         return others
 
     def readings(self) -> Iterator[Reading]:
-        states = Counter(map(_state, self._roster.gangs.values()))
+        states = Counter(map(state_of, self._roster.gangs.values()))
         for state in "waiting", "incomplete", "placed":
             text = "Gangs that wait, that have only some members bound, or that are placed."
             yield Reading("berth_gangs", text, {"state": state}, states[state])
 
     def tables(self) -> Iterator[Table]:
-        yield Table(
-            "gangs", [self._row(gang) for gang in self._roster.gangs.values() if gang.waiting]
-        )
+        gangs = [gang for gang in self._roster.gangs.values() if gang.waiting]
+        yield Table("gangs", [*map(self._row, gangs)], [gang.unplaced() for gang in gangs])
 
     def _terms(self, gang: Members, pod: Pod) -> Terms | Status | None:
         key = gang.key
@@ -155,14 +155,8 @@ class Gang(Plugin):
                 self.context.warn(*found, "InvalidGang", f"{error}.")
             return self._wait(gang, "InvalidGang", f"is not valid: {error}")
 
-    def _known_terms(self, gang: Members, pod: Pod) -> Terms | None:
-        found = find_group(self.cluster, gang.key)
-        with suppress(MalformedError):
-            return terms_of(pod, found and found[1])
-        return None
-
     def _can_run_with(self, gang: Members, members: list[Pod]) -> bool:
-        terms = self._known_terms(gang, members[0]) or Terms(1)
+        terms = known_terms(self.cluster, gang.key, members[0]) or Terms(1)
         lacking = Counter(terms.tasks) - Counter(map(task_of, members))
         return len(members) >= terms.size and not lacking
 
@@ -184,39 +178,28 @@ class Gang(Plugin):
             task_of,
             domains if terms.topology else None,
             len(gang.placed) >= terms.size and not tasks,
-            partial(self._note_failure, gang),
+            partial(self._attempt_failed, gang),
         )
 
     def _wait(self, gang: Members, condition: str, problem: str) -> Status:
         message = f"gang {gang.key} {problem}."
-        self._note_failure(gang, message)
+        was_tried, gang.was_tried = gang.was_tried, False
+        self._progress.note_failure(gang, message)
+        if was_tried:
+            # The others still ask for nodes, and room may be held for them.
+            self._roster.changed(gang)
+            for uid in list(gang.pending):
+                self.context.retry(uid)
         return Status.waiting(condition, message)
 
-    def _note_failure(self, gang: Members, message: str) -> None:
-        gang.reason = message
-        if gang.bound <= len(gang.warned):
-            return
-        for uid, (pod, _) in gang.placed.items():
-            if pod.spec.node_name and uid not in gang.warned:
-                gang.warned.add(uid)
-                note = f"This pod is bound, but gang {gang.key} is not complete: {message}"
-                self.context.warn(PODS, pod, "GangIncomplete", note)
-        self._phases.members_changed(gang)
-
-    def _members_changed(self, gang: Members) -> None:
-        some = next(iter(gang.placed.values()), None)
-        terms = some and self._known_terms(gang, some.pod)
-        if not gang.pending or (terms and gang.bound + gang.finished >= terms.size):
-            gang.reason = ""
-            gang.warned.clear()
-        elif gang.reason and not gang.being_bound:
-            # What held the gang back may have been the member that left, or changed.
-            self.context.retry(next(iter(gang.pending)))
+    def _attempt_failed(self, gang: Members, message: str) -> None:
+        gang.was_tried = True
+        self._progress.note_failure(gang, message)
 
     def _wants_room(self, pod: Pod, event: Event[Any]) -> bool:
         key = gang_key(pod)
         gang = self._roster.gangs.get(key) if key else None
-        terms = gang and self._known_terms(gang, pod)
+        terms = gang and known_terms(self.cluster, gang.key, pod)
         return bool(
             gang and terms and len(gang.pending) + len(gang.placed) + gang.finished >= terms.size
         )
@@ -224,13 +207,14 @@ class Gang(Plugin):
     def _wants_domain(self, pod: Pod, event: Event[Any]) -> bool:
         key = gang_key(pod)
         terms = (
-            self._known_terms(self._roster.gangs[key], pod) if key in self._roster.gangs else None
+            known_terms(self.cluster, key, pod) if key else None
         )
         return bool(terms and terms.topology) and self._wants_room(pod, event)
 
     def _row(self, gang: Members) -> dict[str, object]:
-        first = gang.unplaced()[0]
-        terms, shown = self._known_terms(gang, first), first.condition("PodScheduled")
+        waiting = gang.unplaced()
+        first = next((pod for pod in waiting if not pod.spec.scheduling_gates), waiting[0])
+        terms, shown = known_terms(self.cluster, gang.key, first), first.condition("PodScheduled")
         return {
             "gang": str(gang.key),
             "size": terms and terms.size,
@@ -269,10 +253,6 @@ class Coscheduling(Gang, PrioritySort):
         Point.POST_BIND,
     }
     args_type = CoschedulingArgs
-
-
-def _state(gang: Members) -> str:
-    return "incomplete" if gang.warned else "waiting" if gang.waiting and gang.reason else "placed"
 
 
 def _scales(members: Sequence[Pod]) -> dict[str, int]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
 
 from berth.framework import Cluster, Placement, Pod
 from berth_plugins.gangs.terms import SIZE, TOPOLOGY, GangKey, gang_key
@@ -25,12 +26,22 @@ class Members:
     claims: Counter[tuple[str, str]] = field(default_factory=Counter)
     #: Why it waits, as of its last attempt.
     reason: str = ""
+    #: Whether that was an attempt to place it, after which its members may hold room.
+    was_tried: bool = False
+    #: Whether members have been seen in the queue, and whether enough have been bound at once.
+    was_pending: bool = False
+    was_whole: bool = False
     #: The bound members that have been told that the gang is incomplete.
     warned: set[str] = field(default_factory=set)
 
     @property
     def waiting(self) -> int:
         return len(self.pending) - self.being_bound
+
+    def one_to_wake(self) -> list[str]:
+        """The UID of a member that would bring the others in, if there is one."""
+        free = (uid for uid, pod in self.pending.items() if not pod.spec.scheduling_gates)
+        return list(islice(free, 1))
 
     def unplaced(self) -> list[Pod]:
         return [pod for uid, pod in self.pending.items() if uid not in self.placed]
@@ -50,7 +61,7 @@ class Roster:
         if new and new_key:
             gang = self._members(new_key)
             gang.being_bound += new.uid in gang.placed and new.uid not in gang.pending
-            gang.pending[new.uid] = new
+            gang.pending[new.uid], gang.was_pending = new, True
             gang.claims[_claim(new)] += 1
         if old and old_key:
             gang = self.gangs[old_key]
@@ -59,7 +70,7 @@ class Roster:
             if new_key != old_key:
                 del gang.pending[old.uid]
                 gang.being_bound -= old.uid in gang.placed
-            self._changed(gang)
+            self.changed(gang)
 
     def _placed_changed(self, old: Placement | None, new: Placement | None) -> None:
         old_key = gang_key(old.pod) if old and not old.pod.terminating else None
@@ -78,24 +89,26 @@ class Roster:
             gang.being_bound += pod.uid in gang.pending
             gang.bound += bool(pod.spec.node_name)
             if pod.spec.node_name:
-                self._changed(gang)
+                self.changed(gang)
         if old and old_key:
             gang = self.gangs[old_key]
+            if new_key != old_key and not self._cluster.is_supposing:
+                gang.warned.discard(old.pod.uid)
             if old.pod.spec.node_name or not (gang.placed or gang.pending):
-                self._changed(gang)
+                self.changed(gang)
 
     def _members(self, key: GangKey) -> Members:
         if key not in self.gangs:
             self.gangs[key] = Members(key)
         return self.gangs[key]
 
-    def _changed(self, gang: Members) -> None:
+    def changed(self, gang: Members) -> None:
         if self._cluster.is_supposing:
             return
         for listener in self.listeners:
             listener(gang)
         if not gang.placed:
-            gang.finished = 0
+            gang.finished, gang.was_whole = 0, False
             gang.warned.clear()
             if not gang.pending:
                 del self.gangs[gang.key]

@@ -100,6 +100,15 @@ def terms_of(pod: Pod, group: KubeObject | None) -> Terms | None:
     return Terms(_count(f"the annotation {SIZE}", int(text) if is_number else text, 1), topology)
 
 
+def known_terms(cluster: Cluster, key: GangKey, pod: Pod) -> Terms | None:
+    """None also if they are missing or malformed."""
+    found = find_group(cluster, key)
+    try:
+        return terms_of(pod, found and found[1])
+    except MalformedError:
+        return None
+
+
 def _pod_group_terms(group: PodGroup, topology: str) -> Terms:
     spec = group.spec
     if spec.network_topology and spec.network_topology.mode == "hard" and not topology:

@@ -1,7 +1,7 @@
 """Keeps the members of a group from being bound until all of them can be."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from berth.engine.decision import ErrorCode, Result
 from berth.engine.failure import AttemptError
@@ -10,7 +10,10 @@ from berth.framework.points import Point
 
 
 class Barrier:
-    """`earlier` holds other members of the group, on whom these count."""
+    """`earlier` holds other members of the group, on whom these count.
+
+    `on_end` is called once it is passed, or is broken and no member still has its room.
+    """
 
     def __init__(
         self,
@@ -20,12 +23,20 @@ class Barrier:
         on_end: Callable[["Barrier"], None],
     ) -> None:
         self.group = group
-        self.uids = uids
+        self.joined_as = {pod.metadata.uid: pod for pod in group.members}
+        #: How to end each wait, if it breaks.
+        self.on_break: dict[Hashable, Callable[[], object]] = {}
+        self._size = len(uids)
         self._earlier = earlier
         self._on_end = on_end
         self._arrived: list[tuple[str, Callable[[], None]]] = []
         self._ended = asyncio.Event()
         self._cause = ""
+        self._with_room: set[str] = earlier._with_room if earlier else set()
+        self._with_room.update(uids)
+        if earlier is not None:
+            earlier.on_break[self] = lambda: self.break_for(earlier._cause)
+            self.break_for(earlier._cause)
 
     @property
     def was_passed(self) -> bool:
@@ -35,9 +46,8 @@ class Barrier:
         """Raises `AttemptError` if any member fails, or if its `check` does once all are here."""
         if self._earlier is not None:
             await self._earlier._ended.wait()
-            self.break_for(self._earlier._cause)
         self._arrived.append((name, check))
-        if len(self._arrived) == len(self.uids):
+        if len(self._arrived) == self._size:
             self._check_all()
         await self._ended.wait()
         self.check()
@@ -46,13 +56,19 @@ class Barrier:
         if self._cause:
             raise self.failure()
 
-    def break_for(self, cause: str) -> bool:
-        """False if it is too late, or there is no cause."""
-        if self._ended.is_set() or not cause:
-            return False
-        self._cause = cause
-        self._end()
-        return True
+    def break_for(self, cause: str) -> None:
+        """It does nothing if it is too late, or there is no cause."""
+        if cause and not self._ended.is_set():
+            self._cause = cause
+            for end_wait in list(self.on_break.values()):
+                end_wait()
+            self._end()
+
+    def leave(self, uid: str) -> None:
+        """A member has given up its room."""
+        self._with_room.discard(uid)
+        if not self._with_room:
+            self._on_end(self._earlier or self)
 
     def failure(self) -> AttemptError:
         message = f"{self.group.name} was rolled back, since {self._cause}"
@@ -65,12 +81,12 @@ class Barrier:
             except AttemptError as failure:
                 self.break_for(f"its member {name} failed: {failure}")
         self._end()
+        if self.was_passed:
+            self._on_end(self)
 
     def _end(self) -> None:
-        if not self._ended.is_set():
-            self._ended.set()
-            self._arrived = []
-            self._on_end(self)
+        self._ended.set()
+        self._arrived, self.on_break = [], {}
 
 
 def tell_failure(group: Group, message: str, on_error: Callable[[Exception], None]) -> None:

@@ -1,6 +1,6 @@
 """The end of an attempt: from Permit to PostBind, or back to the queue."""
 
-from asyncio import CancelledError
+from asyncio import CancelledError, timeout
 from collections.abc import Callable, Coroutine, Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -14,13 +14,14 @@ from berth.engine.extenders import Extenders
 from berth.engine.failure import AttemptError, interrupted, pod_gone
 from berth.engine.host import Host
 from berth.engine.intake import Intake
+from berth.engine.membership import check_still_in
 from berth.engine.permits import WaitingRoom
 from berth.engine.queue import SchedulingQueue
 from berth.engine.wakeups import ANY_EVENT, NO_NODES, Blocker
 from berth.framework.points import Point
 from berth.state.cluster_state import ClusterState
 
-_ENDS_NOMINATION = (ErrorCode.NODE_UNAVAILABLE, ErrorCode.POD_REJECTED)
+_ENDS_NOMINATION = (ErrorCode.NODE_UNAVAILABLE, ErrorCode.POD_REJECTED, ErrorCode.POD_WAITING)
 
 
 class Committer:
@@ -57,6 +58,9 @@ class Committer:
             return
         if waits:
             self._waiting.hold(cycle, waits)
+            if (barrier := cycle.barrier) is not None:
+                uid = cycle.pod.uid
+                barrier.on_break[uid] = lambda: self._waiting.reject(uid, barrier.failure())
         else:
             self._start_binding(cycle)
 
@@ -105,13 +109,12 @@ class Committer:
         self._host.wake()
 
     def _fail_group(self, cycle: Cycle, barrier: Barrier, failure: AttemptError) -> None:
+        cause = f"its member {cycle.pod.name} failed: {failure}"
+        barrier.break_for(cause)
+        barrier.leave(cycle.pod.uid)
         if failure.code is ErrorCode.GROUP_ROLLED_BACK:
             return
-        cause = f"its member {cycle.pod.name} failed: {failure}"
-        if barrier.break_for(cause):
-            for uid in barrier.uids:
-                self._waiting.reject(uid, barrier.failure())
-        elif barrier.was_passed and not cycle.decision.abandoned:
+        if barrier.was_passed and not cycle.decision.abandoned:
             # The others are being bound, so its room is kept for another try.
             self._intake.nominate(cycle.entry.pod, cycle.node_name)
         if not cycle.decision.abandoned:
@@ -139,14 +142,34 @@ class Committer:
         self.binds_due -= 1
         self._host.wake()
         try:
-            await binding.pre_bind(cycle)
-            if cycle.barrier is not None:
-                self._check_still_wanted(cycle)
-                await cycle.barrier.wait(cycle.pod.name, partial(self._check_still_wanted, cycle))
+            if cycle.barrier is None:
+                await binding.pre_bind(cycle)
+            else:
+                await self._pre_bind_together(cycle, cycle.barrier)
         except CancelledError:
             self.fail(cycle, interrupted(Point.PRE_BIND))
             raise
         self._check_still_wanted(cycle)
+
+    async def _pre_bind_together(self, cycle: Cycle, barrier: Barrier) -> None:
+        """Another member's failure cuts PreBind short, so that the room is not kept in vain."""
+        uid = cycle.pod.uid
+        barrier.check()
+        try:
+            async with timeout(None) as limit:
+                barrier.on_break[uid] = partial(limit.reschedule, 0)
+                await binding.pre_bind(cycle)
+        except TimeoutError:
+            raise barrier.failure() from None
+        finally:
+            barrier.on_break.pop(uid, None)
+
+        def check() -> None:
+            self._check_still_wanted(cycle)
+            check_still_in(barrier.group, cycle.entry, barrier.joined_as[uid])
+
+        self._check_still_wanted(cycle)
+        await barrier.wait(cycle.pod.name, check)
 
     async def _commit(self, cycle: Cycle) -> None:
         # Nor must an extender hold them up.

@@ -15,9 +15,10 @@ from berth.engine.entry import Entry
 from berth.engine.extender_protocol import Extender, ExtenderLink
 from berth.engine.extenders import Extenders
 from berth.engine.failure import AttemptError
-from berth.engine.groups import Groups, group_of
+from berth.engine.groups import Groups
 from berth.engine.host import Host
 from berth.engine.intake import Intake
+from berth.engine.membership import group_of
 from berth.engine.permits import WaitingRoom
 from berth.engine.profile import Profile
 from berth.engine.queue import QueueTimes, SchedulingQueue

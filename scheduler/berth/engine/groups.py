@@ -7,8 +7,7 @@ from berth.engine.commit import Committer, blockers_for
 from berth.engine.cycle import Cycle
 from berth.engine.decision import ErrorCode, Result
 from berth.engine.entry import Entry, Place
-from berth.engine.failure import AttemptError, failed, held, refused
-from berth.engine.profile import Profile
+from berth.engine.failure import AttemptError, held
 from berth.engine.queue import SchedulingQueue
 from berth.engine.transaction import Outcome, Transaction
 from berth.engine.trial import Tools, shape_of
@@ -21,19 +20,8 @@ from berth.model.pod import Pod
 # A larger group backs off before it is tried again, and repeats its reason on a few members only.
 _SMALL_GROUP = 64
 
-
-def group_of(pod: Pod, profile: Profile) -> tuple[str, Group] | None:
-    """With the name of the plugin that formed it. Raises `AttemptError` if the pod must wait."""
-    for name, hook in profile.group:
-        try:
-            answer = hook(pod)
-        except Exception as error:
-            raise failed(Point.GROUP, name, error) from error
-        if isinstance(answer, Group):
-            return name, answer
-        if answer is not None:
-            raise refused(Point.GROUP, name, answer)
-    return None
+#: The members that PreEnqueue holds, and why.
+_Holds = list[tuple[Pod, Status]]
 
 
 class Groups:
@@ -46,15 +34,13 @@ class Groups:
         committer: Committer,
         work_aside: Callable[[Cycle, StepAside, Callable[[], None]], None],
     ) -> None:
-        self._tools = tools._replace(new_cycle=self._new_cycle)
-        self._plain_cycle = tools.new_cycle
+        self._tools = tools
         self._queue = queue
         self._committer = committer
         self._work_aside = work_aside
         self._open: tuple[Transaction, Entry] | None = None
         self._is_aside = False
         self._retries_before = 0
-        self._taken: dict[Entry, None] = {}
         self._postponed: list[str] = []
         self._barriers: dict[str, Barrier] = {}
 
@@ -69,19 +55,22 @@ class Groups:
             self._postponed.append(entry.pod.uid)
             self._queue.put_back(entry, [])
             return
-        members, hold = self._ready_members(entry, group)
-        if len(members) >= group.needed:
-            self._open = Transaction(self._tools, plugin, group, members), entry
-            self._taken, self._retries_before = {entry: None}, self._queue.retries
-        elif self._tools.cluster.nominated_node(entry.pod.uid):
+        members, holds = self._ready_members(entry, group)
+        is_ready, nominated_node = len(members) >= group.needed, self._tools.cluster.nominated_node
+        if not is_ready and any(nominated_node(pod.uid) for pod, _ in holds):
             # Another member's victims are being deleted. It is retried when that is done.
             self._queue.put_back(entry, [])
+            return
+        # From here on they all hear of changes, and none can be given out a second time.
+        for member in members:
+            if member is not entry:
+                self._queue.take(member)
+        transaction = Transaction(self._tools, plugin, group, members)
+        self._retries_before = self._queue.retries
+        if is_ready:
+            self._open = transaction, entry
         else:
-            message = f"{group.name} waits for {hold or 'a member that is being bound'}"
-            tell_failure(group, message, self._tools.on_error)
-            failure = held(Point.GROUP, plugin, Status.waiting("WaitingForGroupMembers", message))
-            # A member that is held pulls the others in once it is free. Nothing else would.
-            self._committer.fail(self._plain_cycle(entry), failure, None if hold else [])
+            self._refuse(transaction, entry, Outcome(_short_of_members(plugin, group, holds)))
 
     def step(self) -> bool:
         """Try the next member. False if the transaction is waiting."""
@@ -116,15 +105,9 @@ class Groups:
     def _come_back(self) -> None:
         self._is_aside = False
 
-    def _new_cycle(self, entry: Entry) -> Cycle:
-        if entry not in self._taken and entry.place is not Place.NOWHERE:
-            self._taken[entry] = None
-            self._queue.take(entry)
-        return self._plain_cycle(entry)
-
-    def _ready_members(self, first: Entry, group: Group) -> tuple[list[Entry], str]:
-        """And the reason that one of the others is held."""
-        ready, hold = [], ""
+    def _ready_members(self, first: Entry, group: Group) -> tuple[list[Entry], _Holds]:
+        ready: list[Entry] = []
+        holds: _Holds = []
         for pod in group.members:
             entry = self._queue.entries.get(pod.metadata.uid)
             if entry is first:
@@ -133,8 +116,8 @@ class Groups:
                 if (status := self._queue.hold_on(entry)) is None:
                     ready.append(entry)
                 else:
-                    hold = f"its member {pod.name}: {status.message}"
-        return ready, hold
+                    holds.append((pod, status))
+        return ready, holds
 
     def _commit(self, transaction: Transaction) -> None:
         group, cycles = transaction.group, transaction.placed
@@ -143,12 +126,10 @@ class Groups:
         self._barriers.setdefault(group.name, barrier)
         for cycle in cycles:
             cycle.barrier = barrier
-            self._taken.pop(cycle.entry, None)
-        for entry in self._taken:
-            if entry.place is Place.IN_FLIGHT:
-                self._queue.put_back(entry, [])
+        placed = {cycle.entry for cycle in cycles}
         for entry in transaction.members:
-            if entry.place is not Place.IN_FLIGHT:
+            if entry not in placed and entry.place is Place.IN_FLIGHT:
+                self._queue.put_back(entry, [])
                 self._queue.retry(entry.pod.uid)
         self._tools.intake.publish([cycle.pod for cycle in cycles], transaction.ended_nominations)
         for cycle in cycles:
@@ -174,21 +155,25 @@ class Groups:
                 self._tools.on_error(error)
         tell_failure(transaction.group, str(failure), self._tools.on_error)
         speakers = {shape_of(entry): entry for entry in reversed(members)}
-        spokesmen = {first, *speakers.values(), *([culprit.entry] if culprit else [])}
+        spokesmen = {first, *speakers.values(), *transaction.refused_by}
         for entry in members:
-            cycle = self._new_cycle(entry)
+            cycle = self._tools.new_cycle(entry)
             told = (
                 failure.code,
                 failure.condition,
                 self._tools.cluster.nominated_node(entry.pod.uid),
             )
             blockers = self._blockers(transaction, entry, failure, speaks=entry in spokesmen)
-            if len(members) > _SMALL_GROUP and entry not in spokesmen and entry.told == told:
+            is_news = entry in spokesmen or entry.changed_in_flight or entry.told != told
+            if len(members) > _SMALL_GROUP and not is_news:
                 self._queue.put_back(entry, blockers)
                 continue
             entry.told, cycle.decision.group = told, transaction.group.name
             cycle.adopt_findings(culprit, (outcome.victims or {}).get(entry.pod.uid, ()))
             self._committer.fail(cycle, failure, blockers, backs_off=backs_off)
+        if members and len(members) < len(transaction.members):
+            # The reason may have left with that member.
+            self._queue.retry(members[0].pod.uid)
 
     def _blockers(
         self, transaction: Transaction, entry: Entry, failure: AttemptError, *, speaks: bool
@@ -199,8 +184,19 @@ class Groups:
             return blockers_for(entry, [transaction.plugin], keys)
         if failure.result is Result.ERROR:
             return []
-        plugins = [transaction.plugin, *failure.plugins]
+        plugins = [transaction.plugin, *failure.plugins, *sorted(transaction.refused_by.get(entry, ()))]
         # Another member may have taken its node only for want of a different one.
         if failure.code is ErrorCode.GROUP_UNAVAILABLE and shape_of(entry) is not entry:
             plugins += [stage.name for stage, _ in entry.keys.filters]
         return blockers_for(entry, plugins, keys)
+
+
+def _short_of_members(plugin: str, group: Group, holds: _Holds) -> AttemptError:
+    if not holds:
+        # Nothing would wake it, so it is retried as after an error.
+        message = f"{group.name} waits for a member that is being placed"
+        return AttemptError(Result.ERROR, ErrorCode.GROUP_ROLLED_BACK, Point.GROUP, message)
+    # A member that is held pulls the others in once it is free.
+    pod, status = holds[-1]
+    message = f"{group.name} waits for its member {pod.name}: {status.message}"
+    return held(Point.GROUP, plugin, Status.waiting("WaitingForGroupMembers", message))

@@ -15,7 +15,7 @@ from berth.engine.entry import Entry, Place
 from berth.engine.extenders import Extenders
 from berth.engine.failure import NO_NODES_MESSAGE, SteppedAsideError
 from berth.engine.filtering import Filtered, Filtering
-from berth.engine.groups import group_of
+from berth.engine.membership import group_of
 from berth.engine.profile import Profile
 from berth.engine.refusals import Refusals, find_holds, find_refusals
 from berth.engine.scoring import Scoring

@@ -8,7 +8,7 @@ from berth.engine.cycle import Cycle
 from berth.engine.decision import ErrorCode, Result
 from berth.engine.entry import Entry
 from berth.engine.failure import AttemptError, failed
-from berth.engine.trial import Steps, Tools, Trial
+from berth.engine.trial import NO_ROOM, Steps, Tools, Trial
 from berth.framework.groups import Domain, Group
 from berth.framework.points import Point
 from berth.model.pod import Pod
@@ -51,6 +51,10 @@ class Transaction:
         self.placed: list[Cycle] = []
         self.ended_nominations: list[Placement] = []
         self.outcome: Outcome | None = None
+        #: The members that fitted with no pod leaving, in the trial that came closest.
+        self.fitted: list[Cycle] = []
+        #: The plugins that refused each member, in any trial.
+        self.refused_by: dict[Entry, set[str]] = {}
         #: How many placements were tried and undone.
         self.undone = 0
         #: Set if other pods were decided on while members held room.
@@ -75,12 +79,15 @@ class Transaction:
                 if self._is_rehearsal or not self.placed:
                     trial.roll_back(wake=self.was_seen)
             self.undone += len(trial.placed) + 1
+            for entry, plugins in trial.refused_by.items():
+                self.refused_by.setdefault(entry, set()).update(plugins)
             # What fits only if others leave says nothing about the room that there is now.
             is_final = trial.is_complete or trial.is_hopeless
             if best is None or is_final or _fitting(trial) >= _fitting(best):
                 best = trial
             if is_final:
                 break
+        self.fitted = best.placed[: _fitting(best)] if best else []
         self.outcome = self._outcome_of(best)
 
     def _tries(self) -> Iterator[tuple[Domain | None, bool]]:
@@ -103,7 +110,7 @@ class Transaction:
             problem = _NO_DOMAIN if trial is None else "too few of its members are left"
             return Outcome(_no_room(f"{name} does not fit: {problem}.", ()), nominations={})
         culprit, cause = trial.failure
-        if cause.code not in (ErrorCode.NODE_UNAVAILABLE, ErrorCode.NO_NODES):
+        if cause.code not in NO_ROOM:
             message = f"{name} waits, since its member {culprit.pod.name} does: {cause}"
             return Outcome(cause.reworded(message), culprit)
         where = f" in {trial.domain.name}" if trial.domain else ""

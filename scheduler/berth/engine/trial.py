@@ -20,6 +20,8 @@ from berth.state.nominations import Placement
 #: It pauses after each member, and with a request when one has stepped aside.
 Steps = Generator[tuple[Cycle, StepAside] | None, None, None]
 
+NO_ROOM = (ErrorCode.NODE_UNAVAILABLE, ErrorCode.NO_NODES)
+
 
 class Tools(NamedTuple):
     cluster: ClusterState
@@ -41,6 +43,8 @@ class Trial:
         self.remedies: dict[Cycle, Remedy] = {}
         #: The last member that found no node, and why.
         self.failure: tuple[Cycle, AttemptError] | None = None
+        #: The plugins that refused each member that was tried.
+        self.refused_by: dict[Entry, Sequence[str]] = {}
         #: Whether the room that an earlier attempt made is still being vacated.
         self.is_draining = False
         self._roles_left = +Counter(group.roles)
@@ -89,10 +93,8 @@ class Trial:
         refused: set[Hashable] = set()
         members, left[:] = left[:], []
         for entry in members:
-            if self.is_draining or not self._is_wanted(entry):
-                left.append(entry)
-                continue
-            if refused and shape_of(entry) in refused:
+            is_in_vain = self.is_draining or (refused and shape_of(entry) in refused)
+            if is_in_vain or not self._is_wanted(entry):
                 left.append(entry)
                 continue
             cycle = self._tools.new_cycle(entry)
@@ -101,7 +103,10 @@ class Trial:
             except AttemptError as failure:
                 self.failure = cycle, failure
                 self.is_draining = remedies and bool(cycle.nominated_node)
-                refused.add(shape_of(entry))
+                self.refused_by[entry] = failure.plugins
+                # Only the filters are known to treat members of one shape alike.
+                if failure.code in NO_ROOM and not cycle.narrowed:
+                    refused.add(shape_of(entry))
                 left.append(entry)
             yield None
 

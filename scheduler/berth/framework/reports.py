@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from berth.model.pod import Pod
+
 
 class Reading(NamedTuple):
     """One sample of a Prometheus gauge."""
@@ -18,6 +20,9 @@ class Table(NamedTuple):
 
     name: str
     rows: Sequence[Mapping[str, object]]
+    #: For rows that wait in the queue, the pods of each. The rows are then shown in the queue's
+    #: order, with a `place` and `pods_ahead`.
+    waiting: Sequence[Sequence[Pod]] = ()
 
 
 class Readings(Protocol):
