@@ -73,6 +73,14 @@ groups:
           summary: "Attempts of {{ $labels.job }} have failed with {{ $labels.error_code }}."
           runbook: docs/troubleshooting.md#berthschedulingerrors
 
+      - alert: BerthGangIncomplete
+        expr: max by (job) (berth_gangs{state="incomplete"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Gangs of {{ $labels.job }} hold nodes with only some members bound."
+          runbook: docs/troubleshooting.md#berthgangincomplete
+
       - alert: BerthUnreadableObjects
         # A kind's counter may appear with its first object, which `increase` would not see.
         expr: |

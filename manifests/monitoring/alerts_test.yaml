@@ -173,3 +173,19 @@ tests:
             exp_annotations:
               summary: berth has settings that only a restart applies.
               runbook: docs/troubleshooting.md#berthrestartrequired
+
+  - name: a gang is incomplete for a minute, and later for good
+    interval: 15s
+    input_series:
+      - {series: 'berth_gangs{job="berth",instance="a",state="incomplete"}', values: "1+0x3 0+0x3 1+0x40"}
+      - {series: 'berth_gangs{job="berth",instance="b",state="incomplete"}', values: "0+0x48"}
+      - {series: 'berth_gangs{job="berth",instance="a",state="waiting"}', values: "9+0x48"}
+    alert_rule_test:
+      - {alertname: BerthGangIncomplete, eval_time: 6m, exp_alerts: []}
+      - alertname: BerthGangIncomplete
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {job: berth, severity: warning}
+            exp_annotations:
+              summary: Gangs of berth hold nodes with only some members bound.
+              runbook: docs/troubleshooting.md#berthgangincomplete

@@ -14,6 +14,7 @@ from berth.sandbox.processes import free_ports
 from berth.testing import make_node, make_pod
 from tests.support.account import read_only_account
 from tests.support.chart import MANIFESTS
+from tests.support.gangs import gang
 from tests.support.live import eventually
 
 INSECURE = "--daemon-insecure-skip-tls-verify"
@@ -22,8 +23,8 @@ INSECURE = "--daemon-insecure-skip-tls-verify"
 async def reader_of(cluster):
     kubeconfig = cluster.plane.write_kubeconfig("reader", await read_only_account(cluster))
 
-    async def explain(*flags, output="json"):
-        arguments = ["explain", f"--kubeconfig={kubeconfig}", f"-o{output}", *map(str, flags)]
+    async def explain(*flags, output="json", command="explain"):
+        arguments = [command, f"--kubeconfig={kubeconfig}", f"-o{output}", *map(str, flags)]
         result = await asyncio.to_thread(
             CliRunner().invoke, main, arguments, catch_exceptions=False
         )
@@ -71,6 +72,13 @@ async def test_pending_and_bound_pods_with_the_daemons_record(cluster):
         assert (found["recorded"], len(found["nodes"])) == (None, 2)
         assert why in " ".join(found["notes"])
     assert (await berth.get("/decisions?pod=default/web"))[0] == 403
+
+    members = [await cluster.create(pod) for pod in gang("train", 2, cpu=7)]
+    reason = (await cluster.pending(members[0], "does not fit"))["message"]
+    for source in (), daemon:
+        (row,) = (await explain(*source, command="queues"))["tables"]["gangs"]
+        assert (row["place"], row["waiting"], row["reason"]) == (1, 2, reason)
+    assert (await berth.get("/tables"))[0] == 403
 
     # A new pod of the same name must not be given the old one's record.
     await cluster.delete(web_pod)

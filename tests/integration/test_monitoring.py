@@ -13,7 +13,12 @@ from tests.support.prometheus import MONITORING, Prometheus, alerts
 DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
 # What would make these fire takes too long, or another process, or an object that the API server
 # would refuse. So their queries are run without the last comparison.
-NOT_PROVOKED = {"BerthPodPendingTooLong", "BerthSeveralLeaders", "BerthUnreadableObjects"}
+NOT_PROVOKED = {
+    "BerthGangIncomplete",
+    "BerthPodPendingTooLong",
+    "BerthSeveralLeaders",
+    "BerthUnreadableObjects",
+}
 
 
 def dashboard_queries(job):
@@ -45,7 +50,11 @@ async def test_every_query_returns_data(cluster):
         "filterVerb": "filter",
         "managedResources": [{"name": "example.com/widget", "ignoredByScheduler": True}],
     }
-    settings = {"profiles": [{"schedulerName": "berth"}], "extenders": [dead_extender]}
+    batch = {"multiPoint": {"enabled": [{"name": "Backfill"}, {"name": "FairShare"}]}}
+    settings = {
+        "profiles": [{"schedulerName": "berth", "plugins": batch}],
+        "extenders": [dead_extender],
+    }
     config = cluster.write("config.json", configuration(**settings))
     await cluster.create(make_node("n", allocatable={"pods": 10_000}))
     await cluster.create_all(make_pod(f"huge-{n}", requests={"cpu": 9}) for n in range(51))

@@ -179,7 +179,9 @@ async def test_bound_members_are_told_if_the_last_one_is_deleted_as_it_is_bound(
 async def test_after_a_restart_missing_members_are_reported_unless_they_may_have_finished(
     policy, state
 ):
-    harness = await settled(make_node("n"), *gang("g", 3, pods=2, nodeName="n", restartPolicy=policy))
+    harness = await settled(
+        make_node("n"), *gang("g", 3, pods=2, nodeName="n", restartPolicy=policy)
+    )
 
     await after(harness, 10)
 

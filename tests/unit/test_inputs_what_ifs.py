@@ -6,7 +6,7 @@ import pytest
 from berth.errors import InputError
 from berth.inputs.eviction import MOVED_FROM
 from berth.inputs.what_ifs import add_nodes, drain, lose_zone, more_replicas, scale
-from berth.inputs.workloads import sample_pod
+from berth.inputs.workloads import sample_workload
 from berth.testing import make_node
 from tests.support.inputs import (
     ZONE,
@@ -93,15 +93,19 @@ def test_a_sample_pod_is_defaulted_against_the_cluster(tmp_path):
     inputs = read(tmp_path, high, DB)
     web = workload("Deployment", "web", replicas=0, pods={"priorityClassName": "high"})
 
-    added = sample_pod(inputs, write(tmp_path, web))
+    added, _ = sample_workload(inputs, write(tmp_path, web))
 
     assert [item.kind for item in added] == ["Deployment", "ReplicaSet", "Pod"]
     assert added[-1].manifest()["spec"]["priority"] == 7
-    assert [i.name for i in sample_pod(inputs, write(tmp_path, DB))] == ["db", "data-db-1", "db-1"]
+    assert [i.name for i in sample_workload(inputs, write(tmp_path, DB))[0]] == [
+        "db",
+        "data-db-1",
+        "db-1",
+    ]
     with pytest.raises(InputError, match="holds 2 pods and workloads"):
-        sample_pod(inputs, write(tmp_path, web, pod("a")))
+        sample_workload(inputs, write(tmp_path, web, pod("a")))
     with pytest.raises(InputError, match="holds no Pod"):
-        sample_pod(inputs, write(tmp_path, high))
+        sample_workload(inputs, write(tmp_path, high))
 
 
 def test_added_nodes_come_with_devices_limits_and_daemons(tmp_path):

@@ -206,9 +206,7 @@ class Gang(Plugin):
 
     def _wants_domain(self, pod: Pod, event: Event[Any]) -> bool:
         key = gang_key(pod)
-        terms = (
-            known_terms(self.cluster, key, pod) if key else None
-        )
+        terms = known_terms(self.cluster, key, pod) if key else None
         return bool(terms and terms.topology) and self._wants_room(pod, event)
 
     def _row(self, gang: Members) -> dict[str, object]:

@@ -11,6 +11,7 @@ from berth.cli.compare import compare
 from berth.cli.config import config
 from berth.cli.demo import demo
 from berth.cli.explain import explain
+from berth.cli.queues import queues
 from berth.cli.run import run
 from berth.cli.simulate import simulate
 from berth.cli.snapshot import snapshot
@@ -31,7 +32,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[check, compare, config, demo, explain, run, simulate, snapshot],
+    commands=[check, compare, config, demo, explain, queues, run, simulate, snapshot],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="berth-scheduler", prog_name="berth")

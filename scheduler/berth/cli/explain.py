@@ -1,11 +1,11 @@
 """`berth explain`."""
 
 import re
-from pathlib import Path
+from typing import Any
 
 import click
 
-_FILE = click.Path(path_type=Path, readable=False)
+from berth.cli.reading import reading_options, run_reading, show
 
 
 def _pod_name(text: str, namespace: str) -> tuple[str, str]:
@@ -28,48 +28,9 @@ def _pod_name(text: str, namespace: str) -> tuple[str, str]:
     help="A Pod, Deployment, StatefulSet or Job that is not yet applied. - is stdin.",
 )
 @click.option("-n", "--namespace", default="", help="Of POD. [default: the context's]")
-@click.option(
-    "--from",
-    "sources",
-    multiple=True,
-    metavar="FILE",
-    help="Read the cluster from these files or folders, not from its API server.",
-)
-@click.option("--config", type=_FILE, metavar="FILE", help="A KubeSchedulerConfiguration.")
-@click.option("--kubeconfig", default="", metavar="FILE", help="[default: as for `berth run`]")
-@click.option("--context", default="", metavar="NAME", help="[default: the current one]")
-@click.option("--master", default="", metavar="URL", help="Overrides the kubeconfig's server.")
-@click.option(
-    "--daemon",
-    metavar="URL",
-    help="Ask the Berth at this address for its recorded decision. It is sent your token.",
-)
-@click.option("--daemon-ca-file", type=_FILE, metavar="FILE", help="[default: the system's]")
-@click.option("--daemon-server-name", metavar="NAME", help="The name in its certificate.")
-@click.option(
-    "--daemon-insecure-skip-tls-verify",
-    "daemon_insecure",
-    is_flag=True,
-    help="Accept any certificate, as a self-signed one behind a port-forward needs.",
-)
-@click.option("--daemon-token-file", type=_FILE, metavar="FILE", help="[default: the kubeconfig's]")
-@click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text")
+@reading_options
 def explain(
-    *,
-    pod: str | None,
-    manifest: str | None,
-    namespace: str,
-    sources: tuple[str, ...],
-    config: Path | None,
-    kubeconfig: str,
-    context: str,
-    master: str,
-    daemon: str | None,
-    daemon_ca_file: Path | None,
-    daemon_server_name: str | None,
-    daemon_insecure: bool,
-    daemon_token_file: Path | None,
-    output: str,
+    *, pod: str | None, manifest: str | None, namespace: str, output: str, **given: Any
 ) -> None:
     """Say why a pod is pending and what would let it fit, or why it goes where it does.
 
@@ -78,44 +39,20 @@ def explain(
     """
     if (pod is None) == (manifest is None):
         raise click.UsageError("Name a pod, or pass -f FILE, but not both.")
-    if manifest is not None and (namespace or daemon):
+    if manifest is not None and (namespace or given["daemon"]):
         flag, fix = (
             ("-n", "Set metadata.namespace in the file") if namespace else ("--daemon", "Remove it")
         )
         raise click.UsageError(f"{flag} is for a pod that exists, not for -f. {fix}.")
-    if manifest == "-" and "-" in sources:
+    if manifest == "-" and "-" in given["sources"]:
         raise click.UsageError("-f and --from cannot both read stdin. Put one in a file.")
-    if daemon is None and (
-        daemon_ca_file or daemon_server_name or daemon_insecure or daemon_token_file
-    ):
-        raise click.UsageError("The --daemon-* flags need --daemon URL.")
     name = None if pod is None else _pod_name(pod, namespace)
-    import asyncio
-
-    import msgspec
-
-    from berth.explain.runner import Options, run_explain
+    from berth.explain.runner import run_explain
     from berth.explain.text import print_explanation
-    from berth.inputs.progress import terminal_progress
-    from berth.kube.credentials import Endpoint
 
-    options = Options(
-        name,
-        manifest or "",
-        sources,
-        config,
-        Endpoint(kubeconfig, master, context),
-        daemon,
-        daemon_ca_file,
-        daemon_server_name,
-        daemon_insecure,
-        daemon_token_file,
+    explanation = run_reading(
+        given, lambda options, progress: run_explain(options, name, manifest or "", progress)
     )
-    with terminal_progress() as progress:
-        explanation = asyncio.run(run_explain(options, progress))
-    if output == "json":
-        click.echo(msgspec.json.format(msgspec.json.encode(explanation)))
-    else:
-        print_explanation(explanation)
+    show(explanation, output, print_explanation)
     if explanation.node is None:
         raise SystemExit(1)

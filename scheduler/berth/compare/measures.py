@@ -27,6 +27,12 @@ def _mean(values: list[float]) -> float | None:
     return fmean(values) if values else None
 
 
+def _gangs_waiting(report: Report) -> int:
+    """Not those that run, and have only spare members left."""
+    rows = report.tables.get("gangs", ())
+    return sum(not row.get("size") or row["placed"] < row["size"] for row in rows)
+
+
 def _wait(name: str, label: str) -> Measure:
     def read(report: Report) -> float | None:
         return getattr(report.summary.waits, name) if report.summary.placed else None
@@ -38,6 +44,7 @@ MEASURES = (
     Measure("placed", "Pods", "Placed", lambda r: r.summary.placed, "higher", always=True),
     Measure("pending", "Pods", "Pending", lambda r: r.summary.pending, "lower", always=True),
     Measure("preempted", "Pods", "Preempted", lambda r: r.summary.preempted, "lower"),
+    Measure("gangs_waiting", "Pods", "Gangs left waiting", _gangs_waiting, "lower"),
     Measure(
         "more_replicas",
         "Pods",

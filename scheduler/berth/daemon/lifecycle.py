@@ -19,10 +19,12 @@ from berth.daemon.shadow import ShadowScheduler
 from berth.daemon.sources import Source
 from berth.daemon.watchdog import Watchdog
 from berth.engine.host import Notice
+from berth.engine.reports import tables_of
 from berth.errors import RunError
 from berth.kube.access import AccessReviewer
 from berth.kube.client import KubeClient
 from berth.kube.lease import LEASES, Elector
+from berth.telemetry.readings import TABLES_VERSION, TablesReply
 from berth.telemetry.status import DaemonStatus
 
 log = structlog.get_logger()
@@ -67,6 +69,7 @@ class Lifecycle:
             AccessReviewer(self._client),
             scheduler.metrics.registry,
             decisions=lambda pod: scheduler.history.answer(pod, leading=self._status.leading),
+            tables=self._tables,
             # Answering at all shows that the event loop, which does the scheduling, is turning.
             live=lambda: {"ping": True, "scheduling": self._watchdog.healthy},
             ready=lambda: {
@@ -87,6 +90,10 @@ class Lifecycle:
                 await self._stop()
         except* RunError as errors:
             raise errors.exceptions[0] from None
+
+    def _tables(self) -> TablesReply:
+        tables = tables_of(self._scheduler.engine, self._scheduler.plugin_failed)
+        return TablesReply(TABLES_VERSION, self._status.leading, tables)
 
     def _help(self, work: Coroutine[Any, Any, None]) -> None:
         self._helpers.append(self._tasks.create_task(work))

@@ -71,7 +71,9 @@ class Scheduler:
         self.events = EventRecorder(writer)
         self.conditions = ConditionWriter(writer, self._still_pending)
         self.metrics = Metrics(
-            self.engine, lambda: {"log_line": output.dropped, "event": self.events.dropped}
+            self.engine,
+            lambda: {"log_line": output.dropped, "event": self.events.dropped},
+            self.plugin_failed,
         )
         self.workers = self._new_workers()
 

@@ -1,9 +1,10 @@
-"""Health checks, metrics and recent decisions, over HTTPS."""
+"""Health checks, metrics, recent decisions and the plugins' tables, over HTTPS."""
 
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
+import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 from prometheus_client import CollectorRegistry
@@ -15,6 +16,7 @@ from berth.errors import RunError
 from berth.framework.api import ApiError
 from berth.kube.access import Access, AccessReviewer
 from berth.telemetry import history
+from berth.telemetry.readings import TABLES_ROUTE, TablesReply
 
 # By name, whether each check passes.
 Checks = Callable[[], dict[str, bool]]
@@ -27,6 +29,7 @@ async def serving(
     registry: CollectorRegistry,
     *,
     decisions: Callable[[str], bytes],
+    tables: Callable[[], TablesReply],
     live: Checks,
     ready: Checks,
 ) -> AsyncIterator[None]:
@@ -40,6 +43,7 @@ async def serving(
     app.router.add_get("/readyz", _health(lambda: live() | ready()))
     app.router.add_get("/metrics", _metrics(registry))
     app.router.add_get(history.ROUTE, _decisions(decisions))
+    app.router.add_get(TABLES_ROUTE, _tables(tables))
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
@@ -83,6 +87,13 @@ def _decisions(about: Callable[[str], bytes]) -> Handler:
         if "pod" not in request.query:
             return web.Response(status=400, text="name a pod: ?pod=NAMESPACE/NAME\n")
         return web.Response(body=about(request.query["pod"]), content_type="application/json")
+
+    return answer
+
+
+def _tables(read: Callable[[], TablesReply]) -> Handler:
+    async def answer(request: web.Request) -> web.Response:
+        return web.Response(body=msgspec.json.encode(read()), content_type="application/json")
 
     return answer
 

@@ -70,7 +70,7 @@ class Groups:
         if is_ready:
             self._open = transaction, entry
         else:
-            self._refuse(transaction, entry, Outcome(_short_of_members(plugin, group, holds)))
+            self._refuse(transaction, entry, Outcome(short_of_members(plugin, group, holds)))
 
     def step(self) -> bool:
         """Try the next member. False if the transaction is waiting."""
@@ -184,14 +184,18 @@ class Groups:
             return blockers_for(entry, [transaction.plugin], keys)
         if failure.result is Result.ERROR:
             return []
-        plugins = [transaction.plugin, *failure.plugins, *sorted(transaction.refused_by.get(entry, ()))]
+        plugins = [
+            transaction.plugin,
+            *failure.plugins,
+            *sorted(transaction.refused_by.get(entry, ())),
+        ]
         # Another member may have taken its node only for want of a different one.
         if failure.code is ErrorCode.GROUP_UNAVAILABLE and shape_of(entry) is not entry:
             plugins += [stage.name for stage, _ in entry.keys.filters]
         return blockers_for(entry, plugins, keys)
 
 
-def _short_of_members(plugin: str, group: Group, holds: _Holds) -> AttemptError:
+def short_of_members(plugin: str, group: Group, holds: _Holds) -> AttemptError:
     if not holds:
         # Nothing would wake it, so it is retried as after an error.
         message = f"{group.name} waits for a member that is being placed"

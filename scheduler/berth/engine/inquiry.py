@@ -1,6 +1,7 @@
 """Asks the engine about a pod, with no reservation, eviction, write or change to a queue."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
@@ -15,15 +16,18 @@ from berth.engine.entry import Entry, Place
 from berth.engine.extenders import Extenders
 from berth.engine.failure import NO_NODES_MESSAGE, SteppedAsideError
 from berth.engine.filtering import Filtered, Filtering
+from berth.engine.groups import short_of_members
 from berth.engine.membership import group_of
 from berth.engine.profile import Profile
 from berth.engine.refusals import Refusals, find_holds, find_refusals
 from berth.engine.scoring import Scoring
 from berth.engine.timers import Timers
-from berth.engine.transaction import Transaction
+from berth.engine.transaction import Outcome, Transaction
 from berth.engine.trial import Tools
 from berth.framework.attempt import Rejection
+from berth.framework.groups import Domain
 from berth.framework.points import Point
+from berth.framework.status import Status
 from berth.model.pod import Pod
 from berth.state.nodes import NodeInfo
 
@@ -68,15 +72,24 @@ class Inquiry:
         self._cluster = cluster = engine.cluster
         self._revision = engine.configuration.revision
         self._clock = clock
+        self._queue = engine.queue
+        self._is_alone = False
+        self._domain: Domain | None = None
         self._filtering = Filtering(cluster)
         self._scoring = Scoring(cluster, seed)
         self._no_extenders = Extenders((), cluster, Timers(clock, lambda: None), lambda _: None)
         chooser = Chooser(cluster, self._no_extenders, seed, candidates=1)
         self._tools = Tools(cluster, engine.intake, chooser, self._cycle, lambda _: None)
 
+    def alone(self, domain: Domain | None) -> "Inquiry":
+        """One that asks about a pod by itself, as one step in its group's trial does."""
+        inquiry = copy(self)
+        inquiry._is_alone, inquiry._domain = True, domain
+        return inquiry
+
     async def answer(self, pod: Pod, profile: Profile) -> Answer:
         answer = await self._ask(pod, profile, self._answer)
-        if (transaction := await self._with_group(pod, profile)) is None:
+        if (transaction := await self.rehearse(pod, profile)) is None:
             return answer
         if (outcome := transaction.outcome) is None:
             nodes = (each.node_name for each in transaction.placed if each.pod.uid == pod.uid)
@@ -89,7 +102,7 @@ class Inquiry:
 
     async def fits(self, pod: Pod, profile: Profile) -> int:
         """On how many nodes. None, for a pod that is held, or whose group does not fit."""
-        transaction = await self._with_group(pod, profile)
+        transaction = await self.rehearse(pod, profile)
         if find_holds(pod, profile) or (transaction and transaction.outcome):
             return 0
         return await self._ask(pod, profile, lambda cycle: self._filtering.run(cycle).feasible)
@@ -110,15 +123,24 @@ class Inquiry:
         entry.attempts, entry.place = 1, Place.IN_FLIGHT
         return entry
 
+    def _gate_on(self, pod: Pod) -> Status | None:
+        entry = self._queue.entries.get(pod.uid)
+        return self._queue.hold_on(entry) if entry and entry.place is Place.GATED else None
+
     def _cycle(self, entry: Entry) -> Cycle:
         return Cycle(entry, self._clock, self._revision, timed=False)
 
-    async def _with_group(self, pod: Pod, profile: Profile) -> Transaction | None:
+    async def rehearse(self, pod: Pod, profile: Profile) -> Transaction | None:
         """The finished transaction of the pod's group, all rolled back. None if it has none."""
-        if find_holds(pod, profile) or (found := group_of(pod, profile)) is None:
+        if self._is_alone or find_holds(pod, profile) or (found := group_of(pod, profile)) is None:
             return None
-        members = [self._entry(each, profile) for each in found[1].members]
+        gates = [(each, self._gate_on(each)) for each in found[1].members]
+        members = [self._entry(each, profile) for each, gate in gates if gate is None]
         transaction = Transaction(self._tools, *found, members, is_rehearsal=True)
+        if len(members) < found[1].needed:
+            holds = [(each, gate) for each, gate in gates if gate is not None]
+            transaction.outcome = Outcome(short_of_members(*found, holds))
+            return transaction
         for step in transaction.steps:
             if step is not None:
                 await step[0].work_aside(step[1])
@@ -126,6 +148,7 @@ class Inquiry:
 
     async def _ask(self, pod: Pod, profile: Profile, question: Callable[[Cycle], T]) -> T:
         cycle = self._cycle(self._entry(pod, profile))
+        cycle.domain = self._domain
         while True:
             cycle.nominated_node = self._cluster.nominated_node(pod.uid)
             try:

@@ -25,14 +25,20 @@ _GREED = 1.5
 _FIGURES = re.compile(r"(?<= )[\d.]+[A-Za-z]{0,2}\b")
 
 
-class _Step(NamedTuple):
+class Step(NamedTuple):
     plugin: str
     suggestion: Suggestion
     #: Steps that differ only in their figures, their node or their pods are of one kind.
     kind: str
+    node: NodeInfo
 
 
-Steps = tuple[_Step, ...]
+Steps = tuple[Step, ...]
+
+
+class Found(NamedTuple):
+    steps: Steps
+    change: Change
 
 
 class ChangeSearch:
@@ -46,16 +52,16 @@ class ChangeSearch:
         self._advisers = advisers
         self._profile = profile
         self._pod = pod
-        self._found: dict[frozenset[str], tuple[float, Change]] = {}
+        self._found: dict[frozenset[str], tuple[float, Found]] = {}
 
-    async def run(self, nodes: Sequence[NodeInfo]) -> list[Change]:
+    async def run(self, nodes: Sequence[NodeInfo], most: int = _MAX_CHANGES) -> list[Found]:
         """The smallest first. `nodes` are those to aim at."""
         order = count()
         frontier: list[tuple[float, int, NodeInfo, Steps]] = [
             (0, next(order), node, ()) for node in nodes[:_MAX_NODES]
         ]
         for _ in range(_MAX_TRIALS):
-            if not frontier or len(self._found) >= _MAX_CHANGES:
+            if not frontier or len(self._found) >= most:
                 break
             _, _, node, steps = heapq.heappop(frontier)
             try:
@@ -70,74 +76,99 @@ class ChangeSearch:
         """Keeps the steps if they are enough. Else, each way to go on, with its likely cost."""
         if self._is_outdone(steps):
             return []
-        with self._supposing(node, steps) as pod:
+        pod = edited(self._pod, steps)
+        with supposing(self._engine, steps):
             rejections = await self._inquiry.rejections(pod, self._profile, node)
             offers = [
                 [_step(each.plugin, s, node) for s in self._advisers.suggestions(pod, each, node)]
                 for each in rejections
             ]
         if not rejections:
-            await self._keep(node, steps)
+            await self._keep(steps)
             return []
         taken = {step.suggestion.text for step in steps}
-        offers = [[step for step in each if step.suggestion.text not in taken] for each in offers]
+        offers = [[step for step in each if self._is_usable(step, taken)] for each in offers]
         if not any(offers) or len(steps) >= _MAX_STEPS:
             return []
         first, *later = filter(None, offers)
         rest = sum(min(step.suggestion.cost for step in each) for each in later)
-        return [(_cost((*steps, step)) + _GREED * rest, (*steps, step)) for step in first]
+        return [(cost_of((*steps, step)) + _GREED * rest, (*steps, step)) for step in first]
 
-    async def _keep(self, node: NodeInfo, steps: Steps) -> None:
+    def _is_usable(self, step: Step, taken: set[str]) -> bool:
+        """The members of its own gang that are supposed to be placed cannot make way."""
+        moves_a_member = any(
+            self._engine.intake.is_pending(each.uid) and each.uid in self._engine.cluster.placements
+            for each in step.suggestion.without
+        )
+        return step.suggestion.text not in taken and not moves_a_member
+
+    async def _keep(self, steps: Steps) -> None:
         for step in steps:
             fewer = tuple([each for each in steps if each is not step])
-            if await self._fits(node, fewer):
+            if await self._fits(fewer):
                 steps = fewer
         if self._is_outdone(steps):
             return
-        with self._supposing(node, steps) as pod:
+        pod = edited(self._pod, steps)
+        with supposing(self._engine, steps):
             answer = await self._inquiry.answer(pod, self._profile)
         if answer.node is not None:
-            kinds, cost = frozenset(step.kind for step in steps), _cost(steps)
+            kinds, cost = frozenset(step.kind for step in steps), cost_of(steps)
             self._found = {k: v for k, v in self._found.items() if not (kinds <= k and cost < v[0])}
-            texts = [step.suggestion.text for step in steps]
-            moved = [other.key for step in steps for other in step.suggestion.without]
-            self._found[kinds] = cost, Change(texts, moved, answer.node, len(answer.ranking))
+            self._found[kinds] = (
+                cost,
+                Found(steps, change_of(steps, answer.node, len(answer.ranking))),
+            )
 
-    async def _fits(self, node: NodeInfo, steps: Steps) -> bool:
-        with self._supposing(node, steps) as pod:
+    async def _fits(self, steps: Steps) -> bool:
+        pod = edited(self._pod, steps)
+        with supposing(self._engine, steps):
             return await self._inquiry.fits(pod, self._profile) > 0
 
     def _is_outdone(self, steps: Steps) -> bool:
         kinds = {step.kind for step in steps}
-        return any(k <= kinds and cost <= _cost(steps) for k, (cost, _) in self._found.items())
-
-    @contextmanager
-    def _supposing(self, node: NodeInfo, steps: Steps) -> Iterator[Pod]:
-        cluster, intake, pod = self._engine.cluster, self._engine.intake, self._pod
-        with ExitStack() as undo:
-            for _, change, _ in steps:
-                if change.pod is not None:
-                    pod = change.pod(pod)
-                if change.node is not None:
-                    undo.callback(cluster.put_node, node.node)
-                    cluster.put_node(change.node(node.node))
-                for other in change.without:
-                    if (placement := cluster.placements.get(other.uid)) is not None:
-                        undo.callback(cluster.put_pod, *placement)
-                        cluster.remove_pod(other.uid)
-                for resource, item in change.objects:
-                    old = cluster.objects(resource).get(item.name, item.namespace)
-                    undo.callback(intake.put if old else intake.delete, resource, old or item)
-                    intake.put(resource, item)
-            yield pod
+        return any(k <= kinds and cost <= cost_of(steps) for k, (cost, _) in self._found.items())
 
 
-def _step(plugin: str, suggestion: Suggestion, node: NodeInfo) -> _Step:
+@contextmanager
+def supposing(engine: Engine, steps: Steps) -> Iterator[None]:
+    """With the changes to the cluster made. Those to the pod are left to `edited`."""
+    cluster, intake = engine.cluster, engine.intake
+    with ExitStack() as undo:
+        for _, change, _, node in steps:
+            if change.node is not None:
+                undo.callback(cluster.put_node, node.node)
+                cluster.put_node(change.node(node.node))
+            for other in change.without:
+                if (placement := cluster.placements.get(other.uid)) is not None:
+                    undo.callback(cluster.put_pod, *placement)
+                    cluster.remove_pod(other.uid)
+            for resource, item in change.objects:
+                old = cluster.objects(resource).get(item.name, item.namespace)
+                undo.callback(intake.put if old else intake.delete, resource, old or item)
+                intake.put(resource, item)
+        yield
+
+
+def edited(pod: Pod, steps: Steps) -> Pod:
+    for step in steps:
+        if step.suggestion.pod is not None:
+            pod = step.suggestion.pod(pod)
+    return pod
+
+
+def change_of(steps: Steps, node: str, feasible_nodes: int) -> Change:
+    texts = list(dict.fromkeys(step.suggestion.text for step in steps))
+    moved = [other.key for step in steps for other in step.suggestion.without]
+    return Change(texts, moved, node, feasible_nodes)
+
+
+def _step(plugin: str, suggestion: Suggestion, node: NodeInfo) -> Step:
     if suggestion.without:
-        return _Step(plugin, suggestion, plugin)
+        return Step(plugin, suggestion, plugin, node)
     words = [word for word in suggestion.text.split(" ") if word != node.name]
-    return _Step(plugin, suggestion, _FIGURES.sub("", " ".join(words)))
+    return Step(plugin, suggestion, _FIGURES.sub("", " ".join(words)), node)
 
 
-def _cost(steps: Steps) -> float:
+def cost_of(steps: Steps) -> float:
     return sum(step.suggestion.cost for step in steps)

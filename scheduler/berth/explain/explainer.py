@@ -1,6 +1,7 @@
 """Puts the engine's answer and the plugins' advice together."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 from berth.config.load import Configuration
 from berth.engine.failure import AttemptError
@@ -9,10 +10,12 @@ from berth.engine.profile import Profile
 from berth.errors import RunError
 from berth.explain.advisers import Advisers
 from berth.explain.changes import ChangeSearch
+from berth.explain.gangs import GangChanges, gang_of, others_placed
 from berth.explain.groups import group_nodes
 from berth.explain.report import Explanation, Group, NodeResult, Outcome, Preemption, Reason
 from berth.explain.subject import Subject
 from berth.inputs.mistakes import some
+from berth.model.pod import PODS
 from berth.telemetry.identity import trace_id_of
 from berth.terminal import printable
 
@@ -25,22 +28,35 @@ async def explain_pod(configuration: Configuration, subject: Subject) -> Explana
     inquiry, advisers = Inquiry(engine, host.now), Advisers(cluster, profile)
     try:
         answer = await inquiry.answer(pod, profile)
+        trial = await inquiry.rehearse(pod, profile)
+        culprit = trial.outcome.culprit if trial and trial.outcome else None
+        stuck = culprit.pod if culprit else pod
+        if trial is not None:
+            # The other members' attempts must find it among them.
+            engine.intake.put(PODS, pod)
+        with others_placed(engine, trial) if trial and culprit else nullcontext():
+            if culprit is not None:
+                alone = inquiry.alone(culprit.domain)
+                answer.refusals = (await alone.answer(stuck, profile)).refusals
+            refusals = answer.refusals
+            pod_reasons = [
+                Reason(
+                    each.plugin,
+                    [*each.status.reasons],
+                    [detail.text for detail in advisers.details(stuck, each, [])],
+                )
+                for each in dict.fromkeys([*refusals.holds, *refusals.of_pod])
+            ]
+            groups, closest = group_nodes(cluster, stuck, refusals.of_nodes, advisers)
     except AttemptError as failure:
         raise RunError(printable(f"an attempt to place {pod.key} fails: {failure}")) from failure
-    refusals = answer.refusals
-    pod_reasons = [
-        Reason(
-            each.plugin, [*each.status.reasons], [d.text for d in advisers.details(pod, each, [])]
-        )
-        for each in dict.fromkeys([*refusals.holds, *refusals.of_pod])
-    ]
-    groups, closest = group_nodes(cluster, pod, refusals.of_nodes, advisers)
     explanation = Explanation(
         pod=pod.key,
         outcome=_outcome(subject, answer),
         node=subject.bound_to or answer.node,
         message="" if subject.bound_to else answer.message,
         profile=profile.name,
+        gang=gang_of(trial) if trial and not trial.group.is_spare else None,
         pod_reasons=pod_reasons,
         groups=groups,
         trace_id=None if subject.is_new else f"{trace_id_of(pod):032x}",
@@ -53,8 +69,12 @@ async def explain_pod(configuration: Configuration, subject: Subject) -> Explana
         # Where only the pod itself is refused, a node that has no other objection is closest.
         refused = {name for group in groups for name in group.nodes}
         clear = [cluster.nodes[each.name] for each in explanation.nodes if each.name not in refused]
-        search = ChangeSearch(engine, inquiry, advisers, profile, pod)
-        explanation.changes = await search.run(clear[:1] + closest)
+        tools = engine, inquiry, advisers, profile, pod
+        if trial is not None and trial.outcome is not None:
+            explanation.changes = await GangChanges(*tools).run(trial)
+        else:
+            found = await ChangeSearch(*tools).run(clear[:1] + closest)
+            explanation.changes = [each.change for each in found]
     explanation.notes = [
         *_notes_on_pod(subject, answer, profile),
         *_notes_on_configuration(configuration, profile, explanation),

@@ -1,4 +1,4 @@
-"""Fetches a pod's last decision from the daemon that the user named, and from nowhere else."""
+"""Fetches records from the daemon that the user named, and from nowhere else."""
 
 import ssl
 from dataclasses import dataclass
@@ -10,16 +10,18 @@ import msgspec
 from yarl import URL
 
 from berth.config.files import read_text
+from berth.engine.reports import Tables
 from berth.errors import InputError
 from berth.kube.credentials import Endpoint, load_credentials
 from berth.model.pod import Pod
 from berth.telemetry import history
+from berth.telemetry.readings import TABLES_ROUTE, TABLES_VERSION, TablesReply
 
 _SECONDS = 15
-_MAX_BYTES = 2**22
+_MAX_BYTES = 2**26
 _FIXES = {
     401: "The API server does not accept this token. Pass another with --daemon-token-file.",
-    403: f"Send the token of an account that may get the non-resource URL {history.ROUTE}.",
+    403: "Send the token of an account that may get the non-resource URL {route}.",
     404: "Check that this is Berth's address.",
 }
 
@@ -66,7 +68,7 @@ class Daemon:
 
     async def last_decision(self, pod: Pod) -> dict[str, Any]:
         try:
-            reply = msgspec.json.decode(await self._get(pod.key), type=_Reply)
+            reply = msgspec.json.decode(await self._get(history.ROUTE, pod=pod.key), type=_Reply)
             if reply.version != history.VERSION:
                 raise NoRecordError(f"{self.url} is another version of Berth. Use the same one.")
             if reply.decision and msgspec.convert(reply.decision, Record).uid == pod.uid:
@@ -80,16 +82,27 @@ class Daemon:
             f"{reply.capacity:,} pods since it started; search its logs for the trace id."
         )
 
-    async def _get(self, pod_key: str) -> bytes:
+    async def tables(self) -> Tables:
+        try:
+            reply = msgspec.json.decode(await self._get(TABLES_ROUTE), type=TablesReply)
+        except msgspec.MsgspecError as error:
+            raise NoRecordError(f"{self.url} does not answer as Berth does ({error}).") from error
+        if reply.version != TABLES_VERSION:
+            raise NoRecordError(f"{self.url} is another version of Berth. Use the same one.")
+        if not reply.leading:
+            raise NoRecordError(f"{self.url} is a standby or a shadow. Ask the Lease's holder.")
+        return reply.tables
+
+    async def _get(self, route: str, **query: str) -> bytes:
         headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
         # A redirect, or a proxy from the environment, would take the token somewhere else.
-        timeout, body = aiohttp.ClientTimeout(total=_SECONDS), b""
+        timeout, body = aiohttp.ClientTimeout(total=_SECONDS), bytearray()
         try:
             async with (
                 aiohttp.ClientSession(timeout=timeout, trust_env=False) as session,
                 session.get(
-                    self.url / history.ROUTE.lstrip("/"),
-                    params={"pod": pod_key},
+                    self.url / route.lstrip("/"),
+                    params=query,
                     headers=headers,
                     ssl=self.tls,
                     server_hostname=self.server_name,
@@ -97,10 +110,10 @@ class Daemon:
                 ) as response,
             ):
                 if response.status != 200:
-                    raise NoRecordError(self._refusal(response.status))
+                    raise NoRecordError(self._refusal(response.status, route))
                 while len(body) < _MAX_BYTES and (chunk := await response.content.readany()):
                     body += chunk
-                return body
+                return bytes(body)
         except aiohttp.ClientConnectorCertificateError as error:
             raise NoRecordError(
                 f"the certificate of {self.url} is not trusted. Pass --daemon-ca-file, and perhaps "
@@ -111,11 +124,11 @@ class Daemon:
             problem = f"no answer from {self.url} ({type(error).__name__})"
             raise NoRecordError(f"{problem}. Check the address.") from error
 
-    def _refusal(self, status: int) -> str:
+    def _refusal(self, status: int, route: str) -> str:
         fix = _FIXES.get(status, "Redirects are not followed." if status // 100 == 3 else "")
         if status == 403 and not self.token:
             fix = "No token was sent, as no kubeconfig in use has one. Pass --daemon-token-file."
-        return f"{self.url} answered {status}. {fix}".rstrip()
+        return f"{self.url} answered {status}. {fix.format(route=route)}".rstrip()
 
 
 def daemon_url(text: str) -> URL:

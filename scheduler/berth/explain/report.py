@@ -46,9 +46,22 @@ class Change(Struct):
     steps: list[str]
     #: The pods that they take off their nodes.
     moved: list[str]
-    #: Where the engine put the pod once they were made, and on how many nodes it fitted.
+    #: Where the engine put the pod once they were made, and on how many nodes it fitted. For a
+    #: gang, how many nodes its members took.
     node: str
     feasible_nodes: int
+
+
+class Gang(Struct):
+    name: str
+    #: Its members that have no node, and how many of them must get one.
+    waiting: int
+    needed: int
+    #: The node of each member that fits with no pod leaving.
+    placements: dict[str, str]
+    domain: str | None
+    #: The member that then finds no node. The explanation's reasons and nodes are about it.
+    stopped_at: str | None
 
 
 class Explanation(Struct, kw_only=True):
@@ -59,6 +72,7 @@ class Explanation(Struct, kw_only=True):
     node: str | None
     message: str
     profile: str
+    gang: Gang | None = None
     #: The reasons that hold whatever the node.
     pod_reasons: list[Reason]
     groups: list[Group]

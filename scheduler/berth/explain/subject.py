@@ -1,12 +1,15 @@
 """Loads a cluster into an engine of its own, and readies the pod to ask about."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace as replace_fields
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from berth.config.load import Configuration
+from berth.engine.failure import AttemptError
+from berth.engine.membership import group_of
 from berth.errors import InputError, suggest
 from berth.inputs.item import Item
 from berth.inputs.progress import REPORT_EVERY, Progress
@@ -45,6 +48,36 @@ def find_pod(items: Sequence[Item], namespace: str, name: str) -> Item:
     raise InputError(printable(f"there is no pod {namespace}/{name}, or it has finished. {fix}"))
 
 
+def load_cluster(
+    configuration: Configuration, items: Iterable[Item], progress: Progress | None = None
+) -> MemoryHost:
+    file = replace(configuration.file, extenders=())
+    host = MemoryHost(replace_fields(configuration, file=file))
+    # Other schedulers' pending pods hold their nominated room too.
+    host.engine.intake.fallback = next(iter(host.engine.profiles.values()))
+    for number, item in enumerate(items):
+        if progress is not None and number % REPORT_EVERY == 0:
+            progress("Loading", number)
+        host.load(item)
+    return host
+
+
+def add_fellow_members(subject: Subject, replicas: Iterable[Item]) -> None:
+    """A new pod that is in a group cannot be judged without the rest of its workload."""
+    host, pod = subject.host, subject.pod
+    profile = host.engine.profiles.get(pod.spec.scheduler_name, host.engine.intake.fallback)
+    # One that waits for its members raises.
+    with suppress(AttemptError):
+        if profile is None or group_of(pod, profile) is None:
+            return
+    controllers = Controllers(host)
+    for item in replicas:
+        if item.kind == PODS.kind:
+            host.store(controllers.prepare(item.manifest()))
+        else:
+            host.load(item)
+
+
 def load_subject(
     configuration: Configuration,
     items: Sequence[Item],
@@ -54,15 +87,8 @@ def load_subject(
     progress: Progress | None = None,
 ) -> Subject:
     """`items` may hold the pod's own `item`, or an earlier pod of its name, which is left out."""
-    file = replace(configuration.file, extenders=())
-    host = MemoryHost(replace_fields(configuration, file=file))
-    # Other schedulers' pending pods hold their nominated room too.
-    host.engine.intake.fallback = next(iter(host.engine.profiles.values()))
-    for number, other in enumerate(items):
-        if progress is not None and number % REPORT_EVERY == 0:
-            progress("Loading", number)
-        if other.name != item.name or other.identity != item.identity:
-            host.load(other)
+    others = (each for each in items if each.name != item.name or each.identity != item.identity)
+    host = load_cluster(configuration, others, progress)
     pod = item.decode(Pod)
     meta = pod.metadata
     is_new = unapplied or not (

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from berth.explain.recorded import Record, TopNode
-from berth.explain.report import Explanation, Outcome, Reason
+from berth.explain.report import Explanation, Gang, Outcome, Reason
 from berth.inputs.mistakes import some
 from berth.terminal import Terminal
 
@@ -18,6 +18,8 @@ def print_explanation(found: Explanation) -> None:
     terminal.line(_headline(found), "bold red" if found.node is None else "bold green")
     if found.outcome is Outcome.UNSCHEDULABLE:
         terminal.line(found.message)
+    if found.gang is not None and found.outcome is not Outcome.BOUND:
+        _print_gang(terminal, found.gang)
     if found.trace_id is not None:
         terminal.line(
             f"Trace id, if Berth has handled it: {found.trace_id}"
@@ -46,6 +48,8 @@ def _headline(found: Explanation) -> str:
     feasible, total = sum(each.feasible for each in found.nodes), len(found.nodes)
     fits = f"fits on {feasible:,} of {_nodes(total)}"
     match found.outcome:
+        case Outcome.UNSCHEDULABLE if found.gang:
+            return f"{found.pod} waits, since {found.gang.name} cannot be placed."
         case Outcome.BOUND:
             return f"{found.pod} is bound to {found.node}."
         case Outcome.FITS:
@@ -53,6 +57,17 @@ def _headline(found: Explanation) -> str:
         case Outcome.HELD:
             return f"{found.pod} is held back. But for that, it {fits}."
     return f"{found.pod} fits on no node."
+
+
+def _print_gang(terminal: Terminal, gang: Gang) -> None:
+    nodes = list(dict.fromkeys(gang.placements.values()))
+    where = f", on {some(nodes, _NAMES)}" if nodes else ""
+    terminal.line(
+        f"Members of {gang.name}: {gang.waiting:,} waiting, {gang.needed:,} needed, "
+        f"{len(gang.placements):,} with room{f' in {gang.domain}' if gang.domain else ''}{where}."
+    )
+    if gang.stopped_at is not None:
+        terminal.line(f"The reasons below are those of {gang.stopped_at}, with that room taken.")
 
 
 def _print_record(terminal: Terminal, record: Record) -> None:
@@ -128,7 +143,8 @@ def _print_changes(terminal: Terminal, found: Explanation) -> None:
     if not found.changes:
         _heading(terminal, "No change that the plugins can suggest would let it fit.")
         return
-    _heading(terminal, "Any one of these lets it fit; the engine has tried each")
+    what = "the whole gang" if found.gang else "it"
+    _heading(terminal, f"Any one of these lets {what} fit; the engine has tried each")
     for number, change in enumerate(found.changes, 1):
         first, *others = change.steps
         terminal.line(f"  {number}. {first}")

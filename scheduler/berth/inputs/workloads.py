@@ -1,5 +1,8 @@
 """What a manifest that is not yet applied would add to a cluster."""
 
+from collections.abc import Iterator
+from itertools import chain, islice
+
 from berth.errors import InputError
 from berth.inputs import kinds
 from berth.inputs.admission import Admission
@@ -10,9 +13,11 @@ from berth.inputs.inputs import Inputs
 from berth.inputs.item import Item, Manifest
 from berth.terminal import printable
 
+_MOST_REPLICAS = 10_000
 
-def sample_pod(inputs: Inputs, path: str) -> list[Item]:
-    """One replica of the file's one pod or workload: the pod last, after all else that it needs.
+
+def sample_workload(inputs: Inputs, path: str) -> tuple[list[Item], Iterator[Item]]:
+    """One replica, the pod last, and then the others that its controller would make.
 
     An item may replace the one of the same identity in `inputs`. For a bare pod, that can be the
     pod itself. Raises `InputError`.
@@ -34,13 +39,17 @@ def sample_pod(inputs: Inputs, path: str) -> list[Item]:
     admission = Admission([*kept, *given], inputs.kinds)
     added = reading.admitted(admission)
     subject = next(item for item in added if item.identity == subject.identity)
+    others: Iterator[Item] = iter(())
     if subject.kind_id == kinds.POD:
         added.remove(subject)
         added.append(_unplaced(subject))
     else:
-        added += next(Controller(subject, Census([*kept, *added]), admission).replicas())
+        controller = Controller(subject, Census([*kept, *added]), admission)
+        count, replicas = min(controller.missing(), _MOST_REPLICAS), controller.replicas()
+        added += next(replicas)
+        others = chain.from_iterable(islice(replicas, max(count - 1, 0)))
     namespaces = [item for item in kept if item.kind_id == kinds.NAMESPACE]
-    return [*missing_namespaces([*namespaces, *added], admission), *added]
+    return [*missing_namespaces([*namespaces, *added], admission), *added], others
 
 
 def _the_one_subject(items: list[Item], origin: str) -> Item:

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from berth.engine.reports import Tables
+
 
 class Fate(StrEnum):
     RUNNING = "running"
@@ -121,3 +123,5 @@ class Report(Struct):
     notes: list[str]
     seed: int
     fit: Fit | None = None
+    #: The plugins' own, at the end: `gangs`, `holds` and `tenants`, if they are enabled.
+    tables: Tables = {}

@@ -12,6 +12,7 @@ from berth.config.load import Configuration
 from berth.engine.decision import Decision
 from berth.engine.entry import Place
 from berth.engine.flocks import Flocks
+from berth.engine.reports import tables_of
 from berth.framework.status import Status
 from berth.inputs.eviction import MOVED_FROM
 from berth.inputs.item import Item, Manifest
@@ -123,6 +124,7 @@ class Simulation(MemoryHost):
             utilisation=self._usage.utilisation(nodes),
             waits=waits_of(placements),
         )
+        tables = tables_of(self.engine, self.plugin_failed)
         faults = dict.fromkeys(f"A plugin failed: {error}" for error in self.errors)
         spread, timeline = spread_of(cluster, placements), self._usage.timeline()
         return Report(
@@ -134,6 +136,7 @@ class Simulation(MemoryHost):
             timeline,
             [*notes, *faults],
             self._seed,
+            tables=tables,
         )
 
     async def fit(self, workload: str, replicas: Iterator[list[Item]]) -> Fit:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from berth.model.quantity import format_amount
 from berth.simulate.report import Placement, Report
+from berth.simulate.tables import print_tables
 from berth.terminal import Terminal
 
 _MAX_ROWS = 30
@@ -74,6 +75,7 @@ def print_report(report: Report) -> None:
             for each in report.spread
         ],
     )
+    print_tables(out, report.tables, _MAX_ROWS)
     if (fit := report.fit) is not None:
         out.line()
         out.line(f"More replicas of {fit.workload} that fit: {fit.more_replicas:,}", "bold")

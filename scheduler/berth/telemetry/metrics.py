@@ -4,14 +4,16 @@ from collections import Counter as Tally
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import Counter, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from berth.engine.decision import Decision, ErrorCode, Result
 from berth.engine.engine import Engine
 from berth.engine.entry import Place
+from berth.engine.reports import OnError
 from berth.framework.points import Point
+from berth.telemetry.readings import RegistryWithReadings
 
 _QUEUES = (Place.ACTIVE, Place.BACKOFF, Place.UNSCHEDULABLE, Place.GATED)
 _AFTER_CHOICE = {Point.RESERVE, Point.PERMIT, Point.PRE_BIND, Point.BIND, Point.POST_BIND}
@@ -30,9 +32,11 @@ def _exponential(start: float, factor: float, count: int) -> list[float]:
 class Metrics(Collector):
     """Records decisions as they come, and reads the engine's state when it is scraped."""
 
-    def __init__(self, engine: Engine, losses: Callable[[], dict[str, int]]) -> None:
+    def __init__(
+        self, engine: Engine, losses: Callable[[], dict[str, int]], on_error: OnError
+    ) -> None:
         self._losses = losses
-        self.registry = CollectorRegistry()
+        self.registry = RegistryWithReadings(lambda: self._engine, on_error)
         ProcessCollector(registry=self.registry)
         self._evaluations: Tally[tuple[Point, tuple[str, ...], str]] = Tally()
 
@@ -123,7 +127,7 @@ class Metrics(Collector):
         self.registry.register(self)
 
     def follow(self, engine: Engine) -> None:
-        self._engine = engine
+        self._engine: Engine = engine
         # A series that starts at 0 lets `increase` see its first event.
         for profile in engine.profiles:
             for result in Result:

@@ -1,0 +1,23 @@
+"""`berth queues`."""
+
+from typing import Any
+
+import click
+
+from berth.cli.reading import reading_options, run_reading, show
+
+
+@click.command()
+@reading_options
+def queues(*, output: str, **given: Any) -> None:
+    """Show each tenant's share and use, and each waiting gang's place and reason.
+
+    This only reads. Without --daemon it works them out from the cluster, and cannot know debts.
+    """
+    if given["daemon"] is not None and (given["sources"] or given["config"]):
+        raise click.UsageError(
+            "The daemon has its own cluster and settings. Drop --from and --config."
+        )
+    from berth.explain.queues import print_queues, run_queues
+
+    show(run_reading(given, run_queues), output, print_queues)

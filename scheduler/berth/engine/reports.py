@@ -1,0 +1,73 @@
+"""Gathers the plugins' tables. One that fails costs its own rows and no others."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import msgspec
+
+from berth.engine.engine import Engine
+from berth.engine.entry import Entry, Place
+from berth.framework.reports import Table
+from berth.framework.status import Status
+
+T = TypeVar("T")
+#: Rows of JSON values, by the table's name.
+Tables = dict[str, list[dict[str, Any]]]
+OnError = Callable[[Exception], None]
+
+
+def reported(engine: Engine, hook: str, read: Callable[[Any], T], on_error: OnError) -> Iterator[T]:
+    """What `read` makes of each thing that the plugins' `hook` gives."""
+    for profile in engine.profiles.values():
+        for name, plugin in profile.plugins.items():
+            try:
+                found = [read(each) for each in getattr(plugin, hook, tuple)()]
+            except Exception as error:
+                failure = RuntimeError(f"{name}.{hook}: {type(error).__name__}: {error}")
+                failure.__cause__ = error
+                on_error(failure)
+            else:
+                yield from found
+
+
+def tables_of(engine: Engine, on_error: OnError) -> Tables:
+    tables: Tables = {}
+
+    def read(table: Table) -> Tables:
+        if table.name in tables:
+            return {}
+        rows = _in_queue_order(engine, table) if table.waiting else [*map(dict, table.rows)]
+        return msgspec.json.decode(msgspec.json.encode({table.name: rows}), type=Tables)
+
+    for each in reported(engine, "tables", read, on_error):
+        tables = each | tables
+    return dict(sorted(tables.items()))
+
+
+def _in_queue_order(engine: Engine, table: Table) -> list[dict[str, Any]]:
+    """A row is where its first pod would be, were every pod woken. Gated ones have no place."""
+    entries = engine.queue.entries
+    ready = [each for each in entries.values() if each.place is not Place.GATED]
+    ready.sort(key=_turn)
+    ahead = {entry.pod.uid: number for number, entry in enumerate(ready)}
+    placed: list[dict[str, Any]] = []
+    gated: list[dict[str, Any]] = []
+    for row, pods in zip(table.rows, table.waiting, strict=True):
+        first = min((ahead[pod.uid] for pod in pods if pod.uid in ahead), default=None)
+        shown = {"place": None, **row, "pods_ahead": first}
+        if first is None and "reason" in row:
+            shown["reason"] = _why_gated(entries[pods[0].uid])
+        (gated if first is None else placed).append(shown)
+    placed.sort(key=lambda row: row["pods_ahead"])
+    return [row | {"place": place} for place, row in enumerate(placed, 1)] + gated
+
+
+def _turn(entry: Entry) -> tuple[Any, ...]:
+    profile = entry.profile
+    lines = [rank(line(entry.pod)) for _, line in profile.line for _, rank in profile.line_rank]
+    return lines, profile.sort_key[1](entry), entry.serial
+
+
+def _why_gated(entry: Entry) -> str:
+    answers = (pre_enqueue(entry.pod) for _, pre_enqueue in entry.profile.pre_enqueue)
+    return next((each.message for each in answers if isinstance(each, Status)), "")
