@@ -186,3 +186,11 @@ async def test_after_a_restart_missing_members_are_reported_unless_they_may_have
     await after(harness, 10)
 
     assert states(harness) == {state: 1}
+
+
+async def test_room_is_held_on_a_node_where_a_member_already_fits():
+    running, small = make_pod("x", requests={"cpu": 3}, nodeName="n"), gang("small", 1)
+
+    harness = await settled(make_node("n"), running, *gang("g", 3), *small, plugins=["Backfill"])
+
+    assert nodes_of(harness, small) == [None]

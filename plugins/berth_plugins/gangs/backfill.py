@@ -111,11 +111,11 @@ class Backfill(Plugin):
             return None
         if len(rows := diagnosis.resolvable_rows()):
             ranking = Ranking(self._holds, self._holds.end_of, NEVER, follows_priority=False)
+            # Its own members, which the trial has placed, would be the cheapest to suppose gone.
+            ranking = ranking.sparing(key, lambda pod: gang_key(pod) == key)
             search = Search(self.cluster, attempt, diagnosis, self._no_budgets, rows, ranking)
             for node_name, leavers, _ in search.best_first():
-                if all(gang_key(each) != key for each in leavers) and not diagnosis.check(
-                    self.cluster.nodes[node_name], leavers
-                ):
+                if not diagnosis.check(self.cluster.nodes[node_name], leavers):
                     message = "Room is held for it."
                     return Remedy(True, message, node_name, leavers, self._hold, waits=True)
         if (hold := self._holds.current) is not None and hold.gang == key and not group.domains:

@@ -1,6 +1,7 @@
 """The engine's implementation of what plugins are given."""
 
 import asyncio
+import weakref
 from collections.abc import Callable, Collection, Coroutine
 from dataclasses import dataclass
 from typing import Any
@@ -58,7 +59,10 @@ class PluginContext:
             except Exception as error:
                 self._services.host.plugin_failed(error)
 
-        self._services.start(guarded())
+        task = guarded()
+        # If it is dropped before it starts, Python would warn that the work was never awaited.
+        weakref.finalize(task, work.close).atexit = False
+        self._services.start(task)
 
     def retry(self, uid: str) -> None:
         self._services.queue.retry(uid)

@@ -86,7 +86,11 @@ class GangChanges:
 
     async def _trimmed(self, plan: _Plan, trial: Transaction) -> tuple[float, Change]:
         """A later change may have made an earlier one needless."""
-        for part in plan[:-1]:
+        kinds = [{step.kind for step in steps} for _, steps in plan]
+        for number, part in enumerate(plan[:-1]):
+            # A later one of its kind is worded as following on from it.
+            if any(kinds[number] & later for later in kinds[number + 1 :]):
+                continue
             fewer = [each for each in plan if each is not part]
             with self._supposing(fewer) as pod:
                 without = await self._inquiry.rehearse(pod, self._profile)

@@ -7,7 +7,7 @@ from berth.terminal import Terminal
 _TITLES = {"tenants": "Tenants", "gangs": "Waiting gangs", "holds": "Room held"}
 # Left to the JSON, so that a table fits a terminal.
 _HIDDEN = {"first_pod", "reason"}
-_PERCENTAGES = {("tenants", "share"), ("tenants", "use")}
+_PERCENTAGES = {("tenants", "share"), ("tenants", "use"), ("tenants", "debt")}
 
 
 def print_tables(out: Terminal, tables: Tables, most_rows: int | None = None) -> None:
