@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import berth_plugins
 from berth.framework import Kernel
+from berth_plugins.gpu_packing import kernels as gpu_kernels
 from tests.properties import references
 from tests.properties.references import CASES, ROWS, numbers
 
@@ -20,6 +21,8 @@ def modules_of(package):
 
 
 modules_of(references)
+# Their outputs are not one value a row of random columns. test_gpu_packing.py has their reference.
+TESTED_APART = gpu_kernels.stranding, gpu_kernels.best_rooms
 
 
 def run(kernel, params, columns, rows):
@@ -49,4 +52,4 @@ def test_kernel_matches_its_reference(kernel, data):
 def test_every_plugin_kernel_has_a_reference():
     values = [value for module in modules_of(berth_plugins) for value in vars(module).values()]
 
-    assert {value for value in values if isinstance(value, Kernel)} == set(CASES)
+    assert {value for value in values if isinstance(value, Kernel)} == {*CASES, *TESTED_APART}

@@ -198,6 +198,17 @@ class LiveCluster(Admin):
         context.load_cert_chain(certificate, certificate.with_suffix(".key"))
         return context
 
+    async def create(self, manifest):
+        """Admission reads classes from a cache, which may not yet show one that was just made."""
+        for _ in range(100):
+            try:
+                return await super().create(manifest)
+            except ApiError as error:
+                if error.status != 403 or "no PriorityClass with name" not in str(error):
+                    raise
+            await asyncio.sleep(0.05)
+        return await super().create(manifest)
+
     async def apply(self, manifest):
         """Create an object, or replace its labels if it is one that outlives tests."""
         try:

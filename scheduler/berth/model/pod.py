@@ -1,7 +1,7 @@
 """Pods, and the resources that they count for."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from msgspec import field
 
@@ -114,6 +114,10 @@ class Pod(KubeObject, frozen=True):
     @cached_property
     def requests(self) -> dict[str, int]:
         """What the pod holds on its node: millicores for CPU, whole units for the rest."""
+        spec, status = self.spec, self.status
+        is_plain = not (spec.init_containers or spec.overhead or spec.resources.requests)
+        if is_plain and len(spec.containers) == 1 and not status.container_statuses:
+            return _plain_amounts(tuple(spec.containers[0].resources.requests.items()))
         return self.total_requests()
 
     def condition(self, kind: str) -> PodCondition | None:
@@ -168,6 +172,12 @@ class Pod(KubeObject, frozen=True):
                 _raise_to(held, parse_quantities(status.resources.requests))
                 _raise_to(held, parse_quantities(status.allocated_resources))
         return {**fill_missing, **held} if fill_missing else held
+
+
+@lru_cache(maxsize=16_384)
+def _plain_amounts(requests: tuple[tuple[str, Quantity], ...]) -> dict[str, int]:
+    """Replicas, and the versions of one pod, share the result."""
+    return to_amounts(parse_quantities(dict(requests)))
 
 
 def _add(total: dict[str, int], more: Mapping[str, int]) -> None:
