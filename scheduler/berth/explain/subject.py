@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace as replace_fields
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -17,6 +16,7 @@ from berth.model.decode import from_plain
 from berth.model.pod import PODS, Pod, PodStatus
 from berth.simulate.controllers import Controllers
 from berth.simulate.host import MemoryHost
+from berth.simulate.scenario import without_extenders
 from berth.terminal import printable
 
 # Comparing a misspelt name with more than this many takes seconds.
@@ -51,8 +51,7 @@ def find_pod(items: Sequence[Item], namespace: str, name: str) -> Item:
 def load_cluster(
     configuration: Configuration, items: Iterable[Item], progress: Progress | None = None
 ) -> MemoryHost:
-    file = replace(configuration.file, extenders=())
-    host = MemoryHost(replace_fields(configuration, file=file))
+    host = MemoryHost(without_extenders(configuration))
     # Other schedulers' pending pods hold their nominated room too.
     host.engine.intake.fallback = next(iter(host.engine.profiles.values()))
     for number, item in enumerate(items):

@@ -12,10 +12,11 @@ from rich.console import Console
 from rich.table import Table
 
 from berth.errors import RunError
+from berth.model.node import ZONE
 from berth.sandbox.admin import Admin, Manifest
 from berth.sandbox.binaries import find_binaries
 from berth.sandbox.control_plane import ControlPlane
-from berth.sandbox.demo_cluster import WORKLOADS, ZONE, nodes
+from berth.sandbox.demo_cluster import WORKLOADS, nodes
 from berth.sandbox.jaeger import Jaeger, find_jaeger, tags_of
 from berth.sandbox.processes import Process, berth_command
 

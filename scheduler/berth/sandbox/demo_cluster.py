@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from berth.model.node import ZONE
 from berth.sandbox.admin import Manifest
 
-ZONE = "topology.kubernetes.io/zone"
 _HOST = "kubernetes.io/hostname"
 _GPU = "nvidia.com/gpu"
 

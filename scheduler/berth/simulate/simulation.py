@@ -74,9 +74,7 @@ class Simulation(MemoryHost):
     async def run_until(self, moment: float) -> None:
         queue = self.engine.queue
         while True:
-            while self._events and self._events[0][0] <= self.time:
-                heapq.heappop(self._events)[2]()
-                self._changed_at = self.time
+            self._fire_due_events()
             await self.settle()
             if self._changed_at == self.time:
                 self._usage.sample(self.time, len(queue.entries))
@@ -101,8 +99,7 @@ class Simulation(MemoryHost):
         """After `run`, let the pods that end by then end. No pod is waiting for that."""
         while self._changed_at < moment:
             self.time = max(self.time, min(self._events[0][0], moment) if self._events else moment)
-            while self._events and self._events[0][0] <= self.time:
-                heapq.heappop(self._events)[2]()
+            self._fire_due_events()
             await self.settle()
             self._changed_at = min(self.time, moment)
             self._usage.sample(self._changed_at, len(self.engine.queue.entries))
@@ -208,6 +205,11 @@ class Simulation(MemoryHost):
         self._to_come = len(pending)
         for _, arrival, item in sorted(pending, key=lambda each: (not each[0], each[0] or "")):
             self._after(arrival, partial(self._arrive, item))
+
+    def _fire_due_events(self) -> None:
+        while self._events and self._events[0][0] <= self.time:
+            heapq.heappop(self._events)[2]()
+            self._changed_at = self.time
 
     def _after(self, seconds: float, action: Callable[[], None]) -> None:
         heapq.heappush(self._events, (self.time + seconds, next(self._serials), action))
