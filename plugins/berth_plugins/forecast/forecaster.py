@@ -1,0 +1,46 @@
+"""What every method of forecasting has in common."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+#: How many samples of each series a forecast sees.
+WINDOW = 60
+
+
+class Forecaster(ABC):
+    """It keeps no state between calls, so any thread may use it."""
+
+    def predict(self, history: Floats, steps_ahead: int) -> Floats:
+        """Each series' value, finite and from 0 to 1, that many samples after its last.
+
+        A row of `history` holds `WINDOW` samples from 0 to 1, oldest first. A shorter series is
+        padded on the left with its oldest value.
+        """
+        if history.ndim != 2 or history.shape[1] != WINDOW:
+            raise ValueError(f"expected rows of {WINDOW} samples, not the shape {history.shape}")
+        samples = np.clip(history, 0, 1).astype(np.float32, order="C", copy=False)
+        for row in np.flatnonzero(np.isnan(samples).any(axis=1)):
+            samples[row] = without_gaps(samples[row])
+        out = np.empty(len(samples), np.float32)
+        self._fill(samples, max(steps_ahead, 1), out)
+        return np.clip(out, 0, 1, out=out)
+
+    @abstractmethod
+    def _fill(self, history: Floats, steps_ahead: int, out: Floats) -> None: ...
+
+
+class LastSample(Forecaster):
+    def _fill(self, history: Floats, steps_ahead: int, out: Floats) -> None:
+        out[:] = history[:, -1]
+
+
+def without_gaps(samples: Floats) -> Floats:
+    """Each NaN becomes the latest value before it, or else the first after it, or else 0."""
+    known = ~np.isnan(samples)
+    if not known.any():
+        return np.zeros_like(samples)
+    return samples[known].take(np.maximum(np.cumsum(known) - 1, 0))
