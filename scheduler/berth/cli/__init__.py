@@ -11,6 +11,7 @@ from berth.cli.compare import compare
 from berth.cli.config import config
 from berth.cli.demo import demo
 from berth.cli.explain import explain
+from berth.cli.installed import WithInstalledCommands
 from berth.cli.queues import queues
 from berth.cli.run import run
 from berth.cli.simulate import simulate
@@ -18,7 +19,7 @@ from berth.cli.snapshot import snapshot
 from berth.errors import InputError, RunError
 
 
-class _Commands(click.Group):
+class _Commands(WithInstalledCommands):
     def invoke(self, ctx: click.Context) -> Any:
         # Nearly all that a command loads lives on, and collections would add a quarter to the time.
         ctx.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))

@@ -1,6 +1,5 @@
 """Reads a user's YAML or JSON file, however it was saved."""
 
-import codecs
 import json
 from pathlib import Path
 from typing import Any
@@ -8,8 +7,8 @@ from typing import Any
 import yaml
 
 from berth.errors import InputError
+from berth.text_files import read_text
 
-_MAX_BYTES = 4 * 2**20
 _MAX_VALUES = 1_000_000
 _MAX_DEPTH = 100
 
@@ -43,27 +42,6 @@ def syntax_error(error: Exception, lines_before: int = 0) -> InputError:
     line = f"line {lines_before + mark.line + 1}: " if mark else ""
     fix = "Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else "Correct it."
     return InputError(f"{line}not valid YAML or JSON ({error.problem}). {fix}")
-
-
-def read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(_MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot be read ({error.strerror}). Check the path.") from error
-    if len(data) > _MAX_BYTES:
-        raise InputError(f"larger than {_MAX_BYTES // 2**20} MiB. Is it the right file?")
-    return decode_text(data)
-
-
-def decode_text(data: bytes) -> str:
-    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
-    encoding = json.detect_encoding(data)
-    try:
-        return data.decode(encoding).removeprefix(codecs.BOM_UTF8.decode())
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"line {line}: not {encoding} text. Save the file as UTF-8.") from error
 
 
 def _parse(text: str) -> list[Any]:

@@ -9,7 +9,6 @@ from typing import Any, Protocol
 import msgspec
 import structlog
 
-from berth.config.files import read_text
 from berth.daemon.settings import ConfigMapKey
 from berth.errors import InputError
 from berth.framework.api import ApiError
@@ -17,6 +16,7 @@ from berth.kube.backoff import Backoff
 from berth.kube.client import KubeClient
 from berth.kube.credentials import Endpoint
 from berth.model.meta import KubeObject, Resource
+from berth.text_files import read_text
 
 log = structlog.get_logger()
 

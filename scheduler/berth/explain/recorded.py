@@ -9,13 +9,13 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from berth.config.files import read_text
 from berth.engine.reports import Tables
 from berth.errors import InputError
 from berth.kube.credentials import Endpoint, load_credentials
 from berth.model.pod import Pod
 from berth.telemetry import history
 from berth.telemetry.readings import TABLES_ROUTE, TABLES_VERSION, TablesReply
+from berth.text_files import read_text
 
 _SECONDS = 15
 _MAX_BYTES = 2**26

@@ -3,7 +3,7 @@
 docs/plugins.md is the guide.
 """
 
-from berth.errors import FieldError
+from berth.errors import FieldError, InputError
 from berth.framework.advice import (
     Detail,
     ExplainRefusal,
@@ -91,6 +91,8 @@ from berth.state.pod_table import NOT_STARTED, start_time
 from berth.state.selector_index import SelectorIndex
 from berth.state.store import Column, Signal
 from berth.state.tally import SumColumn
+from berth.terminal import Terminal
+from berth.text_files import read_text
 
 __all__ = [
     "API_VERSION",
@@ -130,6 +132,7 @@ __all__ = [
     "Grouping",
     "Hint",
     "Input",
+    "InputError",
     "Ints",
     "KeepsTogether",
     "Kernel",
@@ -184,6 +187,7 @@ __all__ = [
     "Table",
     "Tables",
     "Taint",
+    "Terminal",
     "Toleration",
     "Volume",
     "Wait",
@@ -197,6 +201,7 @@ __all__ = [
     "matches",
     "parse_duration",
     "parse_quantity",
+    "read_text",
     "start_time",
     "summing_kernel",
 ]

@@ -8,10 +8,11 @@ from itertools import chain, pairwise
 import msgspec
 import yaml
 
-from berth.config.files import decode_text, syntax_error
+from berth.config.files import syntax_error
 from berth.errors import InputError
 from berth.inputs import limits
 from berth.inputs.yaml_values import UnknownAliasError, YamlReader
+from berth.text_files import decode_text
 
 _STARTS_AS_JSON = re.compile(rb"\s*[{\[]")
 _NOT_BLANK = re.compile(r"\S")
