@@ -22,9 +22,7 @@ class Forecaster(ABC):
         """
         if history.ndim != 2 or history.shape[1] != WINDOW:
             raise ValueError(f"expected rows of {WINDOW} samples, not the shape {history.shape}")
-        samples = np.clip(history, 0, 1).astype(np.float32, order="C", copy=False)
-        for row in np.flatnonzero(np.isnan(samples).any(axis=1)):
-            samples[row] = without_gaps(samples[row])
+        samples = without_gaps(np.clip(history, 0, 1).astype(np.float32, order="C", copy=False))
         out = np.empty(len(samples), np.float32)
         self._fill(samples, max(steps_ahead, 1), out)
         return np.clip(out, 0, 1, out=out)
@@ -38,9 +36,11 @@ class LastSample(Forecaster):
         out[:] = history[:, -1]
 
 
-def without_gaps(samples: Floats) -> Floats:
-    """Each NaN becomes the latest value before it, or else the first after it, or else 0."""
-    known = ~np.isnan(samples)
-    if not known.any():
-        return np.zeros_like(samples)
-    return samples[known].take(np.maximum(np.cumsum(known) - 1, 0))
+def without_gaps(history: Floats) -> Floats:
+    """Each NaN becomes the latest value before it in its row, else the first after it, else 0."""
+    known = ~np.isnan(history)
+    if known.all():
+        return history
+    sources = np.where(known, np.arange(history.shape[1]), known.argmax(axis=1, keepdims=True))
+    filled = np.take_along_axis(history, np.maximum.accumulate(sources, axis=1), axis=1)
+    return np.nan_to_num(filled)
