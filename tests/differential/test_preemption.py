@@ -51,6 +51,7 @@ async def test_berth_preempts_as_kube_scheduler_does(cluster, seed):
         if verdict.node is not None:
             started = datetime.fromtimestamp(1.7e9 + next(start_times), UTC).isoformat()
             twins.keep(await cluster.patch(pod, {"status": {"startTime": started}}, "status"))
+            await twins.oracle.has_seen("Update", pod)
         elif not decision.victims:
             await twins.drop(verdict.pod)
         return verdict, decision

@@ -1,6 +1,7 @@
 """List and watch, and writes, when the way to the API server is rough."""
 
 import asyncio
+import itertools
 from contextlib import asynccontextmanager
 
 import pytest
@@ -73,7 +74,14 @@ async def test_a_bookmark_moves_the_point_of_resumption(cluster, proxy):
         other = await cluster.create(make_node("other"))
 
         version = int(other["metadata"]["resourceVersion"])
-        await eventually(lambda: int(reflector.resource_version) >= version)
+        serials = itertools.count()
+
+        async def has_moved():
+            # The API server sends no bookmark for changes from before the watch reached it.
+            await cluster.patch(other, {"metadata": {"labels": {"n": str(next(serials))}}})
+            return int(reflector.resource_version) >= version
+
+        await eventually(has_moved)
         assert sink == []
 
 

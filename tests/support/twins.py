@@ -35,6 +35,8 @@ class Twins:
     async def drop(self, manifest):
         await self.cluster.delete(manifest)
         self.berth.delete(manifest)
+        if manifest["spec"].get("nodeName"):
+            await self.oracle.has_seen("Delete", manifest)
         (self.nodes if manifest["kind"] == "Node" else self.pods).pop(
             manifest["metadata"]["name"], None
         )
@@ -62,7 +64,7 @@ class Twins:
             manifest["metadata"]["name"] += "-again"
             verdict, decision = await self._ask(manifest)
             theirs, ours = summaries(verdict, decision)
-        assert ours == theirs, manifest
+        assert ours == theirs, f"Berth: {ours}\nkube-scheduler: {theirs}\n{manifest}"
         return verdict, decision
 
     async def _ask(self, manifest):
