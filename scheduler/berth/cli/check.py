@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
+from berth.cli.durations import positive_duration
 from berth.cli.run import config_map_key
-from berth.model.duration import parse_duration
 
 _NAME = r"[a-z0-9][-a-z0-9.]*"
 
@@ -16,12 +16,6 @@ def _account(text: str) -> tuple[str, str]:
     if not (found := re.fullmatch(rf"({_NAME})/({_NAME})", text)):
         raise ValueError(f"{text!r} is not NAMESPACE/NAME. Write it like kube-system/berth.")
     return found[1], found[2]
-
-
-def _seconds(text: str) -> float:
-    if (seconds := parse_duration(text)) <= 0:
-        raise ValueError(f"{text!r} is no time at all. Give a duration such as 10s or 50ms.")
-    return seconds
 
 
 @click.command()
@@ -71,13 +65,13 @@ def _seconds(text: str) -> float:
 )
 @click.option(
     "--max-latency",
-    type=_seconds,
+    type=positive_duration,
     default="50ms",
     metavar="DURATION",
     help="The limit for the API server's p99.",
 )
 @click.option(
-    "--timeout", type=_seconds, default="10s", metavar="DURATION", help="For one request."
+    "--timeout", type=positive_duration, default="10s", metavar="DURATION", help="For one request."
 )
 @click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table")
 def check(

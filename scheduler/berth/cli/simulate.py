@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
+from berth.cli.durations import positive_duration
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -39,6 +41,14 @@ def scenario_options(command: F) -> F:
             "--lose-zone", multiple=True, metavar="ZONE", help="Make its nodes unreachable."
         ),
         click.option("--fit", metavar="WORKLOAD", help="Count how many more replicas would fit."),
+        click.option(
+            "--run-for",
+            type=lambda text: positive_duration(text) if text else 0.0,
+            default="",
+            show_default=False,
+            metavar="DURATION",
+            help="Keep the clock running for at least this long, to measure load and cost.",
+        ),
     ]
     for option in reversed(options):
         command = option(command)
@@ -74,7 +84,14 @@ def simulate(*, config: Path | None, seed: int, output: str, **fields: Any) -> N
     configuration, scenario = load_configuration(config), Scenario(**fields)
     with terminal_progress() as progress:
         inputs = scenario.read([configuration], progress)
-        run = simulate(configuration, inputs, seed=seed, fit=scenario.fit, progress=progress)
+        run = simulate(
+            configuration,
+            inputs,
+            seed=seed,
+            fit=scenario.fit,
+            run_for=scenario.run_for,
+            progress=progress,
+        )
         report = asyncio.run(run)
     for note in report.notes:
         Terminal(stderr=True).line(f"Note: {note}")

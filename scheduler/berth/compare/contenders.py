@@ -62,7 +62,12 @@ async def run_contenders(
     inputs = scenario.read(configurations, progress)
     for seed in seeds:
         reports = await simulate_together(
-            configurations, inputs, seed=seed, fit=scenario.fit, progress=with_the_seed
+            configurations,
+            inputs,
+            seed=seed,
+            fit=scenario.fit,
+            run_for=scenario.run_for,
+            progress=with_the_seed,
         )
         for contender, report in zip(contenders, reports, strict=True):
             contender.add(report)

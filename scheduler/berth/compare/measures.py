@@ -1,10 +1,11 @@
 """The one table of what is compared. A row here is a row in the terminal, the JSON and the page."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from statistics import fmean
 from typing import Literal, NamedTuple
 
-from berth.simulate.report import Report, Utilisation
+from berth.simulate.report import Load, Report, Utilisation
 
 Better = Literal["higher", "lower"] | None
 
@@ -40,6 +41,13 @@ def _wait(name: str, label: str) -> Measure:
     return Measure(f"wait_{name}", "Time", label, read, "lower", "s")
 
 
+def _cross_zone(name: str, label: str) -> Measure:
+    def read(report: Report) -> float | None:
+        return getattr(report.summary.cross_zone, f"{name}_percent", None)
+
+    return Measure(f"cross_zone_{name}", "Calls that leave their zone", label, read, "lower", "%")
+
+
 MEASURES = (
     Measure("placed", "Pods", "Placed", lambda r: r.summary.placed, "higher", always=True),
     Measure("pending", "Pods", "Pending", lambda r: r.summary.pending, "lower", always=True),
@@ -60,6 +68,10 @@ MEASURES = (
     Measure("makespan", "Time", "Length of the run", lambda r: r.summary.makespan, None, "s"),
     Measure("nodes_used", "Nodes", "Nodes in use", lambda r: r.summary.nodes_used, always=True),
     Measure(
+        "hourly_bill", "Nodes", "Their price an hour", lambda r: r.summary.hourly_bill, "lower"
+    ),
+    Measure("watts", "Nodes", "Their power", lambda r: r.summary.watts, "lower", "W"),
+    Measure(
         "most_on_one_node",
         "Spread, mean over workloads",
         "Most replicas on one node",
@@ -73,6 +85,15 @@ MEASURES = (
         lambda r: _mean([each.zone_skew for each in r.spread]),
         "lower",
     ),
+    Measure(
+        "worst_zone_skew",
+        "Spread, worst workload",
+        "Zone skew",
+        lambda r: max((each.zone_skew for each in r.spread), default=None),
+        "lower",
+    ),
+    _cross_zone("any_replica", "Routed to any replica"),
+    _cross_zone("nearest_replica", "Routed to the nearest"),
 )
 
 # For each resource: the key, the label, the figure and its unit.
@@ -81,6 +102,12 @@ _OF_A_RESOURCE: tuple[tuple[str, str, Callable[[Utilisation], float], str], ...]
     ("mean_percent", "Mean over time", lambda use: use.mean_percent, "%"),
     ("peak_percent", "Peak", lambda use: use.peak_percent, "%"),
     ("node_deviation", "Deviation between nodes", lambda use: use.node_deviation, "pt"),
+)
+_OF_A_LOAD: tuple[tuple[str, str, Callable[[Load], float], Better, str], ...] = (
+    ("load", "Really used", lambda load: load.mean_percent, None, "%"),
+    ("load_deviation", "Deviation of real use", lambda load: load.node_deviation, "lower", "pt"),
+    ("hottest", "Real use on the hottest node", lambda load: load.hottest_percent, "lower", "%"),
+    ("overloaded", "Node time above 80%", lambda load: load.overloaded_percent, "lower", "%"),
 )
 
 
@@ -96,6 +123,13 @@ def measures_of(report: Report) -> Iterator[Measure]:
     for resource in resources_of(report):
         for key, label, figure, unit in _OF_A_RESOURCE:
             yield Measure(f"{resource}.{key}", resource, label, _of(resource, figure), None, unit)
+        for key, label, of_load, better, unit in _OF_A_LOAD:
+            read = partial(_load, resource, of_load)
+            yield Measure(f"{resource}.{key}", resource, label, read, better, unit)
+
+
+def _load(resource: str, figure: Callable[[Load], float], report: Report) -> float | None:
+    return figure(load) if (load := report.summary.load.get(resource)) else None
 
 
 def _of(resource: str, figure: Callable[[Utilisation], float]) -> Callable[[Report], float]:

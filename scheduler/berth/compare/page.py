@@ -60,6 +60,7 @@ def _arguments(scenario: Scenario) -> list[str]:
         *(f"--drain {node}" for node in scenario.drain),
         *(f"--lose-zone {zone}" for zone in scenario.lose_zone),
         *([f"--fit {scenario.fit}"] if scenario.fit else []),
+        *([f"--run-for {scenario.run_for:g}s"] if scenario.run_for else []),
         *scenario.files,
     ]
 

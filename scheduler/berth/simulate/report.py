@@ -55,6 +55,24 @@ class Utilisation(Struct):
     node_deviation: float
 
 
+class Load(Struct):
+    """Of one resource, by what pods really use. Each is a percentage, and a mean over time."""
+
+    mean_percent: float
+    #: The standard deviation of the nodes' percentages.
+    node_deviation: float
+    hottest_percent: float
+    #: The share of nodes above 80%.
+    overloaded_percent: float
+
+
+class Traffic(Struct):
+    """The share of calls between workloads that leave their zone, by how calls are routed."""
+
+    any_replica_percent: float
+    nearest_replica_percent: float
+
+
 class NodeUse(Struct):
     name: str
     zone: str
@@ -109,6 +127,12 @@ class Summary(Struct):
     makespan: float
     utilisation: dict[str, Utilisation]
     waits: Waits
+    #: By resource, if some pod says what it uses.
+    load: dict[str, Load] = {}
+    #: Of the nodes in use, as means over time, if some node has the figures.
+    hourly_bill: float | None = None
+    watts: float | None = None
+    cross_zone: Traffic | None = None
 
 
 class Report(Struct):

@@ -25,6 +25,8 @@ class Scenario:
     lose_zone: Sequence[str] = ()
     #: The workload of which to count further replicas.
     fit: str | None = None
+    #: The least time for which to run.
+    run_for: float = 0.0
 
     def read(self, configurations: Sequence[Configuration], progress: Progress | None) -> Inputs:
         """Nodes are copied first, so that the copy of a drained node stays in service."""
@@ -46,10 +48,11 @@ async def simulate(
     *,
     seed: int = 0,
     fit: str | None = None,
+    run_for: float = 0.0,
     progress: Progress | None = None,
 ) -> Report:
     reports = await simulate_together(
-        [configuration], inputs, seed=seed, fit=fit, progress=progress
+        [configuration], inputs, seed=seed, fit=fit, run_for=run_for, progress=progress
     )
     return reports[0]
 
@@ -60,6 +63,7 @@ async def simulate_together(
     *,
     seed: int = 0,
     fit: str | None = None,
+    run_for: float = 0.0,
     progress: Progress | None = None,
 ) -> list[Report]:
     """The reports are all of one moment: when the slowest run has nothing left to decide."""
@@ -75,7 +79,7 @@ async def simulate_together(
             stack.push_async_callback(simulation.close)
             await simulation.run()
             simulations.append(simulation)
-        end = max(each.changed_at for each in simulations)
+        end = max(run_for, *(each.changed_at for each in simulations))
         for configuration, simulation, more in zip(
             configurations, simulations, replicas, strict=True
         ):

@@ -21,9 +21,11 @@ from berth.model.meta import ObjectT, Resource
 from berth.model.pod import PODS, Pod
 from berth.simulate.controllers import Controllers
 from berth.simulate.host import Address, MemoryHost
+from berth.simulate.meter import Meter
 from berth.simulate.report import Fate, Fit, Placement, Preemption, Report, Summary
 from berth.simulate.summary import nodes_used, spread_of, waits_of, workload_of
 from berth.simulate.timing import arrival_of, duration_of
+from berth.simulate.traffic import APP_GROUP, calls_in, traffic_of
 from berth.simulate.usage import Usage
 
 # With nothing left to happen, how long to go on for retries, and for the longest wait at Permit.
@@ -60,7 +62,8 @@ class Simulation(MemoryHost):
         for item in items:
             if item.kind != PODS.kind:
                 self.load(item)
-        self._usage = Usage(self)
+        self._calls = [call for i in items if i.kind_id == APP_GROUP for call in calls_in(i)]
+        self._usage, self._meter = Usage(self), Meter(self)
         self._controllers = Controllers(self)
         self._add_pods(item for item in items if item.kind == PODS.kind)
         self._asked_for = list(self._placements.values())
@@ -74,8 +77,7 @@ class Simulation(MemoryHost):
     async def run_until(self, moment: float) -> None:
         queue = self.engine.queue
         while True:
-            self._fire_due_events()
-            await self.settle()
+            await self._play_the_moment()
             if self._changed_at == self.time:
                 self._usage.sample(self.time, len(queue.entries))
             if not (queue.entries or self._to_come):
@@ -86,7 +88,7 @@ class Simulation(MemoryHost):
                 due = min(due, self._events[0][0])
             elif due > self._changed_at + horizon:
                 return
-            if due > moment:
+            if (due := min(due, self._meter.next_reading)) > moment:
                 return
             self.time = max(self.time, due)
 
@@ -98,9 +100,9 @@ class Simulation(MemoryHost):
     async def idle_until(self, moment: float) -> None:
         """After `run`, let the pods that end by then end. No pod is waiting for that."""
         while self._changed_at < moment:
-            self.time = max(self.time, min(self._events[0][0], moment) if self._events else moment)
-            self._fire_due_events()
-            await self.settle()
+            event = self._events[0][0] if self._events else math.inf
+            self.time = max(self.time, min(event, self._meter.next_reading, moment))
+            await self._play_the_moment()
             self._changed_at = min(self.time, moment)
             self._usage.sample(self._changed_at, len(self.engine.queue.entries))
 
@@ -110,6 +112,7 @@ class Simulation(MemoryHost):
         for each in self._preemptions:
             replaced = [self._placements[key] for key in each.victims if key in self._placements]
             each.replacements = {p.pod: p.node for p in replaced if p.fate is not Fate.PREEMPTED}
+        load, hourly_bill, watts = self._meter.results(self._changed_at)
         summary = Summary(
             pods=len(placements),
             placed=sum(each.node is not None for each in placements),
@@ -120,6 +123,10 @@ class Simulation(MemoryHost):
             makespan=self._makespan,
             utilisation=self._usage.utilisation(nodes),
             waits=waits_of(placements),
+            load=load,
+            hourly_bill=hourly_bill,
+            watts=watts,
+            cross_zone=traffic_of(cluster, self._calls),
         )
         tables = tables_of(self.engine, self.plugin_failed)
         faults = dict.fromkeys(f"A plugin failed: {error}" for error in self.errors)
@@ -131,7 +138,7 @@ class Simulation(MemoryHost):
             spread,
             self._preemptions,
             timeline,
-            [*notes, *faults],
+            [*notes, *self._meter.notes, *faults],
             self._seed,
             tables=tables,
         )
@@ -192,6 +199,7 @@ class Simulation(MemoryHost):
         for number, item in enumerate(items):
             self._progress("Loading pods", number)
             pod = item.decode(Pod)
+            self._meter.learn(pod, item)
             if (seconds := duration_of(pod, item)) < math.inf:
                 self._durations[pod.key] = seconds
             if pod.spec.node_name:
@@ -206,10 +214,14 @@ class Simulation(MemoryHost):
         for _, arrival, item in sorted(pending, key=lambda each: (not each[0], each[0] or "")):
             self._after(arrival, partial(self._arrive, item))
 
-    def _fire_due_events(self) -> None:
+    async def _play_the_moment(self) -> None:
+        self._meter.publish_if_due()
         while self._events and self._events[0][0] <= self.time:
             heapq.heappop(self._events)[2]()
             self._changed_at = self.time
+        await self.settle()
+        if self._changed_at == self.time or self._meter.next_reading < math.inf:
+            self._meter.sample()
 
     def _after(self, seconds: float, action: Callable[[], None]) -> None:
         heapq.heappush(self._events, (self.time + seconds, next(self._serials), action))

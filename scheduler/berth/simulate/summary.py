@@ -21,11 +21,13 @@ def workload_of(pod: Pod) -> str:
     return f"{pod.namespace}/{owner.kind}/{owner.name}"
 
 
-def nodes_used(cluster: Cluster) -> int:
-    def is_tenant(pod: Pod) -> bool:
-        owner = pod.metadata.controller
-        return owner is None or owner.kind not in ("DaemonSet", "Node")
+def is_tenant(pod: Pod) -> bool:
+    """Whether it keeps an autoscaler from removing its node."""
+    owner = pod.metadata.controller
+    return owner is None or owner.kind not in ("DaemonSet", "Node")
 
+
+def nodes_used(cluster: Cluster) -> int:
     return sum(any(map(is_tenant, node.pods.values())) for node in cluster.nodes.values())
 
 

@@ -1,9 +1,11 @@
 """A report, for a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+
+import msgspec
 
 from berth.model.quantity import format_amount
-from berth.simulate.report import Placement, Report
+from berth.simulate.report import Placement, Report, Summary
 from berth.simulate.tables import print_tables
 from berth.terminal import Terminal
 
@@ -62,6 +64,17 @@ def print_report(report: Report) -> None:
         ],
     )
     section(
+        "Real use, over time",
+        ["resource", ">mean %", ">node deviation", ">hottest node %", ">% of nodes above 80%"],
+        [
+            (name, *(f"{each:.1f}" for each in msgspec.structs.astuple(load)))
+            for name, load in summary.load.items()
+        ],
+    )
+    if outcomes := list(_outcomes(summary)):
+        out.line()
+        out.line(" ".join(outcomes))
+    section(
         "Spread",
         ["workload", ">pods", ">nodes", ">most on one", "zones"],
         [
@@ -80,6 +93,18 @@ def print_report(report: Report) -> None:
         out.line()
         out.line(f"More replicas of {fit.workload} that fit: {fit.more_replicas:,}", "bold")
         out.line(f"The next one: {fit.message}")
+
+
+def _outcomes(summary: Summary) -> Iterator[str]:
+    if summary.hourly_bill is not None:
+        yield f"The nodes in use cost {summary.hourly_bill:,.2f} an hour."
+    if summary.watts is not None:
+        yield f"The nodes in use draw {summary.watts:,.0f} W."
+    if (calls := summary.cross_zone) is not None:
+        yield (
+            f"{calls.any_replica_percent:.1f}% of calls leave their zone, "
+            f"or {calls.nearest_replica_percent:.1f}% if routed to the nearest replica."
+        )
 
 
 def _remarks(placement: Placement) -> str:

@@ -1,4 +1,4 @@
-"""When a pod arrives, and how long it runs."""
+"""When a pod arrives, how long it runs, and how fast its use changes."""
 
 import math
 from contextlib import suppress
@@ -9,6 +9,7 @@ from berth.model.pod import Pod
 
 ARRIVAL = "berth.scheduler/arrival"
 DURATION = "berth.scheduler/duration"
+USE_STEP = "berth.scheduler/use-step"
 
 # Past this, a float cannot tell the engine's shortest pauses apart.
 _MAX_SECONDS = 1e10
@@ -24,6 +25,12 @@ def duration_of(pod: Pod, item: Item) -> float:
     return (
         min(seconds, pod.spec.active_deadline_seconds or seconds) if seconds < math.inf else seconds
     )
+
+
+def use_step_of(pod: Pod, item: Item) -> float:
+    if (seconds := _seconds(pod, item, USE_STEP, 300.0)) < 1:
+        raise item.error(f"metadata.annotations[{USE_STEP}]: it must be at least 1s.")
+    return seconds
 
 
 def _seconds(pod: Pod, item: Item, annotation: str, default: float) -> float:
