@@ -1,9 +1,12 @@
-"""Filters and scores by which labels a node has, whatever their values and whatever the pod."""
+"""Filters and scores by a node's labels, whatever the pod."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta
 
 from berth.framework import (
+    MAX_SCORE,
     NODES,
     Args,
     Change,
@@ -23,7 +26,15 @@ from berth.framework import (
 )
 from berth_plugins.common import label_advice
 from berth_plugins.common.kernels import first_unmet
+from berth_plugins.common.node_facts import label_value
 from berth_plugins.common.node_matching import NodeRule
+
+
+class ValuePreference(Args, frozen=True):
+    label: Annotated[str, Meta(min_length=1)]
+    #: By the label's value. Any other value, or none, scores 0.
+    scores: dict[str, int]
+    weight: Annotated[int, Meta(ge=1, le=100)] = 1
 
 
 class NodeLabelArgs(Args, frozen=True):
@@ -31,8 +42,14 @@ class NodeLabelArgs(Args, frozen=True):
     absent_labels: tuple[str, ...] = ()
     present_labels_preference: tuple[str, ...] = ()
     absent_labels_preference: tuple[str, ...] = ()
+    value_preferences: tuple[ValuePreference, ...] = ()
 
     def __post_init__(self) -> None:
+        for index, each in enumerate(self.value_preferences):
+            for value, score in each.scores.items():
+                if not 0 <= score <= MAX_SCORE:
+                    problem = f"{score} is not allowed. Use a whole number from 0 to 100."
+                    raise FieldError(f"valuePreferences[{index}].scores.{value}", problem)
         for suffix, present, absent in (
             ("", self.present_labels, self.absent_labels),
             ("Preference", self.present_labels_preference, self.absent_labels_preference),
@@ -68,10 +85,23 @@ class NodeLabel(Plugin):
 
     def score_key(self, pod: Pod) -> Wishes | None:
         wishes = Wishes(self.args.present_labels_preference, self.args.absent_labels_preference)
-        return wishes if any(wishes) else None
+        return wishes if any(wishes) or self.args.value_preferences else None
 
     def score_column(self, wishes: Wishes) -> Column:
+        if self.args.value_preferences:
+            return self.cluster.per_node(self._weighted_mean)
         return self.cluster.derive(_percent_met, *self._checks(wishes))
+
+    def _weighted_mean(self, node: NodeInfo) -> int:
+        """A label that is only wanted present, or absent, has a weight of 1."""
+        met = [key in node.labels for key in self.args.present_labels_preference]
+        met += [key not in node.labels for key in self.args.absent_labels_preference]
+        total, weights = MAX_SCORE * sum(met), len(met)
+        for each in self.args.value_preferences:
+            value = label_value(node.node, each.label)
+            total += 0 if value is None else each.weight * each.scores.get(value, 0)
+            weights += each.weight
+        return total // weights
 
     def explain_refusal(
         self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]

@@ -85,7 +85,7 @@ def test_scores_are_normalised_over_feasible_nodes_then_weighed_and_summed(feasi
     assert score_kernels.sum_scores(store, table, ints(feasible), totals) == -1
 
     expected = [plain_normalize(mode, [raw[row] for row in rows]) for mode, _, raw in scorers]
-    assert score_kernels.normalized_scores(store, table, rows).T.tolist() == expected
+    assert score_kernels.normalized_scores(store, table, rows).tolist() == expected
     assert totals[rows].tolist() == np.dot([weight for _, weight, _ in scorers], expected).tolist()
 
 

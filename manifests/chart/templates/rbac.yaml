@@ -79,6 +79,16 @@ rules:
     resources: [elasticquotas]
     verbs: [list, watch]
   {{- end }}
+  {{- if regexMatch "NetworkOverhead|TopologicalSort" (toJson .Values) }}
+  - apiGroups: [appgroup.diktyo.x-k8s.io]
+    resources: [appgroups]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if contains "NetworkOverhead" (toJson .Values) }}
+  - apiGroups: [networktopology.diktyo.x-k8s.io]
+    resources: [networktopologies]
+    verbs: [list, watch]
+  {{- end }}
   # For gangs. Berth runs without any of these APIs.
   - apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io]
     resources: [podgroups]

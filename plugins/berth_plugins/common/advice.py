@@ -60,11 +60,15 @@ def _spelt(requirement: Requirement) -> str:
     }[requirement.operator]
 
 
-def is_movable(pod: Pod, cluster: Cluster) -> bool:
-    """A DaemonSet's pod, or a static one, would come back. A nominated one is not there yet."""
+def is_tied_to_node(pod: Pod) -> bool:
+    """A DaemonSet's pod, or a static one."""
     owner = pod.metadata.controller
-    is_tied = _MIRROR in pod.annotations or (owner is not None and owner.kind == "DaemonSet")
-    return not is_tied and pod.uid in cluster.placements
+    return _MIRROR in pod.annotations or (owner is not None and owner.kind == "DaemonSet")
+
+
+def is_movable(pod: Pod, cluster: Cluster) -> bool:
+    """One that is tied to its node would come back. A nominated one is not there yet."""
+    return not is_tied_to_node(pod) and pod.uid in cluster.placements
 
 
 def moving(pods: Sequence[Pod], cluster: Cluster) -> Iterator[Suggestion]:

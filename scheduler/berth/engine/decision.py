@@ -40,6 +40,8 @@ class Candidate(NamedTuple):
     total: int
     #: Normalised and weighted, by plugin.
     scores: dict[str, int]
+    #: What a Combine plugin says of the node, such as its closeness.
+    figures: dict[str, float] | None = None
 
 
 class PluginTime(NamedTuple):
@@ -81,6 +83,8 @@ class Decision:
     rejections: dict[str, int] = field(default_factory=dict)
     #: The best few nodes, the chosen one first.
     candidates: list[Candidate] = field(default_factory=list)
+    #: A Combine plugin's points of reference, such as `ideal`, with scores like a candidate's.
+    landmarks: dict[str, dict[str, int]] | None = None
     #: Each stage that ran, and when it ended. It began when the one before it ended.
     stages: list[tuple[Point, float]] = field(default_factory=list)
     #: The filters and scorers that had an opinion.

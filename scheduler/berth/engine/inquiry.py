@@ -45,6 +45,7 @@ class Answer:
     message: str = ""
     #: Every feasible node, the best first.
     ranking: list[Candidate] = field(default_factory=list)
+    landmarks: dict[str, dict[str, int]] | None = None
     #: Where room would be held for the pod, and who would be evicted to make it.
     nominated_node: str = ""
     victims: tuple[Pod, ...] = ()
@@ -163,6 +164,7 @@ class Inquiry:
         answer = Answer(self._refusals(cycle, filtered))
         if filtered.feasible:
             answer.ranking = self._scoring.rank(cycle, filtered.feasible, {})
+            answer.landmarks = cycle.decision.landmarks
         if answer.refusals.holds:
             answer.message = answer.refusals.holds[0].status.message
         elif not self._cluster.nodes:

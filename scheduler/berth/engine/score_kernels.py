@@ -5,7 +5,7 @@
 
 import numpy as np
 
-from berth.state.kernel import INT, MATRIX, VECTOR, Ints, compiled
+from berth.state.kernel import INT, MATRIX, VECTOR, VOID, Ints, compiled
 
 SLOT, MODE, WEIGHT, LOWEST, HIGHEST = range(5)
 # The values of framework.Normalize, which numba's cache would not see change.
@@ -25,10 +25,9 @@ def _normalized(raw: int, mode: int, lowest: int, highest: int) -> int:
     return share if mode == _PROPORTIONAL else 100 - share
 
 
-@compiled(INT(MATRIX, MATRIX, VECTOR, VECTOR))
-def sum_scores(store: Ints, scorers: Ints, feasible: Ints, totals: Ints) -> int:
-    """Fill `totals` and each scorer's range. Returns the first scorer outside 0 to 100, or -1."""
-    same_everywhere = 0
+@compiled(INT(MATRIX, MATRIX, VECTOR))
+def find_ranges(store: Ints, scorers: Ints, feasible: Ints) -> int:
+    """Fill each scorer's range. Returns the first scorer outside 0 to 100, or -1."""
     for index in range(scorers.shape[0]):
         raw, mode = store[scorers[index, SLOT]], scorers[index, MODE]
         lowest, highest = _MOST, _LEAST
@@ -38,8 +37,20 @@ def sum_scores(store: Ints, scorers: Ints, feasible: Ints, totals: Ints) -> int:
         scorers[index, LOWEST], scorers[index, HIGHEST] = lowest, highest
         if (mode != _MIN_MAX and lowest < 0) or (mode == _NONE and highest > 100):
             return index
+    return -1
+
+
+@compiled(INT(MATRIX, MATRIX, VECTOR, VECTOR))
+def sum_scores(store: Ints, scorers: Ints, feasible: Ints, totals: Ints) -> int:
+    """`find_ranges`, and then fill `totals`."""
+    offender = find_ranges(store, scorers, feasible)
+    if offender >= 0:
+        return offender
+    same_everywhere = 0
+    for index in range(scorers.shape[0]):
+        _, mode, weight, lowest, highest = scorers[index]
         if lowest == highest:
-            same_everywhere += scorers[index, WEIGHT] * _normalized(lowest, mode, lowest, highest)
+            same_everywhere += weight * _normalized(lowest, mode, lowest, highest)
     for row in range(totals.size):
         totals[row] = same_everywhere
     for index in range(scorers.shape[0]):
@@ -53,13 +64,35 @@ def sum_scores(store: Ints, scorers: Ints, feasible: Ints, totals: Ints) -> int:
 
 @compiled(MATRIX(MATRIX, MATRIX, VECTOR))
 def normalized_scores(store: Ints, scorers: Ints, rows: Ints) -> Ints:
-    """`[place in rows, scorer]`, once `sum_scores` has found the ranges."""
-    scores = np.empty((rows.size, scorers.shape[0]), np.int64)
+    """`[scorer, place in rows]`, for feasible rows, once the ranges are found."""
+    scores = np.empty((scorers.shape[0], rows.size), np.int64)
     for index in range(scorers.shape[0]):
         slot, mode, _, lowest, highest = scorers[index]
+        raw, line = store[slot], scores[index]
+        if lowest == highest:
+            line[:] = _normalized(lowest, mode, lowest, highest)
+            continue
         for place in range(rows.size):
-            scores[place, index] = _normalized(store[slot, rows[place]], mode, lowest, highest)
+            line[place] = raw[np.uint64(rows[place])]
+        if mode != _NONE:
+            for place in range(rows.size):
+                line[place] = _normalized(line[place], mode, lowest, highest)
     return scores
+
+
+@compiled(VECTOR(VECTOR))
+def feasible_rows(feasible: Ints) -> Ints:
+    rows, count = np.empty(feasible.size, np.int64), 0
+    for row in range(feasible.size):
+        rows[np.uint64(count)] = row
+        count += feasible[row] != 0
+    return rows[:count]
+
+
+@compiled(VOID(VECTOR, VECTOR, VECTOR))
+def scatter(values: Ints, rows: Ints, out: Ints) -> None:
+    for place in range(rows.size):
+        out[np.uint64(rows[place])] = values[place]
 
 
 @compiled(INT(INT, INT))

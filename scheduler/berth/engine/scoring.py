@@ -1,5 +1,7 @@
 """PreScore, Score and Combine: the best of the feasible nodes."""
 
+from collections.abc import Callable
+from functools import partial
 from operator import mul
 
 import numpy as np
@@ -12,11 +14,14 @@ from berth.engine.score_kernels import (
     LOWEST,
     WEIGHT,
     best_rows,
+    feasible_rows,
+    find_ranges,
     normalized_scores,
+    scatter,
     sum_scores,
 )
 from berth.engine.stages import Stage
-from berth.framework.points import Normalize, Point
+from berth.framework.points import Combined, Normalize, Point
 from berth.framework.status import Status
 from berth.state.cluster_state import ClusterState
 from berth.state.kernel import Ints
@@ -43,17 +48,16 @@ class Scoring:
         names, scorers, _columns = self._evaluate(cycle)
         cluster, data = self._cluster, self._cluster.store.data
         feasible, totals = data[cluster.feasible.slot], data[self.totals.slot]
-        if (offender := sum_scores(data, scorers, feasible, totals)) >= 0:
+        if cycle.profile.combine:
+            offender = find_ranges(data, scorers, feasible)
+        else:
+            offender = sum_scores(data, scorers, feasible, totals)
+        if offender >= 0:
             lowest, highest = scorers[offender, [LOWEST, HIGHEST]]
             problem = f"it gave scores from {lowest} to {highest}, and they must be 0 to 100"
             raise refused(Point.SCORE, names[offender], Status.error(problem))
-        if cycle.profile.combine:
-            self._combine(cycle, scorers)
-        for scores in extra.values():
-            for name, score in scores.items():
-                if (node := cluster.nodes.get(name)) is not None:
-                    self.totals.values[node.row] += score
-        best = self._best(cycle, names, scorers, count, also)
+        pick = partial(self._best, cycle, names, scorers, extra, count, also)
+        best = self._combined_best(cycle, names, scorers, pick) if cycle.profile.combine else pick()
         for extender, scores in extra.items():
             for candidate in best:
                 candidate.scores[extender] = scores.get(candidate.node, 0)
@@ -104,21 +108,52 @@ class Scoring:
         column.values[rows] = scores
         return column
 
-    def _combine(self, cycle: Cycle, scorers: Ints) -> None:
-        ((name, combine_scores),) = cycle.profile.combine
-        rows = np.flatnonzero(self._cluster.feasible.values)
-        scores = normalized_scores(self._cluster.store.data, scorers, rows).T
+    def _combined_best(
+        self,
+        cycle: Cycle,
+        names: tuple[str, ...],
+        scorers: Ints,
+        pick: Callable[[], list[Candidate]],
+    ) -> list[Candidate]:
+        """Fill the totals by the profile's Combine plugin, `pick`, and add the plugin's working."""
+        ((plugin, combine_scores),) = cycle.profile.combine
+        cluster, weights = self._cluster, scorers[:, WEIGHT]
+        rows = feasible_rows(cluster.feasible.values)
+        scores = normalized_scores(cluster.store.data, scorers, rows)
         try:
-            totals = combine_scores(scores, scorers[:, WEIGHT].copy())
-            self.totals.values[rows] = totals
+            found = combine_scores(scores, weights.copy())
+            totals, landmarks, figures = found if isinstance(found, Combined) else (found, {}, {})
+            if np.shape(totals) != rows.shape:
+                raise ValueError(f"it must give one total for each of {rows.size} nodes")
+            scatter(np.require(totals, np.int64, ["C", "W"]), rows, self.totals.values)
+            cycle.decision.landmarks = {
+                label: dict(zip(names, (point * weights).tolist(), strict=True))
+                for label, point in landmarks.items()
+            } or None
+            best = pick()
+            places = rows.searchsorted([cluster.nodes[each.node].row for each in best]).tolist()
+            return [
+                Candidate(*each[:3], {k: round(v.item(at), 4) for k, v in figures.items()} or None)
+                for each, at in zip(best, places, strict=True)
+            ]
         except Exception as error:
-            raise crashed(Point.COMBINE, name, error) from error
+            raise crashed(Point.COMBINE, plugin, error) from error
 
     def _best(
-        self, cycle: Cycle, names: tuple[str, ...], scorers: Ints, count: int, also: int | None
+        self,
+        cycle: Cycle,
+        names: tuple[str, ...],
+        scorers: Ints,
+        extra: dict[str, dict[str, int]],
+        count: int,
+        also: int | None,
     ) -> list[Candidate]:
         cluster, data = self._cluster, self._cluster.store.data
         totals, name_hashes = data[self.totals.slot], data[cluster.name_hash.slot]
+        for by_node in extra.values():
+            for name, score in by_node.items():
+                if (node := cluster.nodes.get(name)) is not None:
+                    totals[node.row] += score
         salt = stable_hash(f"{self._seed}/{cycle.pod.key}/{cycle.number}")
         rows = best_rows(totals, data[cluster.feasible.slot], name_hashes, salt, count)
         if also is not None:
@@ -131,6 +166,6 @@ class Scoring:
                 dict(zip(names, map(mul, scores, weights), strict=True)),
             )
             for row, scores in zip(
-                rows.tolist(), normalized_scores(data, scorers, rows).tolist(), strict=True
+                rows.tolist(), normalized_scores(data, scorers, rows).T.tolist(), strict=True
             )
         ]

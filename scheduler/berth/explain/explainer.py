@@ -60,6 +60,7 @@ async def explain_pod(configuration: Configuration, subject: Subject) -> Explana
         pod_reasons=pod_reasons,
         groups=groups,
         trace_id=None if subject.is_new else f"{trace_id_of(pod):032x}",
+        landmarks=(answer.landmarks or {}) if answer.ranking else {},
         nodes=_node_results(subject, answer, groups),
     )
     if explanation.node is None:
@@ -94,7 +95,9 @@ def _outcome(subject: Subject, answer: Answer) -> Outcome:
 
 
 def _node_results(subject: Subject, answer: Answer, groups: list[Group]) -> list[NodeResult]:
-    results = {c.node: NodeResult(c.node, True, [], c.scores, c.total) for c in answer.ranking}
+    results = {
+        c.node: NodeResult(c.node, True, [], c.scores, c.total, c.figures) for c in answer.ranking
+    }
     everywhere = [reason for each in answer.refusals.of_pod for reason in each.status.reasons]
     for group in groups:
         own = [reason for each in group.reasons for reason in each.reasons]

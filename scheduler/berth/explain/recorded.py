@@ -34,6 +34,7 @@ class TopNode(msgspec.Struct):
     node: str
     total: int
     scores: dict[str, int]
+    figures: dict[str, float] | None = None
 
 
 class Record(msgspec.Struct):
@@ -49,6 +50,7 @@ class Record(msgspec.Struct):
     feasible_nodes: int
     rejections: dict[str, int]
     top_nodes: list[TopNode]
+    landmarks: dict[str, dict[str, int]] = {}
     message: str = ""
 
 

@@ -14,13 +14,15 @@ class Outcome(StrEnum):
     UNSCHEDULABLE = "unschedulable"
 
 
-class NodeResult(Struct):
+class NodeResult(Struct, omit_defaults=True):
     name: str
     feasible: bool
     reasons: list[str]
     #: Normalised and weighted, by plugin.
     scores: dict[str, int]
     total: int
+    #: From a Combine plugin, such as Topsis.
+    figures: dict[str, float] | None = None
 
 
 class Reason(Struct):
@@ -83,5 +85,7 @@ class Explanation(Struct, kw_only=True):
     #: The daemon's last decision, with the fields of its log line.
     recorded: dict[str, Any] | None = None
     notes: list[str] = []
+    #: A Combine plugin's points of reference, such as `ideal`, with scores like a node's.
+    landmarks: dict[str, dict[str, int]] = {}
     #: Every node: the feasible ones first, from best to worst.
     nodes: list[NodeResult]

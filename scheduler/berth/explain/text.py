@@ -83,18 +83,19 @@ def _print_record(terminal: Terminal, record: Record) -> None:
         for reason, count in list(record.rejections.items())[:_GROUPS]:
             terminal.line(f"  {count:,} {reason}")
     if record.top_nodes:
-        _print_scores(terminal, record.top_nodes)
+        _print_scores(terminal, record.top_nodes, record.landmarks)
 
 
 def _print_ranking(terminal: Terminal, found: Explanation) -> None:
-    ranked = [TopNode(each.name, each.total, each.scores) for each in found.nodes if each.feasible]
+    ranked = [TopNode(n.name, n.total, n.scores, n.figures) for n in found.nodes if n.feasible]
     is_bound = found.outcome is Outcome.BOUND
     own = next((each for each in ranked if each.node == found.node), None)
     if ranked:
         title = "Ranking now, were it to be placed again" if is_bound else "Ranking"
         _heading(terminal, title + (f": the best of {len(ranked):,}" if ranked[_RANKED:] else ""))
         shown = ranked[:_RANKED]
-        _print_scores(terminal, shown if own is None or own in shown else [*shown[:-1], own])
+        shown = shown if own is None or own in shown else [*shown[:-1], own]
+        _print_scores(terminal, shown, found.landmarks)
         if (tied := sum(each.total == ranked[0].total for each in ranked)) > 1:
             terminal.line(f"  {tied:,} nodes tie for first place, and a scheduler may take any.")
     if is_bound and own is not None:
@@ -106,13 +107,25 @@ def _print_ranking(terminal: Terminal, found: Explanation) -> None:
         terminal.line(f"  {', '.join(reasons or ['there is no such node'])}")
 
 
-def _print_scores(terminal: Terminal, nodes: Sequence[TopNode]) -> None:
+def _print_scores(
+    terminal: Terminal, nodes: Sequence[TopNode], landmarks: dict[str, dict[str, int]]
+) -> None:
     """Plugins go down the page, since their names are long."""
     rows: list[list[object]] = [
-        [plugin, *(each.scores.get(plugin, 0) for each in nodes)] for plugin in nodes[0].scores
+        [
+            plugin,
+            *(each.scores.get(plugin, 0) for each in nodes),
+            *(scores.get(plugin, "") for scores in landmarks.values()),
+        ]
+        for plugin in nodes[0].scores
     ]
-    rows.append(["total", *(each.total for each in nodes)])
-    terminal.table(["plugin", *(f">{each.node}" for each in nodes)], rows)
+    blanks = [""] * len(landmarks)
+    for name in nodes[0].figures or ():
+        figures = (f"{(each.figures or {}).get(name, 0):.3f}" for each in nodes)
+        rows.append([name.replace("_", " "), *figures, *blanks])
+    rows.append(["total", *(each.total for each in nodes), *blanks])
+    headings = [*(each.node for each in nodes), *(f"({name})" for name in landmarks)]
+    terminal.table(["plugin", *(f">{each}" for each in headings)], rows)
 
 
 def _print_groups(terminal: Terminal, found: Explanation) -> None:

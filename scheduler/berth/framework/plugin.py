@@ -104,7 +104,7 @@ class Plugin:
     calls: ClassVar[Sequence[Call]] = ()
     #: Whether worker threads may run its kernels ahead of time, on a snapshot.
     runs_in_worker: ClassVar[bool] = False
-    normalize: ClassVar[Normalize] = Normalize.NONE
+    normalize: Normalize = Normalize.NONE
 
     #: What its Python reads, besides the key, to filter or score. Answers are remembered until one
     #: of these changes. The columns that a kernel reads need no mention. None remembers nothing.

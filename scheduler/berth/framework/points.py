@@ -3,9 +3,11 @@
 All run on the event loop, so only the `async` ones may wait. An exception fails the attempt.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from enum import Enum, IntEnum
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
+
+from numpy.typing import NDArray
 
 from berth.framework.attempt import Attempt, QueuedPod
 from berth.framework.diagnosis import Diagnosis, Remedy
@@ -137,9 +139,22 @@ class NormalizeScores(Protocol):
         """From the feasible nodes' raw scores to 0 to 100, in the same order. Never cached."""
 
 
+class Combined(NamedTuple):
+    """Totals, with the working that the decision's record and `berth explain` show."""
+
+    totals: Ints
+    #: Points of reference by name, such as `ideal`. Each has a score for every scorer.
+    landmarks: Mapping[str, Ints]
+    #: Figures by name, such as `closeness`. Each has a number for every node.
+    figures: Mapping[str, NDArray[Any]]
+
+
 class Combine(Protocol):
-    def combine_scores(self, scores: Ints, weights: Ints) -> Ints:
-        """Replace the weighted sum: from `scores[scorer, node]` to one total a node."""
+    def combine_scores(self, scores: Ints, weights: Ints) -> Ints | Combined:
+        """Replace the weighted sum: from `scores[scorer, node]` to one total a node.
+
+        The nodes are the feasible ones, and scores are 0 to 100. Extenders' scores are added after.
+        """
 
 
 class Reserve(Protocol):

@@ -35,6 +35,8 @@ _ANNOTATIONS = (
     "deployment.kubernetes.io/revision",
     "batch.kubernetes.io/job-completion-index",
     "kubernetes.io/config.mirror",
+    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+    "karpenter.sh/do-not-disrupt",
     "scheduling.k8s.io/group-name",
     "scheduling.volcano.sh/*-name",
     "volcano.sh/task-spec",

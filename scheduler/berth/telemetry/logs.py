@@ -71,11 +71,14 @@ def log_decision(decision: Decision, identity: TraceIdentity) -> dict[str, Any]:
         "rejections": decision.rejections,
         "top_nodes": [
             {"node": node, "total": total, "scores": scores}
-            for node, total, scores in decision.candidates
+            | ({"figures": figures} if figures else {})
+            for node, total, scores, figures in decision.candidates
         ],
         "trace_id": f"{identity.trace_id:032x}",
         "span_id": f"{identity.span_id:016x}",
     }
+    if decision.landmarks:
+        fields["landmarks"] = decision.landmarks
     if decision.group:
         fields["group"] = decision.group
     if identity.upstream is not None:
