@@ -13,7 +13,7 @@ from berth.config.load import load_configuration
 from berth.daemon.memory import settle_heap
 from berth.engine.decision import Decision
 from berth.engine.engine import Engine
-from berth.engine.host import Notice
+from berth.engine.host import Notice, Remark
 from berth.model.decode import from_plain
 from berth.model.meta import Resource
 from berth.model.node import NODES
@@ -25,6 +25,7 @@ _PLAIN = [name for name, workload in WORKLOADS.items() if workload.objects is No
 
 class _Host:
     api: Any = None
+    is_live = False
     now = staticmethod(time.monotonic)
     wall_time = staticmethod(time.time)
 
@@ -36,6 +37,9 @@ class _Host:
 
     def announce(self, notice: Notice) -> None:
         raise click.ClickException(f"unexpected Event: {notice.note}")
+
+    def remark(self, remark: Remark) -> None:
+        """No plugin here logs."""
 
     def nomination_lost(self, pod: Pod) -> None:
         """No pod here preempts."""

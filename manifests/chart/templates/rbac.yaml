@@ -89,6 +89,11 @@ rules:
     resources: [networktopologies]
     verbs: [list, watch]
   {{- end }}
+  {{- if regexMatch "Heat|TargetLoadPacking|scheduler-policy" (toJson .Values) }}
+  - apiGroups: [metrics.k8s.io]
+    resources: [nodes]
+    verbs: [list]
+  {{- end }}
   # For gangs. Berth runs without any of these APIs.
   - apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io]
     resources: [podgroups]

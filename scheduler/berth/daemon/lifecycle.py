@@ -142,6 +142,7 @@ class Lifecycle:
     async def _sync(self) -> None:
         began, engine = time.monotonic(), self._scheduler.engine
         await self._caches.feed(self._scheduler.sink_of(engine))
+        await self._scheduler.chores.start(engine)
         settle_heap()
         self._synced = True
         log.info(

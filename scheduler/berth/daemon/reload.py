@@ -105,6 +105,7 @@ class Reloader:
         try:
             # The old engine goes on deciding while the new one is filled.
             await self._fill(sinks[engine])
+            await scheduler.chores.start(engine)
             async with self._changeover:
                 if self._status.leading:
                     await self._pause()
@@ -115,6 +116,7 @@ class Reloader:
                 scheduler.replace_engine(engine)
                 scheduler.resume()
         finally:
+            scheduler.chores.stop(unwanted)
             caches.detach(sinks[unwanted])
 
     async def _fill(self, sink: EngineSink) -> None:

@@ -8,13 +8,14 @@ import structlog
 
 from berth.config.load import Configuration
 from berth.daemon.caches import EngineSink
+from berth.daemon.chores import Chores
 from berth.daemon.extender_link import HttpExtenderLink
 from berth.daemon.workers import SnapshotWorkers
 from berth.engine.decision import Decision, ErrorCode, Result
 from berth.engine.engine import Engine
 from berth.engine.entry import Place
 from berth.engine.failure import AttemptError
-from berth.engine.host import Notice
+from berth.engine.host import Notice, Remark
 from berth.kube.conditions import ConditionWriter, Pending
 from berth.kube.events import EventRecorder
 from berth.kube.throttle import MAX_IN_FLIGHT, Priority
@@ -37,6 +38,8 @@ _SETTLE_INTERVAL = 0.005
 class Scheduler:
     """The engine's host."""
 
+    is_live = True
+
     def __init__(
         self,
         configuration: Configuration,
@@ -51,6 +54,7 @@ class Scheduler:
         history: int,
     ) -> None:
         self.history = History(history)
+        self.chores = Chores()
         self.api = writer
         self.link = link
         self.now, self.wall_time = time.monotonic, time.time
@@ -118,6 +122,12 @@ class Scheduler:
 
     def announce(self, notice: Notice) -> None:
         self.events.record(notice)
+
+    def remark(self, remark: Remark) -> None:
+        origin = {"profile": remark.profile, "plugin": remark.plugin, "message": remark.message}
+        (log.warning if remark.is_warning else log.info)(
+            remark.event, **{**remark.fields, **origin}
+        )
 
     def nomination_lost(self, pod: Pod) -> None:
         self.conditions.clear_nomination(self._still_pending(pod.uid) or pod)
@@ -189,6 +199,7 @@ class Scheduler:
         await self.events.outbox.drained()
 
     async def close(self) -> None:
+        await self.chores.close()
         await self._cancel_tasks()
         self._drop_tasks()
         self.workers.close()

@@ -2,12 +2,13 @@
 
 import asyncio
 import weakref
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Awaitable, Callable, Collection, Coroutine
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from berth.engine.failure import refused
-from berth.engine.host import Host, Notice
+from berth.engine.host import Host, Notice, Remark
+from berth.engine.periodic import Chore, Periodic
 from berth.engine.permits import WaitingRoom
 from berth.engine.queue import SchedulingQueue
 from berth.engine.timers import Timers
@@ -17,6 +18,8 @@ from berth.framework.status import Status
 from berth.model.meta import KubeObject, Resource
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Services:
     queue: SchedulingQueue
     waiting: WaitingRoom
     timers: Timers
+    periodic: Periodic
     start: Callable[[Coroutine[Any, Any, None]], None]
     unchecked_resources: Collection[str]
     #: By profile and plugin. None while the plugins are being built.
@@ -42,6 +46,10 @@ class PluginContext:
         self.cluster = services.cluster
         self.api = services.host.api
         self.unchecked_resources = services.unchecked_resources
+
+    @property
+    def is_live(self) -> bool:
+        return self._services.host.is_live
 
     def now(self) -> float:
         return self._services.host.now()
@@ -63,6 +71,20 @@ class PluginContext:
         # If it is dropped before it starts, Python would warn that the work was never awaited.
         weakref.finalize(task, work.close).atexit = False
         self._services.start(task)
+
+    def every(self, seconds: float, work: Callable[[], Awaitable[None]]) -> None:
+        if not seconds > 0:
+            raise ValueError(f"context.every needs a time above 0, not {seconds}")
+        if self._services.waker_of(self.scheduler_name, self.plugin_name) is not None:
+            raise RuntimeError("context.every can be called only while the plugin is being built")
+        self._services.periodic.chores.append(Chore(self._services.host, seconds, work))
+
+    async def compute(self, work: Callable[[], T]) -> T:
+        return await asyncio.to_thread(work) if self.is_live else work()
+
+    def log(self, event: str, message: str, *, warning: bool = False, **fields: object) -> None:
+        remark = Remark(self.scheduler_name, self.plugin_name, event, message, warning, fields)
+        self._services.host.remark(remark)
 
     def retry(self, uid: str) -> None:
         self._services.queue.retry(uid)

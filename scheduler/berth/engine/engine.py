@@ -19,6 +19,7 @@ from berth.engine.groups import Groups
 from berth.engine.host import Host
 from berth.engine.intake import Intake
 from berth.engine.membership import group_of
+from berth.engine.periodic import Periodic
 from berth.engine.permits import WaitingRoom
 from berth.engine.profile import Profile
 from berth.engine.queue import QueueTimes, SchedulingQueue
@@ -57,6 +58,7 @@ class Engine:
         self.tasks: deque[Coroutine[Any, Any, None]] = deque()
         self.cluster = ClusterState(host.plugin_failed)
         self._timers = Timers(host.now, host.wake)
+        self.periodic = Periodic()
         extenders = [Extender(each, link) for each in file.extenders] if link else []
         self._extenders = Extenders(extenders, self.cluster, self._timers, host.plugin_failed)
         self.queue = SchedulingQueue(
@@ -81,6 +83,7 @@ class Engine:
             self.queue,
             self._waiting,
             self._timers,
+            self.periodic,
             self._start,
             unchecked,
             self._waker_of,

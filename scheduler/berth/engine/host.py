@@ -1,5 +1,6 @@
 """What runs the engine: the daemon, or the test harness."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 from berth.engine.decision import Decision
@@ -21,7 +22,21 @@ class Notice(NamedTuple):
     resource: Resource[Any] = PODS
 
 
+class Remark(NamedTuple):
+    """A plugin's line for the log."""
+
+    profile: str
+    plugin: str
+    event: str
+    message: str
+    is_warning: bool
+    fields: Mapping[str, object]
+
+
 class Host(Protocol):
+    #: Whether the cluster is a real one, so that plugins may use the network and threads.
+    is_live: bool
+
     @property
     def api(self) -> Api: ...
 
@@ -37,6 +52,8 @@ class Host(Protocol):
     def decided(self, decision: Decision) -> None: ...
 
     def announce(self, notice: Notice) -> None: ...
+
+    def remark(self, remark: Remark) -> None: ...
 
     def nomination_lost(self, pod: Pod) -> None:
         """A more important pod has taken the node that this one was promised."""

@@ -26,6 +26,7 @@ async def explain_pod(configuration: Configuration, subject: Subject) -> Explana
     engine, cluster = host.engine, host.engine.cluster
     profile = engine.profiles.get(pod.spec.scheduler_name, next(iter(engine.profiles.values())))
     inquiry, advisers = Inquiry(engine, host.now), Advisers(cluster, profile)
+    await engine.periodic.run_due(host.now())
     try:
         answer = await inquiry.answer(pod, profile)
         trial = await inquiry.rehearse(pod, profile)
@@ -81,6 +82,7 @@ async def explain_pod(configuration: Configuration, subject: Subject) -> Explana
         *_notes_on_configuration(configuration, profile, explanation),
         *(f"Some reasons may be missing: {fault}." for fault in refusals.faults),
         *advisers.faults.values(),
+        *host.warnings(),
         *dict.fromkeys(f"A plugin failed: {error}" for error in host.errors),
     ]
     return explanation

@@ -1,5 +1,6 @@
 """From the command line's options to an explanation."""
 
+import time
 from collections.abc import Iterable
 
 from berth.explain.explainer import explain_pod
@@ -33,6 +34,8 @@ async def run_explain(
     subject = load_subject(
         configuration, [*inputs.items, *added], item, unapplied=not pod, progress=progress
     )
+    if not options.sources:
+        subject.host.is_live, subject.host.epoch = True, time.time()
     try:
         if pod is None:
             add_fellow_members(subject, others)

@@ -90,7 +90,7 @@ from berth.state.nodes import NodeInfo
 from berth.state.nominations import Placement
 from berth.state.pod_table import NOT_STARTED, start_time
 from berth.state.selector_index import SelectorIndex
-from berth.state.store import Column, Signal
+from berth.state.store import Column, OwnColumn, Signal
 from berth.state.tally import SumColumn
 from berth.terminal import Terminal
 from berth.text_files import read_text
@@ -150,6 +150,7 @@ __all__ = [
     "Normalize",
     "NormalizeScores",
     "OnlyNodes",
+    "OwnColumn",
     "Permit",
     "Placement",
     "Planned",

@@ -1,6 +1,6 @@
 """The requests that plugins may make."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from berth.model.meta import ObjectT, Resource
@@ -23,7 +23,7 @@ class ApiError(Exception):
 class Call(NamedTuple):
     """A kind of request that a plugin makes: the method of `Api`, and what it is used on."""
 
-    method: Literal["bind", "get", "patch", "delete"]
+    method: Literal["bind", "get", "list", "patch", "delete"]
     resource: Resource[Any]
     subresource: str = ""
 
@@ -36,6 +36,9 @@ class Api(Protocol):
 
     async def get(self, resource: Resource[ObjectT], item: ObjectT) -> ObjectT:
         """The object of that name as it is now, which the watch may not have shown yet."""
+
+    async def list(self, resource: Resource[ObjectT]) -> Sequence[ObjectT]:
+        """Every object of a kind that cannot be watched. Those that cannot be read are left out."""
 
     async def patch(
         self,

@@ -1,9 +1,9 @@
 """The base class of plugins, and what they are given."""
 
 import asyncio
-from collections.abc import Collection, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
 from enum import Enum, auto
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import msgspec
 
@@ -16,6 +16,8 @@ from berth.state.cluster import Cluster
 from berth.state.store import Signal
 
 API_VERSION = 1
+
+T = TypeVar("T")
 
 
 class Input(Enum):
@@ -54,6 +56,10 @@ class Context(Protocol):
     def unchecked_resources(self) -> Collection[str]:
         """The extended resources that extenders have asked the scheduler not to check."""
 
+    @property
+    def is_live(self) -> bool:
+        """False if the cluster comes from files or a test. Nothing may then use the network."""
+
     def now(self) -> float:
         """Monotonic seconds. Read no other clock, so that runs can be replayed."""
 
@@ -65,6 +71,18 @@ class Context(Protocol):
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         """Run a coroutine in the background. An exception from it is logged."""
+
+    def every(self, seconds: float, work: Callable[[], Awaitable[None]]) -> None:
+        """Await `work()` once the cluster is listed, and then this often, on a standby too.
+
+        Ask while the plugin is being built. `work` may not use `wait`. An exception is logged.
+        """
+
+    async def compute(self, work: Callable[[], T]) -> T:
+        """`work()`, on a thread if `is_live`. It must release the GIL, and not read `cluster`."""
+
+    def log(self, event: str, message: str, *, warning: bool = False, **fields: object) -> None:
+        """Write a line in the daemon's log. `berth explain` shows the messages of warnings."""
 
     def retry(self, uid: str) -> None:
         """Wake a pending pod, as a hint would."""

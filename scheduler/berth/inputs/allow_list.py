@@ -22,7 +22,7 @@ CONFIDENTIAL = (("v1", "Secret"), ("v1", "ConfigMap"))
 
 # Left out at any depth, also of a plugin's model. Labels and selectors may have such keys.
 _NEVER = {"env", "envFrom", "command", "args", "lifecycle", "exec", "httpHeaders"}
-_NEVER |= {"parameters", "managedFields", "secretKeyRef"}
+_NEVER |= {"parameters", "managedFields", "secretKeyRef", "addresses"}
 
 _ANNOTATIONS = (
     "berth.scheduler/*",

@@ -1,9 +1,10 @@
 """Which kinds of object are read."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from berth.config.load import Configuration
+from berth.framework.plugin import Plugin
 from berth.model.meta import NAMESPACES, KubeObject, Resource
 from berth.model.node import NODES
 from berth.model.pod import PODS
@@ -55,10 +56,19 @@ SUPPORTING = tuple(
 
 
 def watched_by(*configurations: Configuration) -> list[Resource[Any]]:
-    plugins = (
-        p for each in configurations for spec in each.profiles for p in spec.plugins.values()
-    )
-    return list(dict.fromkeys(kind for each in plugins for kind in each.plugin_type.watches))
+    """With the kinds that plugins list in place of watching."""
+    watched = (kind for plugin in _plugins(configurations) for kind in plugin.watches)
+    return list(dict.fromkeys([*watched, *listed_by(*configurations)]))
+
+
+def listed_by(*configurations: Configuration) -> list[Resource[Any]]:
+    calls = (call for plugin in _plugins(configurations) for call in plugin.calls)
+    return list(dict.fromkeys(call.resource for call in calls if call.method == "list"))
+
+
+def _plugins(configurations: Collection[Configuration]) -> Iterator[type[Plugin]]:
+    for spec in (spec for each in configurations for spec in each.profiles):
+        yield from (each.plugin_type for each in spec.plugins.values())
 
 
 def wanted(kinds: Collection[Resource[Any]]) -> dict[KindId, list[Resource[Any]]]:

@@ -1,9 +1,11 @@
 """Sends writes through the throttle. It is the `Api` that plugins are given."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+import asyncio
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
+import msgspec
 import structlog
 
 from berth.framework.api import ApiError
@@ -17,12 +19,16 @@ from berth.kube.client import (
     ThrottledError,
 )
 from berth.kube.fence import Fence
+from berth.kube.reader import Reader
 from berth.kube.throttle import Priority, Throttle
 from berth.model.decode import from_json
 from berth.model.meta import ObjectT, Resource
 from berth.model.pod import PODS, Pod
 
 log = structlog.get_logger()
+
+_LIST_SECONDS = 20.0
+_DECODED_AT_ONCE = 250
 
 
 class Writer:
@@ -103,6 +109,17 @@ class Writer:
     async def get(self, resource: Resource[ObjectT], item: ObjectT) -> ObjectT:
         path = resource.path(item.namespace, item.name)
         return from_json(await self._call("GET", path), resource.model)
+
+    async def list(self, resource: Resource[ObjectT]) -> Sequence[ObjectT]:
+        """Like a watch's list, it takes no turn among the writes, and no reload waits for it."""
+        items = []
+        async for page in Reader(self._client, _LIST_SECONDS).pages(resource):
+            for number, raw in enumerate(page, 1):
+                with suppress(msgspec.MsgspecError, UnicodeDecodeError):
+                    items.append(from_json(raw, resource.model))
+                if number % _DECODED_AT_ONCE == 0:
+                    await asyncio.sleep(0)
+        return items
 
     async def patch(
         self,

@@ -84,7 +84,8 @@ ObjectT = TypeVar("ObjectT", bound=KubeObject)
 class Resource(Generic[ObjectT]):
     """A kind of object on the API server, and the struct that it is decoded into.
 
-    Berth runs without an `optional` resource if the server does not offer it.
+    Berth runs without an `optional` resource if the server does not offer it. A `polled` one
+    has no watch, and commands go on without it if it cannot be listed.
     """
 
     api_version: str
@@ -93,6 +94,7 @@ class Resource(Generic[ObjectT]):
     model: type[ObjectT]
     optional: bool = False
     cluster_wide: bool = False
+    polled: bool = False
 
     def path(self, namespace: str = "", name: str = "") -> str:
         root = "/apis" if "/" in self.api_version else "/api"

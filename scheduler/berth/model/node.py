@@ -17,6 +17,11 @@ class NodeImage(Model, frozen=True):
 class NodeCondition(Model, frozen=True):
     type: str
     status: str
+    last_transition_time: str | None = None
+
+
+class NodeAddress(Model, frozen=True):
+    address: str = ""
 
 
 class NodeSpec(Model, frozen=True):
@@ -26,6 +31,8 @@ class NodeSpec(Model, frozen=True):
 
 class NodeStatus(Model, frozen=True):
     allocatable: dict[str, Quantity] = {}
+    capacity: dict[str, Quantity] = {}
+    addresses: tuple[NodeAddress, ...] = ()
     images: tuple[NodeImage, ...] = ()
     conditions: tuple[NodeCondition, ...] = ()
 

@@ -11,8 +11,16 @@ from berth.model.quantity import Quantity, parse_quantities, to_amounts
 from berth.model.volumes import Volume
 
 
+class Limits(Model, frozen=True):
+    """The two that decide a pod's class of service."""
+
+    cpu: Quantity = 0
+    memory: Quantity = 0
+
+
 class Resources(Model, frozen=True):
     requests: dict[str, Quantity] = {}
+    limits: Limits | None = None
 
 
 class ContainerPort(Model, frozen=True):

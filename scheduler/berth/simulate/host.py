@@ -2,15 +2,18 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
 from typing import Any, NamedTuple, cast
 
 from berth.config.load import Configuration
 from berth.engine.decision import Decision
 from berth.engine.engine import Engine
-from berth.engine.host import Notice
+from berth.engine.host import Notice, Remark
 from berth.framework.api import Api, ApiError
 from berth.inputs.item import Item, Manifest
+from berth.inputs.kinds import listed_by
 from berth.model.decode import from_plain
 from berth.model.meta import KubeObject, ObjectT, Resource
 from berth.model.node import NODES
@@ -50,6 +53,8 @@ class _Stored(NamedTuple):
 class MemoryHost:
     """Writes take effect at once, and time moves only when `time` is set."""
 
+    is_live = False
+
     def __init__(
         self,
         configuration: Configuration,
@@ -59,10 +64,12 @@ class MemoryHost:
         max_unschedulable: float = math.inf,
     ) -> None:
         self.time = 0.0
-        #: The date at time 0: the latest at which a pod that was loaded had started.
+        #: The date at time 0: the latest at which a pod that was loaded had started, or at
+        #: which an object that was loaded, such as a NodeMetrics, had its `timestamp`.
         self.epoch = 0.0
         self.decisions: list[Decision] = []
         self.notices: list[Notice] = []
+        self.remarks: list[Remark] = []
         self.errors: list[Exception] = []
         #: Told of each change, with the old and the new object, once the engine has it.
         self.listeners: list[Callable[[Address, KubeObject | None, KubeObject | None], None]] = []
@@ -82,6 +89,13 @@ class MemoryHost:
         resources: list[Resource[Any]] = [PODS, NODES, *self.engine.intake.watched]
         for resource in dict.fromkeys(resources):
             self.watched.setdefault((resource.api_version, resource.kind), []).append(resource)
+        #: The same for the resources that plugins list.
+        self.listed: dict[tuple[str, str], list[Resource[Any]]] = {}
+        for resource in listed_by(configuration):
+            self.listed.setdefault((resource.api_version, resource.kind), []).append(resource)
+        self._listable: dict[tuple[str, str], dict[Address, _Stored]] = {
+            kind: {} for kind in self.listed
+        }
 
     @property
     def api(self) -> Api:
@@ -102,6 +116,14 @@ class MemoryHost:
     def announce(self, notice: Notice) -> None:
         self.notices.append(notice)
 
+    def remark(self, remark: Remark) -> None:
+        self.remarks.append(remark)
+
+    def warnings(self) -> Iterator[str]:
+        """What plugins have warned of, each once."""
+        said = (f"{each.plugin}: {each.message}" for each in self.remarks if each.is_warning)
+        return iter(dict.fromkeys(said))
+
     def nomination_lost(self, pod: Pod) -> None:
         """Pods' statuses are not written here."""
 
@@ -109,8 +131,9 @@ class MemoryHost:
         self.errors.append(error)
 
     async def settle(self) -> None:
-        """Run the engine until nothing can happen without time passing."""
+        """Do the periodic work that is due, then run until nothing can happen without time."""
         engine, idle_turns = self.engine, 0
+        await engine.periodic.run_due(self.time)
         while idle_turns <= (_TURNS_TO_SETTLE if self._tasks else 0):
             engine.advance()
             busy = engine.step() or bool(engine.tasks)
@@ -145,7 +168,12 @@ class MemoryHost:
                 self.epoch = max(self.epoch, started)
             # Pods are many, and nothing compares their versions.
             return self._put(address, _Stored(item, views))
-        return self.store(item.manifest())
+        manifest = item.manifest()
+        if address[:2] in self.listed:
+            with suppress(KeyError, TypeError, ValueError):
+                taken = datetime.fromisoformat(manifest["timestamp"]).timestamp()
+                self.epoch = max(self.epoch, taken)
+        return self.store(manifest)
 
     def store(self, manifest: Manifest) -> KubeObject:
         """Add or replace an object. A kind that nothing watches is only kept."""
@@ -160,6 +188,7 @@ class MemoryHost:
 
     def discard(self, address: Address) -> None:
         if (old := self._stored.pop(address, None)) is not None:
+            self._listable.get(address[:2], {}).pop(address, None)
             for resource, view in zip(self.watched.get(address[:2], ()), old.views, strict=False):
                 self.engine.intake.delete(resource, view)
             for listener in self.listeners:
@@ -210,13 +239,16 @@ class MemoryHost:
         self.store(_merged(manifest, patch, strategic=strategic))
 
     def _models(self, address: Address) -> list[type[KubeObject]]:
-        return [each.model for each in self.watched.get(address[:2], ())] or [KubeObject]
+        resources = *self.watched.get(address[:2], ()), *self.listed.get(address[:2], ())
+        return [each.model for each in resources] or [KubeObject]
 
     def _put(self, address: Address, new: _Stored) -> KubeObject:
         if (old := self._stored.get(address)) and old.views[0].uid != new.views[0].uid:
             self.discard(address)
             old = None
         self._stored[address] = new
+        if (listable := self._listable.get(address[:2])) is not None:
+            listable[address] = new
         for resource, view in zip(self.watched.get(address[:2], ()), new.views, strict=False):
             self.engine.intake.put(resource, view)
         for listener in self.listeners:
@@ -227,6 +259,11 @@ class MemoryHost:
         if (manifest := self.manifest(Address.in_(resource, item))) is None:
             raise ApiError(404, f'{resource.plural} "{item.name}" not found')
         return manifest
+
+    async def list(self, resource: Resource[ObjectT]) -> Sequence[ObjectT]:
+        kind = resource.api_version, resource.kind
+        view = len(self.watched.get(kind, ())) + self.listed[kind].index(resource)
+        return [cast(ObjectT, each.views[view]) for each in self._listable[kind].values()]
 
 
 def _merged(old: Mapping[str, Any], patch: Mapping[str, Any], *, strategic: bool) -> Manifest:

@@ -16,7 +16,7 @@ from berth.state.nominations import Nominations, Placement
 from berth.state.objects import ObjectTable
 from berth.state.pod_counts import PodCounts, group_of
 from berth.state.pod_table import PodTable
-from berth.state.store import NO_ROW, Column, ColumnStore
+from berth.state.store import NO_ROW, Column, ColumnStore, OwnColumn
 from berth.state.tally import ItemT, Tally
 
 T = TypeVar("T")
@@ -106,6 +106,10 @@ class Cluster:
         """
         dates = self._rows.pod_dates if reads_pods else self._rows.node_dates
         return self._column_of(compute, reads_pods, lambda: NodeColumn(self._rows, dates, compute))
+
+    def new_column(self) -> OwnColumn:
+        """A column of zeros, for numbers that come from neither nodes nor pods."""
+        return OwnColumn(self._store)
 
     def revisit(self, node_name: str) -> None:
         """Treat a node's pods as changed, because something else that belongs to the node has."""

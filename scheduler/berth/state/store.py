@@ -108,6 +108,23 @@ class Column:
         self.changed_at = self.voided_at = self.store.tick()
 
 
+class OwnColumn(Column):
+    """A column that a plugin writes. It must itself clear the row of a node that goes."""
+
+    __slots__ = ()
+
+    def fill(self, values: Ints) -> None:
+        """Set every row. Rows that `values` is too short for, being new, become 0."""
+        column = self.values
+        if not np.array_equal(column, values):
+            column[: len(values)], column[len(values) :] = values, 0
+            self.void()
+
+    def set(self, row: int, value: int) -> None:
+        self.values[row] = value
+        self.changed_at = self.store.tick(row)
+
+
 class Signal:
     """A version number for something that plugins read outside the columns."""
 

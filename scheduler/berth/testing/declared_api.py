@@ -1,6 +1,6 @@
 """Holds a plugin to the requests that it declares, as a cluster with least privilege would."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from berth.framework.api import Api, ApiError, Call
@@ -24,6 +24,10 @@ class DeclaredApi:
     async def get(self, resource: Resource[ObjectT], item: ObjectT) -> ObjectT:
         self._require(Call("get", resource))
         return await self._api.get(resource, item)
+
+    async def list(self, resource: Resource[ObjectT]) -> Sequence[ObjectT]:
+        self._require(Call("list", resource))
+        return await self._api.list(resource)
 
     async def patch(
         self,

@@ -32,7 +32,7 @@ class _CheckingHost(MemoryHost):
 
     def address(self, manifest: Manifest) -> Address:
         address = Address.of(manifest)
-        if address[:2] not in self.watched:
+        if address[:2] not in self.watched and address[:2] not in self.listed:
             raise LookupError(f"no enabled plugin watches {address.api_version} {address.kind}")
         return address
 
@@ -58,6 +58,8 @@ class Harness:
         self.decisions = self._host.decisions
         #: The Events that plugins have recorded.
         self.events = self._host.notices
+        #: The lines that plugins have logged.
+        self.remarks = self._host.remarks
         #: Exceptions from plugins that failed no attempt, as from PostBind or a hint.
         self.errors = self._host.errors
 
@@ -66,7 +68,7 @@ class Harness:
         return self._engine.profiles[profile].plugins[name]
 
     def put(self, *manifests: Manifest) -> None:
-        """Add or replace objects. Those of a kind that no plugin watches are refused."""
+        """Add or replace objects. Those of a kind that no plugin reads are refused."""
         for manifest in manifests:
             self._host.address(manifest)
             self._host.store(manifest)

@@ -1,0 +1,6 @@
+"""Placement by what nodes really use. docs/load.md is the guide."""
+
+from berth_plugins.load.heat import Heat
+from berth_plugins.load.target_packing import TargetLoadPacking
+
+__all__ = ["Heat", "TargetLoadPacking"]

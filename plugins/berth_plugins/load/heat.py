@@ -1,0 +1,235 @@
+"""The Heat plugin."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+from msgspec.structs import astuple
+
+from berth.framework import (
+    NODES,
+    PODS,
+    Call,
+    Change,
+    Column,
+    Context,
+    Detail,
+    Hint,
+    NodeInfo,
+    Plugin,
+    Pod,
+    Point,
+    Reading,
+    Status,
+)
+from berth_plugins.forecast import make_forecaster
+from berth_plugins.load import kernels
+from berth_plugins.load.adaptive import State, Tuner
+from berth_plugins.load.args import HeatArgs
+from berth_plugins.load.coverage import Coverage
+from berth_plugins.load.kernels import ONE
+from berth_plugins.load.metrics_api import NODE_METRICS
+from berth_plugins.load.monitor import Monitor, Picture, Terms, amount_of
+from berth_plugins.load.published import Published
+from berth_plugins.load.series import RESOURCES, SIGNALS, Flags, Floats
+from berth_plugins.load.shared import heat_of
+
+# However little the running pods use of their requests, a new one may be unlike them.
+_LEAST_USE_OF_A_NEW_POD = 0.7
+_LONG_AGO = -(2**62)
+_REFUSALS = {
+    kernels.TOO_HOT: Status.unresolvable("node(s) were above the heat threshold"),
+    kernels.UNDER_DISK_PRESSURE: Status.unresolvable("node(s) had long been under disk pressure"),
+}
+
+
+@dataclass(frozen=True)
+class _RequestsOr:
+    cpu: int
+    memory: int
+
+    def __call__(self, pod: Pod) -> Mapping[str, int]:
+        requests = pod.requests
+        return {
+            "cpu": requests.get("cpu") or self.cpu,
+            "memory": requests.get("memory") or self.memory,
+        }
+
+
+class Heat(Plugin):
+    api_version = 1
+    extension_points = {Point.FILTER, Point.SCORE}
+    args_type = HeatArgs
+    calls = (Call("list", NODE_METRICS),)
+    runs_in_worker = True
+    args: HeatArgs
+
+    def __init__(self, args: HeatArgs, context: Context) -> None:
+        super().__init__(args, context)
+        defaults = args.default_requests
+        self._estimate = _RequestsOr(*map(amount_of, RESOURCES, (defaults.cpu, defaults.memory)))
+        self._configured = np.array(astuple(args.weights))
+        terms = Terms(
+            args.metric_provider,
+            np.flatnonzero(self._configured).tolist(),
+            self._estimate,
+            args.max_age_seconds,
+            args.pod_startup_seconds,
+            full_latency=args.full_latency_seconds,
+            forecaster=make_forecaster(args.forecast) if args.forecast_seconds else None,
+            horizon=args.forecast_seconds,
+        )
+        self._monitor = Monitor(context, terms)
+        self._published = Published(self.cluster, self._monitor)
+        self._coverage = Coverage(context)
+        self._tuner = None
+        if args.policy == "adaptive":
+            window, rebalances = args.adaptive_window_seconds, args.max_consecutive_rebalances
+            self._tuner = Tuner(self._configured, window, rebalances)
+        self._filters = args.threshold is not None or args.disk_pressure_seconds is not None
+        self._shared = heat_of(context)
+        self._shared.is_measured = self._published.is_measured
+        self.inputs = (self._shared.signal,)
+        self._weights = self._weights_of(np.arange(len(SIGNALS)) < len(RESOURCES))
+        self._derive(usual=0.0, uses=[1.0] * len(RESOURCES))
+        context.every(args.interval_seconds, self._sample)
+
+    def filter_key(self, pod: Pod) -> bool | None:
+        """A DaemonSet's pod has no other node to go to."""
+        if not self._filters:
+            return None
+        owner = pod.metadata.controller
+        return None if owner is not None and owner.kind == "DaemonSet" else True
+
+    def filter_column(self, key: bool) -> Column:
+        return self._refusals
+
+    def rejection(self, key: bool, code: int) -> Status:
+        return _REFUSALS[code]
+
+    def hints(self) -> Sequence[Hint]:
+        return [
+            Hint(NODES, Change.ADDED | Change.UPDATED),
+            Hint(PODS, Change.DELETED | Change.RESOURCES),
+        ]
+
+    def score_key(self, pod: Pod) -> tuple[int, ...]:
+        return tuple(self._estimate(pod).values())
+
+    def score_column(self, asks: tuple[int, ...]) -> Column:
+        target = max(round(self.args.target * ONE), 1) if self.args.strategy == "Pack" else 0
+        params = [target, self._gains[0], asks[0], self._gains[1], asks[1]]
+        return self.cluster.derive(
+            kernels.heat_score, params, [self._index, *self._monitor.capacity]
+        )
+
+    def explain_refusal(
+        self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]
+    ) -> Iterator[Detail]:
+        if status == _REFUSALS[kernels.TOO_HOT]:
+            heat = self._index.values
+            coolest = min(nodes, key=lambda node: (heat[node.row], node.name))
+            found = f"the least is {heat[coolest.row] / ONE:.2f} on {coolest.name}"
+            yield Detail(f"heat may be at most {self.args.threshold:g}, {found}", coolest)
+        else:
+            yield Detail(f"DiskPressure has lasted {self.args.disk_pressure_seconds} s or more")
+
+    def readings(self) -> Iterator[Reading]:
+        yield from self._coverage.readings()
+        labels = {"profile": self.context.scheduler_name}
+        for signal, weight in zip(SIGNALS, self._weights, strict=True):
+            text = "Each signal's share of the heat index."
+            yield Reading("berth_heat_weight", text, labels | {"signal": signal}, weight)
+        if (heat := self._index.values[self.cluster.live.values != 0] / ONE).size:
+            for name, value in ("min", heat.min()), ("mean", heat.mean()), ("max", heat.max()):
+                text = "The heat of the nodes, from 0 to 1."
+                yield Reading("berth_heat_index", text, labels | {"of_nodes": name}, value)
+        if self._tuner is not None:
+            for state in State:
+                text, holds = "1 for the adaptive policy's state.", state is self._tuner.state
+                yield Reading("berth_adaptive_state", text, labels | {"state": state.value}, holds)
+
+    async def _sample(self) -> None:
+        picture = await self._monitor.sample()
+        measured, levels = picture.is_measured, picture.levels
+        counts = measured.sum(axis=1)
+        means = (levels * measured).sum(axis=1) / np.maximum(counts, 1)
+        is_resource = np.arange(len(SIGNALS)) < len(RESOURCES)
+        stepped = self._tune(means if counts.any() else None)
+        self._weights = self._weights_of(is_resource | (counts > 0))
+        if stepped is not None:
+            self._log_step(stepped)
+        # A node that lacks a signal which pods do not request is taken to be like the others.
+        usual = np.where(is_resource, 0, means)
+        departures = np.where(measured | is_resource[:, None], levels - usual[:, None], 0)
+        self._publish(picture, self._weights @ departures, float(self._weights @ usual))
+
+    def _publish(self, picture: Picture, departure: Floats, usual: float) -> None:
+        weighed = np.flatnonzero(self._configured[: len(RESOURCES)])
+        is_measured: Flags = np.logical_and.reduce(picture.is_measured[weighed])
+        refused = self._refusals.values != 0 if self._filters else None
+        self._published.fill(picture, departure * ONE, is_measured)
+        self._derive(usual, picture.use_of_estimate)
+        self._coverage.note(is_measured, picture.problem)
+        if refused is not None and (refused & (self._refusals.values == 0)).any():
+            self.context.retry_rejected()
+
+    def _weights_of(self, exists: Flags) -> Floats:
+        weights: Floats = (
+            self._configured if self._tuner is None else self._tuner.weights
+        ) * exists
+        return weights / float(weights.sum())
+
+    def _tune(self, pressure: Floats | None) -> State | None:
+        """Returns the state that the policy has left, if it has."""
+        if self._tuner is None:
+            return None
+        before = self._tuner.state
+        self._tuner.observe(self.context.now(), pressure)
+        return None if self._tuner.state is before else before
+
+    def _log_step(self, previous: State) -> None:
+        assert self._tuner is not None
+        state = self._tuner.state.value
+        self.context.log(
+            "adaptive policy",
+            f"{previous.value} -> {state}",
+            state=state,
+            weights=dict(zip(SIGNALS, self._weights.round(3).tolist(), strict=True)),
+            consecutive_rebalances=self._tuner.in_a_row,
+        )
+
+    def _derive(self, usual: float, uses: Sequence[float]) -> None:
+        """What is the same for all nodes is in the kernels' params, so the columns are new ones."""
+        cluster, monitor, published, args = self.cluster, self._monitor, self._published, self.args
+        self._gains = [
+            round(ONE * self._weights[signal] * max(use, _LEAST_USE_OF_A_NEW_POD))
+            for signal, use in enumerate(uses)
+        ]
+        resources = zip(monitor.estimated, published.covered, monitor.capacity, strict=True)
+        columns = [published.level, *(each for three in resources for each in three)]
+        self._index = cluster.derive(
+            kernels.heat_index, [round(usual * ONE), *self._gains], columns
+        )
+        pressed_since, too_long = cluster.zeros, 0
+        if args.disk_pressure_seconds is not None:
+            pressed_since = cluster.per_node(_disk_pressure_since)
+            too_long = int(self.context.wall_time()) - args.disk_pressure_seconds
+        params = [round((args.threshold or 1) * ONE), too_long]
+        columns = [self._index, published.is_measured, pressed_since]
+        self._refusals = cluster.derive(kernels.heat_refusal, params, columns)
+        self._shared.index = self._index
+        self._shared.signal.bump()
+
+
+def _disk_pressure_since(node: NodeInfo) -> int:
+    """Seconds since the epoch, or 0 for a node without it."""
+    for condition in node.node.status.conditions:
+        if condition.type == "DiskPressure" and condition.status == "True":
+            try:
+                began = datetime.fromisoformat(condition.last_transition_time or "")
+            except ValueError:
+                return _LONG_AGO
+            return int(began.timestamp()) or _LONG_AGO
+    return 0

@@ -1,0 +1,177 @@
+"""Samples a source, and works out how loaded each node is, with or without a reading."""
+
+import asyncio
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from berth.framework import Context, Ints, Node, parse_quantity
+from berth_plugins.forecast import Forecaster
+from berth_plugins.load.metrics_api import read_metrics_api
+from berth_plugins.load.newcomers import Estimate, Newcomers
+from berth_plugins.load.prometheus import Prometheus
+from berth_plugins.load.provider import MetricProvider
+from berth_plugins.load.readings import Readings
+from berth_plugins.load.series import LATENCY, RESOURCES, Flags, Floats, Series
+
+_NODES_AT_ONCE = 200
+# In a cluster that is nearly empty, use over requests says more of the nodes than of the pods.
+_LEAST_USE, _MOST_USE = 0.1, 2.0
+_MAX_CAPACITY = 2**53
+
+
+@dataclass(frozen=True)
+class Terms:
+    provider: MetricProvider
+    signals: Collection[int]
+    estimate: Estimate
+    max_age: float
+    #: How long a new pod takes to reach its usual use.
+    startup: float
+    #: Whether a pod then shows by degrees, over the window that a reading averages.
+    shows_by_degrees: bool = True
+    #: The seconds of latency that count as 1.
+    full_latency: float = 1.0
+    forecaster: Forecaster | None = None
+    horizon: float = 0.0
+
+
+class Picture(NamedTuple):
+    """The cluster's load at one sample. Arrays are `[signal, row]`."""
+
+    #: Whether there is a reading that is recent enough.
+    is_measured: Flags
+    #: From 0 to 1: the reading or its forecast. Without one, it is what the node's pods ask for
+    #: at `use_of_estimate`, or 0 for a signal that pods do not request.
+    levels: Floats
+    #: For each resource, how much of the estimates of a node's pods its level stands for.
+    covered: Floats
+    #: For each resource, what the measured nodes use for each unit that is estimated.
+    use_of_estimate: tuple[float, ...]
+    #: Why the source could not be read, or "".
+    problem: str
+
+
+class Monitor:
+    def __init__(self, context: Context, terms: Terms) -> None:
+        cluster = self._cluster = context.cluster
+        self._context = context
+        self._terms = terms
+        self._readings = Readings(terms.max_age)
+        self._newcomers = Newcomers(context, terms.estimate, terms.startup)
+        self._prometheus = None
+        if terms.provider.is_prometheus:
+            self._prometheus = Prometheus(terms.provider, cluster, terms.signals)
+        self._covered: Floats = np.empty((len(RESOURCES), 0))
+        #: By resource, each node's size, and the sum of its pods' estimates.
+        self.capacity = [cluster.node_tally(_capacity).column(name) for name in RESOURCES]
+        self.estimated = [cluster.pod_tally(terms.estimate).column(name) for name in RESOURCES]
+
+    def forget(self, row: int) -> None:
+        """The row's node has gone."""
+        self._readings.clear(row)
+        self._covered[:, row : row + 1] = 0
+
+    async def sample(self) -> Picture:
+        context = self._context
+        self._newcomers.is_listing = False
+        if self._prometheus is not None and context.is_live:
+            answer = await self._prometheus.read(context.wall_time())
+        else:
+            answer = await read_metrics_api(context.api)
+        for series in answer.series:
+            if series.signal in self._terms.signals:
+                await self._forecast(series.signal, self._record(series))
+                await asyncio.sleep(0)
+        now = context.wall_time()
+        await self._work_out_cover(now)
+        return self._picture(now, answer.problem)
+
+    def _record(self, series: Series) -> Ints:
+        nodes, signal = self._cluster.nodes, series.signal
+        rows = np.array([info.row if (info := nodes.get(n)) else -1 for n in series.nodes], int)
+        values = series.values
+        if series.is_amount:
+            size = self.capacity[signal].values[rows]
+            values = values / np.where(size > 0, size, np.nan)
+        elif signal == LATENCY:
+            values = values / self._terms.full_latency
+        good = (rows >= 0) & np.isfinite(values) & (values >= 0)
+        self._readings.widen(len(self._cluster.live.values))
+        return self._readings.record(
+            signal,
+            rows[good],
+            np.minimum(values[good], 1),
+            series.times[good],
+            series.windows[good],
+            self._context.wall_time(),
+        )
+
+    async def _forecast(self, signal: int, rows: Ints) -> None:
+        readings, terms = self._readings, self._terms
+        rows = rows[~np.isnan(readings.spacing[signal, rows])]
+        if terms.forecaster is None or not rows.size:
+            return
+        steps = max(round(terms.horizon / max(readings.spacing[signal, rows].mean(), 1)), 1)
+        predict = partial(terms.forecaster.predict, readings.history[signal, rows], steps)
+        readings.expected[signal, rows] = await self._context.compute(predict)
+
+    async def _work_out_cover(self, now: float) -> None:
+        """Pods that come later add to `estimated` alone, so they count with no further work."""
+        readings, nodes = self._readings, self._cluster.nodes
+        self._covered = np.array([each.values for each in self.estimated], float)
+        readings.widen(width := self._covered.shape[1])
+        usable = readings.usable(now)[: len(RESOURCES)]
+        taken_at = np.where(usable, readings.taken_at[: len(RESOURCES)], now).min(axis=0).tolist()
+        usable &= self._terms.shows_by_degrees
+        windows = np.where(usable, readings.window[: len(RESOURCES)], 0).max(axis=0).tolist()
+        names = list(self._newcomers.by_node)
+        for start in range(0, len(names), _NODES_AT_ONCE):
+            if start:
+                await asyncio.sleep(0)
+            part = [nodes.get(name) for name in names[start : start + _NODES_AT_ONCE]]
+            found = [node for node in part if node is not None and node.row < width]
+            if rows := [node.row for node in found]:
+                unseen = [
+                    self._newcomers.unseen(n.name, taken_at[n.row], windows[n.row]) for n in found
+                ]
+                estimated = np.array([each.values[rows] for each in self.estimated])
+                self._covered[:, rows] = np.maximum(estimated - np.array(unseen).T, 0)
+
+    def _picture(self, now: float, problem: str) -> Picture:
+        readings, covered = self._readings, self._covered
+        is_measured = readings.usable(now)
+        levels = np.where(is_measured, readings.expected, 0)
+        uses = []
+        for signal, column in enumerate(self.capacity):
+            measured, size = is_measured[signal], column.values[: covered.shape[1]]
+            use = 1.0
+            if not measured.any():
+                # Every pod then counts by its estimate, from the moment it comes until it goes.
+                covered[signal] = 0
+            elif (asked := covered[signal, measured].sum()) > 0:
+                used = (readings.latest[signal] * size)[measured].sum()
+                use = min(max(float(used / asked), _LEAST_USE), _MOST_USE)
+            guess = np.minimum(use * covered[signal] / np.maximum(size, 1), 1)
+            levels[signal] = np.where(measured, levels[signal], guess)
+            uses.append(use)
+        return Picture(is_measured, levels, covered, tuple(uses), problem)
+
+
+def amount_of(resource: str, quantity: str | int | float) -> int:
+    """Millicores for CPU, else whole units. Raises `ValueError`."""
+    return min(
+        -(-parse_quantity(quantity) // (10**6 if resource == "cpu" else 10**9)), _MAX_CAPACITY
+    )
+
+
+def _capacity(node: Node) -> Mapping[str, int]:
+    """Readings are of the whole machine, so they are shares of it, not of what is allocatable."""
+    capacity = node.status.capacity
+    return {
+        name: amount_of(name, capacity[name]) if name in capacity else node.allocatable.get(name, 0)
+        for name in RESOURCES
+    }
