@@ -84,6 +84,7 @@ class Twins:
             for claim in before:
                 await self._restore(claim)
             await asyncio.sleep(1)
+            self.oracle.forget()
             verdict, theirs, ours = await self._ask_both(pod, before)
         assert ours == theirs, json.dumps([claim["spec"] for claim in claims])
         if verdict.node is None:

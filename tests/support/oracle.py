@@ -67,6 +67,10 @@ class KubeScheduler:
         line = f'"{change} event for scheduled pod" pod="{_key(pod)}"'
         await eventually(lambda: line in self._unread())
 
+    def forget(self):
+        """Pass over its log so far, as a pod's name is about to be used again."""
+        self._read_up_to += len(self._unread())
+
     def _unread(self):
         with self.process.log.open("rb") as log:
             log.seek(self._read_up_to)
