@@ -8,7 +8,10 @@ profiles:
       score:
         enabled:
           - name: NetworkOverhead
-            weight: 5
+            weight: 3
+          # So that being near does not undo a spread that is only preferred.
+          - name: PodTopologySpread
+            weight: 10
     pluginConfig:
       - name: NetworkOverhead
         args:

@@ -35,7 +35,11 @@ async def test_an_explanation_foretells_the_attempt_and_finds_a_way_in(seed):
         real = host.decisions[0]
 
         assert (found.node, found.message) == (real.node, real.message)
-        ranking = [(each.name, each.total, each.scores) for each in found.nodes if each.feasible]
+        ranking = [
+            (each.name, each.total, each.scores, each.figures)
+            for each in found.nodes
+            if each.feasible
+        ]
         assert ranking == real.candidates
         assert all(bool(each.reasons) != each.feasible for each in found.nodes)
         assert not [note for note in found.notes if "advice" in note or "missing" in note]

@@ -177,13 +177,14 @@ async def test_preemption_does_not_evict_the_replica_that_makes_a_node_near():
     assert (decision.node, decision.victims) == (None, ())
 
 
-async def test_the_shipped_profile_pairs_zones_and_keeps_the_spread():
+@pytest.mark.parametrize("firmness", ["DoNotSchedule", "ScheduleAnyway"])
+async def test_the_shipped_profile_pairs_zones_and_keeps_the_spread(firmness):
     harness = Harness(config=SHIPPED)
     harness.put(*(node_in(f"{zone}{n}", zone) for zone in "abcde" for n in (1, 2)))
     harness.put(app_group(web={"api": 0}, api={"db": 0}, db={}))
     zones = {"web": Counter(), "db": Counter(), "api": Counter()}
     for name, found in zones.items():
-        spread = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}
+        spread = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": firmness}
         spread["labelSelector"] = {"matchLabels": {WORKLOAD_LABEL: name}}
         for n in range(2):
             pod = replica(f"{name}-{n}", requests={"cpu": 1}, topologySpreadConstraints=[spread])

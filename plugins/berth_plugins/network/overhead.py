@@ -143,7 +143,7 @@ class NetworkOverhead(Plugin):
             for row in np.flatnonzero(counts).tolist():
                 replicas[place_of(self.cluster.node_at(row))] += int(counts[row])
             for here, refused in by_place.items():
-                if text := _too_far(distances, here, dependency, replicas):
+                if text := self._too_far(distances, here, dependency, replicas):
                     yield Detail(f"from {here} ({some_nodes(refused)}), {text}", refused[0])
 
     def _group(self, member: Member) -> AppGroup | None:
@@ -169,20 +169,19 @@ class NetworkOverhead(Plugin):
         selector = PodSelector(None if is_shared else own, labels, include_terminating=False)
         return self.cluster.count(selector)
 
-
-def _too_far(
-    distances: Distances, here: Place, dependency: Dependency, replicas: Counter[Place]
-) -> str:
-    limit = dependency.max_network_cost
-    far = {there: n for there, n in replicas.items() if distances.verdict(here, there, limit) < 0}
-    places = [
-        f"{there}" if (cost := distances.cost(here, there)) is None else f"{there} at cost {cost}"
-        for there in sorted(far)
-    ]
-    return some(places) and (
-        f"{dependency.workload.selector} has {sum(far.values())} of {replicas.total()} replicas "
-        f"beyond its maxNetworkCost of {limit}: in {some(places)}"
-    )
+    def _too_far(
+        self, distances: Distances, here: Place, dependency: Dependency, replicas: Counter[Place]
+    ) -> str | None:
+        limit = dependency.max_network_cost
+        verdicts = {there: distances.verdict(here, there, limit) for there in sorted(replicas)}
+        far = {there: distances.cost(here, there) for there, v in verdicts.items() if v < 0}
+        if not far or (self._by_nearest and 1 in verdicts.values()):
+            return None
+        places = [f"{at}" if cost is None else f"{at} at cost {cost}" for at, cost in far.items()]
+        return (
+            f"{dependency.workload.selector} has {sum(replicas[at] for at in far)} of "
+            f"{replicas.total()} replicas beyond its maxNetworkCost of {limit}: in {some(places)}"
+        )
 
 
 def _is_its_group(pod: Pod, event: Event[Any]) -> bool:

@@ -92,8 +92,9 @@ def _print_ranking(terminal: Terminal, found: Explanation) -> None:
     own = next((each for each in ranked if each.node == found.node), None)
     if ranked:
         title = "Ranking now, were it to be placed again" if is_bound else "Ranking"
-        _heading(terminal, title + (f": the best of {len(ranked):,}" if ranked[_RANKED:] else ""))
-        shown = ranked[:_RANKED]
+        count = max(_RANKED - len(found.landmarks), 2)
+        _heading(terminal, title + (f": the best of {len(ranked):,}" if ranked[count:] else ""))
+        shown = ranked[:count]
         shown = shown if own is None or own in shown else [*shown[:-1], own]
         _print_scores(terminal, shown, found.landmarks)
         if (tied := sum(each.total == ranked[0].total for each in ranked)) > 1:
@@ -121,8 +122,9 @@ def _print_scores(
     ]
     blanks = [""] * len(landmarks)
     for name in nodes[0].figures or ():
-        figures = (f"{(each.figures or {}).get(name, 0):.3f}" for each in nodes)
-        rows.append([name.replace("_", " "), *figures, *blanks])
+        figures = ((each.figures or {}).get(name, 0) for each in nodes)
+        cells = (f"{figure:.3f}" if abs(figure) < 10 else f"{figure:,.0f}" for figure in figures)
+        rows.append([name.replace("_", " "), *cells, *blanks])
     rows.append(["total", *(each.total for each in nodes), *blanks])
     headings = [*(each.node for each in nodes), *(f"({name})" for name in landmarks)]
     terminal.table(["plugin", *(f">{each}" for each in headings)], rows)
