@@ -131,9 +131,15 @@ def _roles(header: list[str], rows: list[_Row]) -> tuple[int, list[int], list[in
     for column in named:
         if header.count(header[column]) > 1:
             raise InputError(f"two columns are called {header[column]!r}. Rename one.")
-        if column != time:
-            is_label = _LABEL_HEADING.fullmatch(header[column]) or _is_text(rows, column)
-            (labels if is_label else loads).append(column)
+        if _LABEL_HEADING.fullmatch(header[column]):
+            labels.append(column)
+        elif column == time:
+            continue
+        elif not _is_text(rows, column):
+            loads.append(column)
+        # Text in only some rows is a remark, which must not split a series.
+        elif all(cells[column] for _, cells in rows):
+            labels.append(column)
     if not loads:
         raise InputError("no column holds numbers. Write load as in 42.5, 42.5% or 0.425.")
     return time, labels, loads
@@ -170,7 +176,7 @@ def _time(cell: str) -> float:
         moment = datetime.fromisoformat(cell.replace("/", "-").removesuffix(" UTC"))
     except ValueError:
         raise InputError(
-            f"{cell[:40]!r} is not a time that reads one way only. Write it as in "
+            f"{cell[:40]!r} is not a time in a form that Berth reads. Write it as in "
             "2025-03-31T14:05:00Z, or as Unix time."
         ) from None
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

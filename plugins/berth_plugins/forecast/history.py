@@ -12,6 +12,7 @@ from berth_plugins.forecast.forecaster import WINDOW, Floats
 from berth_plugins.forecast.formats import parse_samples
 
 _MAX_BYTES = 256 * 2**20
+_LEAST_SECONDS = 0.5
 _FULL = {"fraction": 1, "percent": 100}
 #: A rate computed from counters can overshoot a little.
 _SLACK = 0.05
@@ -46,6 +47,11 @@ def read_history(paths: Sequence[Path], unit: str | None = None) -> History:
         except InputError as error:
             raise InputError(f"{str(path)!r}: {error}") from error
     seconds = _usual(np.concatenate([each.intervals for each in found]))
+    if seconds < _LEAST_SECONDS:
+        raise InputError(
+            f"{found[0].series.file!r}: the samples seem {seconds:g} s apart, as when a "
+            "spreadsheet writes times as days. Write them as in 2025-03-31T14:05:00Z."
+        )
     return History([_evenly_spaced(*each, seconds) for each in found], seconds)
 
 

@@ -14,14 +14,17 @@ _NO_ERROR = 1e-9
 
 @dataclass(frozen=True)
 class Smoother(Forecaster):
-    """Blends moving averages by how well each has lately forecast this series, this far ahead."""
+    """Blends moving averages by how well each has lately forecast this series, this far ahead.
+
+    The defaults are those that `perf/forecast.py` chooses.
+    """
 
     #: How much of an error still counts one sample later.
-    memory: float = 0.95
+    memory: float = 1.0
     #: An average with twice the error of another gets 2 ** -sharpness of its weight.
-    sharpness: int = 8
+    sharpness: int = 32
     #: A forecast stays within this many typical errors of the last sample, so a jump is believed.
-    reach: float = 2.0
+    reach: float = 4.0
 
     def _fill(self, history: Floats, steps_ahead: int, out: Floats) -> None:
         _smooth(history, steps_ahead, self.memory, self.sharpness, self.reach, out)
