@@ -94,6 +94,11 @@ rules:
     resources: [nodes]
     verbs: [list]
   {{- end }}
+  {{- if contains "NodeResourceTopologyMatch" (toJson .Values) }}
+  - apiGroups: [topology.node.k8s.io]
+    resources: [noderesourcetopologies]
+    verbs: [list, watch]
+  {{- end }}
   # For gangs. Berth runs without any of these APIs.
   - apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io]
     resources: [podgroups]

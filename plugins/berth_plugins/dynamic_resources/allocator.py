@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from operator import add, gt
 from typing import NamedTuple
 
-from berth_plugins.dynamic_resources.demand import Demand, Option
+from berth_plugins.dynamic_resources.demand import ACROSS_CLAIMS, Demand, Option
 from berth_plugins.dynamic_resources.model import Attribute
 from berth_plugins.dynamic_resources.selection import Meter, Selection, Steps, select
 from berth_plugins.dynamic_resources.traits import Traits
@@ -203,7 +203,10 @@ class _Search:
         attributes = self._stock.devices[device].attributes
         for number, name in option.constraints:
             value = attributes.get(name)
-            if value is None or self._matched.setdefault((place.claim, number), value) != value:
+            if number == ACROSS_CLAIMS:
+                if value is not None and self._matched.setdefault(name, value) != value:
+                    return False
+            elif value is None or self._matched.setdefault((place.claim, number), value) != value:
                 return False
         for number, name in option.distinct:
             value = attributes.get(name)

@@ -12,6 +12,10 @@ from berth_plugins.dynamic_resources.model import (
     amounts_of,
 )
 
+#: In place of a constraint's number: it spans all the claims, and a device that lacks the
+#: attribute meets it. No claim can ask for that, but a scorer may.
+ACROSS_CLAIMS = -1
+
 
 class Option(NamedTuple):
     """One way to meet a request."""

@@ -8,11 +8,19 @@ from berth_plugins.dynamic_resources.model import DeviceId
 _KEY = object()
 
 
-def prefer_devices(attempt: Attempt, choose: Callable[[NodeInfo], Sequence[DeviceId]]) -> None:
-    """`choose` is asked at Reserve. Its devices are tried first, so it can rule nothing out."""
-    attempt.data[_KEY] = choose
+def prefer_devices(
+    attempt: Attempt, choose: Callable[[NodeInfo], Sequence[DeviceId]], *, foremost: bool = False
+) -> None:
+    """`choose` is asked at Reserve. Its devices are tried first, so it can rule nothing out.
+
+    A `foremost` choice comes before the other scorer's, unless it is empty.
+    """
+    attempt.data.setdefault(_KEY, {})[foremost] = choose
 
 
 def preferred_devices(attempt: Attempt, node: NodeInfo) -> Sequence[DeviceId]:
-    choose = attempt.data.get(_KEY)
-    return choose(node) if choose else ()
+    choosers = attempt.data.get(_KEY, {})
+    for foremost in True, False:
+        if foremost in choosers and (devices := choosers[foremost](node)):
+            return list(devices)
+    return ()

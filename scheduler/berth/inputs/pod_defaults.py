@@ -58,12 +58,16 @@ def default_pod_level_requests(spec: Manifest) -> None:
 def apply_limit_ranges(spec: Manifest, ranges: Sequence[LimitRange]) -> None:
     for limit_range in ranges:
         requests: Manifest = {}
+        limits: Manifest = {}
         for limit in limit_range.spec.limits:
             if limit.type == "Container":
+                limits |= limit.max | limit.default
                 requests |= limit.min | limit.max | limit.default | limit.default_request
         for container in _containers(spec) if requests else ():
             resources = container.setdefault("resources", {})
             resources["requests"] = requests | resources.get("requests", {})
+            if limits:
+                resources["limits"] = limits | resources.get("limits", {})
 
 
 def add_default_tolerations(spec: Manifest) -> None:

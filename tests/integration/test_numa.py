@@ -1,0 +1,51 @@
+"""NUMA alignment on the real API server. The test plays the exporter."""
+
+import asyncio
+import json
+import subprocess
+from pathlib import Path
+
+from berth.sandbox.processes import berth_command
+from tests.integration.test_gangs import made  # noqa: F401 - a fixture
+from tests.support.gangs import definition
+from tests.support.live import eventually
+from tests.support.numa import API, big_node, cpus, guaranteed, topology
+
+CONFIG = f"--config={Path(__file__).parents[2] / 'config' / 'numa.yaml'}"
+
+
+def berth(*arguments):
+    done = subprocess.run(berth_command(*arguments, CONFIG), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+async def test_pods_wait_for_a_zone_and_a_snapshot_shows_why(cluster, made, tmp_path):  # noqa: F811
+    async def is_listed():
+        return await cluster.list("NodeResourceTopology", API)
+
+    await cluster.create(big_node("n"))
+    kind = definition(API, "NodeResourceTopology", "noderesourcetopologies", "Cluster")
+    kind["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved, for a test"}
+    await made(kind)
+    report = await made(topology("n", cpus(8, 8)))
+    await eventually(is_listed)
+    # The plain manifests' account may not read them. tests/unit/test_chart.py checks the chart's.
+    await cluster.berth(CONFIG, kubeconfig=cluster.plane.kubeconfig)
+    first, second, third = (guaranteed(name, 5) for name in "abc")
+    for pod in first, second:
+        await cluster.create(pod)
+        assert await cluster.bound(pod) == "n"
+
+    await cluster.create(third)
+    await cluster.pending(third, "1 cannot align container")
+
+    saved = str(tmp_path / "cluster.json")
+    kubeconfig = f"--kubeconfig={cluster.plane.kubeconfig}"
+    await asyncio.to_thread(berth, "snapshot", kubeconfig, "-o", saved)
+    simulated = json.loads(await asyncio.to_thread(berth, "simulate", saved, "-o", "json"))
+    (placement,) = simulated["placements"]
+    assert "1 cannot align container" in placement["message"]
+
+    await cluster.patch(report, {"zones": topology("n", cpus(3, 3, 8))["zones"]})
+    assert await cluster.bound(third) == "n"
