@@ -19,8 +19,9 @@ from tests.support.live import configuration, eventually
 from tests.support.proxy import Proxy, kubeconfig_for_port
 
 CHECKS = [
-    *("configuration", "plugin-api", "server-version", "permissions", "lease", "zone-labels"),
-    *("kubelet-skew", "runtime-skew", "node-pressure", "quotas", "pending-pods", "api-latency"),
+    *("configuration", "plugin-api", "server-version", "permissions", "polled-apis", "lease"),
+    *("zone-labels", "kubelet-skew", "runtime-skew", "node-pressure", "quotas", "pending-pods"),
+    "api-latency",
 ]
 ZONE = "topology.kubernetes.io/zone"
 RBAC = "rbac.authorization.k8s.io"

@@ -69,6 +69,10 @@ async def test_the_chart_passes_lint_and_has_the_packages_version():
             {"ours/berth"},
         ),
         ({"config": yaml.safe_load((ROOT / "config" / "numa.yaml").read_text())}, {"ours/berth"}),
+        (
+            {"config": yaml.safe_load((ROOT / "config" / "load-aware.yaml").read_text())},
+            {"ours/berth"},
+        ),
         ({"config": REPLACING}, {"kube-system/kube-scheduler"}),
         ({"config": {"leaderElection": {"resourceNamespace": "locks"}}}, {"locks/berth"}),
         (sharded(GPU, REST), {"ours/berth-gpu", "ours/berth-rest"}),

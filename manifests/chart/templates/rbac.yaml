@@ -89,7 +89,7 @@ rules:
     resources: [networktopologies]
     verbs: [list, watch]
   {{- end }}
-  {{- if regexMatch "Heat|TargetLoadPacking|scheduler-policy" (toJson .Values) }}
+  {{- if regexMatch "Heat|TargetLoadPacking|scheduler[-_]policy" (toJson .Values) }}
   - apiGroups: [metrics.k8s.io]
     resources: [nodes]
     verbs: [list]

@@ -95,6 +95,10 @@ class Heat(Plugin):
         self._derive(usual=0.0, uses=[1.0] * len(RESOURCES))
         context.every(args.interval_seconds, self._sample)
 
+    @classmethod
+    def calls_with(cls, args: HeatArgs) -> Sequence[Call]:
+        return () if args.metric_provider.is_prometheus else cls.calls
+
     def filter_key(self, pod: Pod) -> bool | None:
         """A DaemonSet's pod has no other node to go to."""
         if not self._filters:

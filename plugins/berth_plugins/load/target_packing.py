@@ -1,7 +1,7 @@
 """scheduler-plugins' TargetLoadPacking: fills nodes to a share of their CPU, by measured use."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -118,6 +118,10 @@ class TargetLoadPacking(Plugin):
         self._published = Published(self.cluster, self._monitor)
         self._coverage = Coverage(context)
         context.every(_INTERVAL_SECONDS, self._sample)
+
+    @classmethod
+    def calls_with(cls, args: TargetLoadPackingArgs) -> Sequence[Call]:
+        return () if args.metric_provider.is_prometheus else cls.calls
 
     def score_key(self, pod: Pod) -> int:
         return self._predict(pod)["cpu"]

@@ -13,6 +13,7 @@ from berth.check.configuration import Setup
 from berth.check.finding import Finding, Status
 from berth.check.lease import check_lease
 from berth.check.options import Options
+from berth.check.polled import check_polled
 from berth.check.schedulers import Schedulers, find_schedulers
 from berth.config.load import Configuration
 from berth.config.permissions import needed_permissions
@@ -73,6 +74,7 @@ class _Run:
         }
         checks: dict[str, Check] = {
             "permissions": self._permissions,
+            "polled-apis": lambda: check_polled(self._reader, self._configuration),
             "lease": self._lease,
             "zone-labels": lambda: self._of_nodes(nodes.check_zones),
             "kubelet-skew": self._kubelets,
@@ -155,7 +157,9 @@ class _Run:
             self._configuration, serving=options.serving, config_map=config_map
         )
         # Berth asks for nothing of an API that the server lacks.
-        optional = [each for each in watched_by(self._configuration) if each.optional]
+        optional = [
+            each for each in watched_by(self._configuration) if each.optional and not each.polled
+        ]
         served = {_rbac_name(each) for each in optional if await self._reader.serves(each)}
         absent = set(map(_rbac_name, optional)) - served
         needed = {

@@ -11,6 +11,7 @@ import click
 
 from berth.cli.feature_gates import check_gates
 from berth.cli.upstream_flags import check_ignored, upstream_flags
+from berth.config.shorthand import Shorthand
 from berth.daemon.settings import ConfigMapKey, ServingSettings, Settings
 from berth.errors import RunError
 from berth.model.duration import parse_duration
@@ -24,6 +25,19 @@ _ELECTION = (
     "resource_name",
     "resource_namespace",
 )
+# Heat's args, by the flags that stand for them, and its weight in config/load-aware.yaml.
+_POLICY = {
+    "scheduler_policy": "policy",
+    "adaptive_window_seconds": "adaptiveWindowSeconds",
+    "max_consecutive_rebalances": "maxConsecutiveRebalances",
+}
+_HEAT_WEIGHT = 5
+
+
+def _policy(flags: dict[str, object]) -> Shorthand | None:
+    args = {name: flags[flag] for flag, name in _POLICY.items() if flags[flag] is not None}
+    weight = _HEAT_WEIGHT if args.get("policy") == "adaptive" else None
+    return Shorthand("Heat", args, weight) if args else None
 
 
 def _file(text: str) -> Path | None:
@@ -178,6 +192,24 @@ def _print_version(context: click.Context, option: click.Parameter, value: str |
     metavar="PODS",
     help="For how many pods to keep the last decision, for `berth explain`.",
 )
+@click.option(
+    "--scheduler-policy",
+    type=click.Choice(["fixed", "adaptive"]),
+    help="adaptive tunes Heat's weights to the resource that is scarce, and enables Heat if no "
+    "profile does. [default: fixed]",
+)
+@click.option(
+    "--adaptive-window-seconds",
+    type=click.IntRange(15, 300),
+    metavar="SECONDS",
+    help="For how long load is watched before the weights change. [default: 60]",
+)
+@click.option(
+    "--max-consecutive-rebalances",
+    type=click.IntRange(1, 5),
+    metavar="COUNT",
+    help="How many times in a row the weights may change before they rest. [default: 3]",
+)
 @click.option("--seed", type=int, help="Settles ties between nodes. [default: random]")
 @click.option(
     "--write-config-to",
@@ -249,6 +281,7 @@ def run(
         burst=kube_api_burst,
         max_unschedulable=max_unschedulable,
         election={name: others[name] for name in _ELECTION if others[name] is not None},
+        shorthand=_policy(others),
         seed=random.getrandbits(32) if seed is None else seed,
         shadow=shadow,
         history=decision_history,
@@ -287,7 +320,7 @@ def _write_config(settings: Settings, target: Path) -> None:
     from berth.config.files import to_yaml
     from berth.config.load import load_configuration
 
-    configuration = load_configuration(settings.config, election=settings.election)
+    configuration = load_configuration(settings.config, None, settings.election, settings.shorthand)
     document = as_file(configuration)
     connection = document["clientConnection"]
     connection["kubeconfig"] = connection["kubeconfig"] or settings.kubeconfig

@@ -24,6 +24,7 @@ from berth.config.schema import (
     LeaderElection,
     ProfileEntry,
 )
+from berth.config.shorthand import Shorthand
 from berth.errors import FieldError, InputError
 from berth.framework.points import Point
 from berth.framework.registry import Registry
@@ -59,6 +60,7 @@ def load_configuration(
     path: Path | None,
     registry: Registry | None = None,
     election: Mapping[str, object] | None = None,
+    shorthand: Shorthand | None = None,
 ) -> Configuration:
     """Raises `InputError`. With no file, there is one default profile, named `berth`.
 
@@ -66,20 +68,27 @@ def load_configuration(
     """
     if path is None:
         profiles = (ProfileEntry(DEFAULT_SCHEDULER_NAME),)
-        return resolve(_overridden(ConfigFile(profiles=profiles), election), registry)
+        return resolve(_overridden(ConfigFile(profiles=profiles), election, shorthand), registry)
     try:
-        return parse_configuration(read_document(path), registry, election)
+        return parse_configuration(read_document(path), registry, election, shorthand)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
 def parse_configuration(
-    document: object, registry: Registry | None = None, election: Mapping[str, object] | None = None
+    document: object,
+    registry: Registry | None = None,
+    election: Mapping[str, object] | None = None,
+    shorthand: Shorthand | None = None,
 ) -> Configuration:
-    return resolve(_overridden(_as_v1(document), election), registry)
+    return resolve(_overridden(_as_v1(document), election, shorthand), registry)
 
 
-def _overridden(file: ConfigFile, election: Mapping[str, object] | None) -> ConfigFile:
+def _overridden(
+    file: ConfigFile, election: Mapping[str, object] | None, shorthand: Shorthand | None
+) -> ConfigFile:
+    if shorthand is not None:
+        file = shorthand.applied_to(file)
     return replace(file, leader_election=replace(file.leader_election, **(election or {})))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from berth.config.load import Configuration
-from berth.framework.plugin import Plugin
+from berth.framework.plugin import Args, Plugin
 from berth.model.meta import Resource
 from berth.model.node import NODES
 from berth.model.pod import PODS
@@ -44,7 +44,7 @@ def needed_permissions(
     needs = [*_of_the_core(configuration, serving, config_map)]
     for profile in configuration.profiles:
         for name, plugin in profile.plugins.items():
-            needs += [(permission, name) for permission in _of_a_plugin(plugin.plugin_type)]
+            needs += [(permission, name) for permission in _of_a_plugin(*plugin)]
     users: dict[Permission, list[str]] = {}
     for permission, user in dict.fromkeys(needs):
         users.setdefault(permission, []).append(user)
@@ -75,11 +75,11 @@ def _of_the_core(
             yield Permission(verb, "", "configmaps", *config_map), "--config-map"
 
 
-def _of_a_plugin(plugin: type[Plugin]) -> Iterator[Permission]:
+def _of_a_plugin(plugin: type[Plugin], args: Args) -> Iterator[Permission]:
     for resource in plugin.watches:
         yield _on("list", resource)
         yield _on("watch", resource)
-    for call in plugin.calls:
+    for call in plugin.calls_with(args):
         yield _on("create", PODS, "binding") if call.method == "bind" else _on(*call)
 
 

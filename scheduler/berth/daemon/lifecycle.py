@@ -120,7 +120,7 @@ class Lifecycle:
             reloader = Reloader(
                 self._source,
                 self._first_text,
-                self._settings.election,
+                self._settings,
                 self._scheduler,
                 self._caches,
                 self._status,

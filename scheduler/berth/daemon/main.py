@@ -56,10 +56,10 @@ def _source_of(settings: Settings) -> Source | None:
 
 async def _load(source: Source | None, settings: Settings) -> tuple[str, Configuration]:
     if source is None:
-        return "", load_configuration(None, election=settings.election)
+        return "", load_configuration(None, None, settings.election, settings.shorthand)
     try:
         text = await source.read()
-        return text, configuration_from(text, settings.election)
+        return text, configuration_from(text, settings)
     except InputError as error:
         raise InputError(f"{source.name}: {error}") from error
 

@@ -1,7 +1,6 @@
 """Applies a changed configuration, by building a second engine and changing over to it."""
 
 import asyncio
-from collections.abc import Mapping
 from dataclasses import replace
 
 import msgspec
@@ -12,6 +11,7 @@ from berth.config.load import Configuration, parse_configuration
 from berth.daemon.caches import Caches, EngineSink
 from berth.daemon.memory import settle_heap
 from berth.daemon.scheduler import Scheduler
+from berth.daemon.settings import Settings
 from berth.daemon.sources import CONFIG_MAPS, Reading, Source
 from berth.engine.engine import Engine
 from berth.engine.host import Notice
@@ -31,8 +31,8 @@ _LIST_SECONDS = 120.0
 _PAUSE_SECONDS = 10.0
 
 
-def configuration_from(text: str, election: Mapping[str, object]) -> Configuration:
-    return parse_configuration(parse_document(text), election=election)
+def configuration_from(text: str, settings: Settings) -> Configuration:
+    return parse_configuration(parse_document(text), None, settings.election, settings.shorthand)
 
 
 class Reloader:
@@ -42,14 +42,14 @@ class Reloader:
         self,
         source: Source,
         first_text: str,
-        election: Mapping[str, object],
+        settings: Settings,
         scheduler: Scheduler,
         caches: Caches,
         status: DaemonStatus,
         changeover: asyncio.Lock,
     ) -> None:
         self._source = source
-        self._election = election
+        self._settings = settings
         self._scheduler = scheduler
         self._caches = caches
         self._status = status
@@ -77,7 +77,7 @@ class Reloader:
         if isinstance(reading, InputError):
             raise reading
         # A plugin that is new to this process may take seconds to compile.
-        wanted = await asyncio.to_thread(configuration_from, reading, self._election)
+        wanted = await asyncio.to_thread(configuration_from, reading, self._settings)
         running = self._scheduler.engine.configuration
         fixed = {name: getattr(running.file, name) for name in _NEED_RESTART}
         deferred = [

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from berth.config.shorthand import Shorthand
+
 
 class ConfigMapKey(NamedTuple):
     namespace: str
@@ -34,6 +36,8 @@ class Settings:
     max_stall: float
     #: The attributes of `LeaderElection` that flags override.
     election: Mapping[str, object]
+    #: The plugin's args that flags override.
+    shorthand: Shorthand | None
     seed: int
     #: The scheduler whose binds to judge, in place of scheduling.
     shadow: str | None

@@ -133,6 +133,11 @@ class Plugin:
         self.context = context
         self.cluster = context.cluster
 
+    @classmethod
+    def calls_with(cls, args: Any) -> Sequence[Call]:
+        """Those of `calls` that a real cluster must allow and answer, given these args."""
+        return cls.calls
+
     def hints(self) -> Sequence[Hint] | None:
         """The events that may cure this plugin's rejections. None means all of them."""
         return None

@@ -78,10 +78,10 @@ class Listing:
                     if error.status == 403 and all(each in SUPPORTING for each in resources):
                         forbidden.append(resource.plural)
                         continue
-                    if all(each.polled for each in resources):
-                        self.notes.append(printable(f"Cannot list {resource.kind}: {error}."))
-                        continue
                     if not await _is_absent(client, resources, error):
+                        if all(each.polled for each in resources):
+                            self.notes.append(printable(f"Cannot list {resource.kind}: {error}."))
+                            continue
                         problem = f"cannot list {resource.plural} at {client.host} ({error})."
                         fix = _FIXES.get(error.status, "Try again.")
                         raise RunError(printable(f"{problem} {fix}")) from error
