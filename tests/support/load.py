@@ -1,6 +1,9 @@
-"""What a metrics server would report."""
+"""Sources of load, and configurations that read them."""
 
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime
+
+from aiohttp import web
 
 
 def date(seconds):
@@ -21,3 +24,25 @@ def node_metrics(name, cpu, memory=0.0, *, at=0.0, window="15s"):
         "window": window,
         "usage": usage,
     }
+
+
+def enabling(plugin="Heat", **args):
+    """The body of a configuration that adds one plugin to the default profile."""
+    profile = {
+        "schedulerName": "berth",
+        "plugins": {"multiPoint": {"enabled": [{"name": plugin}]}},
+        "pluginConfig": [{"name": plugin, "args": args}],
+    }
+    return {"profiles": [profile]}
+
+
+@asynccontextmanager
+async def serving(handler, tls=None):
+    """Yields `host:port` of a server that gives every request to `handler`."""
+    runner = web.ServerRunner(web.Server(handler), shutdown_timeout=0.01)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
+    try:
+        yield f"127.0.0.1:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -30,6 +31,9 @@ def convert(data: object, model: type[T]) -> T:
     _check_names(data, shape, "")
     try:
         return msgspec.convert(data, model)
+    except FieldError:
+        _raise_where_nested(data, shape, "")
+        raise
     except msgspec.ValidationError as error:
         located = _LOCATED.fullmatch(str(error))
         assert located is not None
@@ -58,6 +62,26 @@ def _check_names(data: object, shape: types.Type, path: str) -> None:
         case types.LiteralType(values=choices), _ if data not in choices:
             listing = ", ".join(repr(choice) for choice in choices)
             raise FieldError(path, f"{data!r} is not allowed. Use one of {listing}.")
+
+
+def _raise_where_nested(data: object, shape: types.Type, path: str) -> None:
+    """A struct that refuses one of its fields does not know where it is in the document."""
+    match shape, data:
+        case types.UnionType(types=options), _:
+            for option in options:
+                _raise_where_nested(data, option, path)
+        case types.VarTupleType(item_type=item) | types.ListType(item_type=item), list():
+            for index, value in enumerate(data):
+                _raise_where_nested(value, item, f"{path}[{index}]")
+        case types.StructType(fields=fields, cls=struct), dict():
+            for field in fields:
+                here = f"{path}.{field.encode_name}".removeprefix(".")
+                _raise_where_nested(data.get(field.encode_name), field.type, here)
+            try:
+                with suppress(msgspec.ValidationError):
+                    msgspec.convert(data, struct)
+            except FieldError as error:
+                raise error.under(path) from error
 
 
 def _value_at(data: Any, path: str) -> object:
