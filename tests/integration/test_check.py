@@ -351,7 +351,7 @@ async def test_a_bad_configuration_leaves_the_cluster_to_be_checked(cluster, add
     report = await check(cluster.plane.kubeconfig, config_flag(cluster, "berth", paralellism=2))
 
     report.says("configuration", "fail", "Did you mean 'parallelism'?")
-    assert report.having("warn") == {"permissions", "lease", "pending-pods"}
+    assert report.having("warn") == {"permissions", "polled-apis", "lease", "pending-pods"}
 
 
 async def test_the_configuration_may_be_in_a_config_map(cluster, add):
@@ -396,7 +396,7 @@ async def test_the_table_shows_text_from_the_cluster_as_text(cluster, add, monke
     assert result.exit_code == 1
     assert r"held by [/red]\x1b[2J:smile:" in result.stdout
     assert "n3, n4 and 2 more" in result.stdout
-    assert result.stdout.endswith("10 pass, 1 warn, 1 fail. With -o json, lists are shown whole.\n")
+    assert result.stdout.endswith("11 pass, 1 warn, 1 fail. With -o json, lists are shown whole.\n")
 
 
 @pytest.mark.parametrize("flag", ["--service-account=berth", "--config-map=a/../b", "--timeout=0s"])

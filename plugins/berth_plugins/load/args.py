@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from berth.framework import Args, FieldError, Quantity
-from berth_plugins.forecast import ForecastArgs
+from berth_plugins.forecast import ForecastArgs, make_forecaster
 from berth_plugins.load.monitor import amount_of
 from berth_plugins.load.provider import MetricProvider
 
@@ -72,6 +72,8 @@ class HeatArgs(Args, frozen=True):
                 f"{self.max_age_seconds:g} is below intervalSeconds. "
                 f"Use {self.interval_seconds:g} or more.",
             )
+        # A reload reads args on a thread, so this compiles the LSTM there and not on the loop.
+        make_forecaster(self.forecast)
 
     def without_effect(self) -> dict[str, str]:
         ignored = self.metric_provider.without_effect()
