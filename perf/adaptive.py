@@ -127,7 +127,7 @@ async def play(configuration: Configuration, items: list[Item], seed: int) -> Ou
 
 
 @click.command(help=__doc__)
-@click.option("--seeds", type=click.IntRange(1), default=5, show_default=True)
+@click.option("--seeds", type=click.IntRange(1), default=3, show_default=True)
 @click.option("--first-seed", default=0, show_default=True)
 @click.option("--scenario", "names", type=click.Choice(list(SCENARIOS)), multiple=True)
 def main(seeds: int, first_seed: int, names: tuple[str, ...]) -> None:
