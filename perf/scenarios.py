@@ -5,7 +5,7 @@ The series are the nine of CPU use in the Numenta Anomaly Benchmark (github.com/
 """
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
 from random import Random
@@ -70,7 +70,7 @@ def objects(scenario: Scenario, series: list[list[float]], seed: int) -> Iterato
     random, serials = Random(seed), count()
     nodes = [_node(number, scenario, random) for number in range(_NODES)]
     yield from nodes
-    yield _topology()
+    yield network_topology(_ZONES)
     left = scenario.requested * sum(1000 * int(n["status"]["allocatable"]["cpu"]) for n in nodes)
     while left > 0:
         # An application's place is taken, when it ends, by another of the same size.
@@ -110,13 +110,13 @@ def _node(number: int, scenario: Scenario, random: Random) -> Manifest:
     return node
 
 
-def _topology() -> Manifest:
+def network_topology(zones: Sequence[str]) -> Manifest:
     origins = [
         {
             "origin": zone,
-            "costList": [{"destination": to, "networkCost": 10} for to in _ZONES if to != zone],
+            "costList": [{"destination": to, "networkCost": 10} for to in zones if to != zone],
         }
-        for zone in _ZONES
+        for zone in zones
     ]
     costs = {"name": "UserDefined", "topologyList": [{"topologyKey": ZONE, "originList": origins}]}
     return {
