@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from berth.sandbox.processes import berth_command
-from perf.scenarios import HOURS, SCENARIOS, objects, read_series
+from perf.scenarios import HOURS, SCENARIOS, least_cross_zone, objects, read_series
 
 _ROOT = Path(__file__).parent.parent
 _BASELINE = _ROOT / "config/default.yaml"
@@ -56,7 +56,7 @@ def _change(values: list[float], baseline: list[float]) -> str:
 @click.option("--scenario", "names", type=click.Choice(list(SCENARIOS)), multiple=True)
 @click.option("--config", "configs", type=Path, multiple=True, help="To set beside the default.")
 @click.option("--seed", default=1, help="The first seed. Each makes another cluster and workload.")
-@click.option("--seeds", default=5)
+@click.option("--seeds", default=3)
 @click.option("--keep", type=Path, help="A folder in which to leave the scenarios' files.")
 def main(
     data: Path,
@@ -72,10 +72,12 @@ def main(
     for name in names or SCENARIOS:
         # By measure and configuration, a value for each seed.
         found: dict[tuple[str, int], list[float]] = defaultdict(list)
+        floors = []
         for each in range(seed, seed + seeds):
             with tempfile.TemporaryDirectory() as scratch:
                 cluster = (keep or Path(scratch)) / f"{name}-{each}.json"
                 items = list(objects(SCENARIOS[name], series, each))
+                floors.append(least_cross_zone(items))
                 cluster.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
                 for measure in _compare(cluster, paths, each)["measures"]:
                     for column, value in enumerate(measure["values"]):
@@ -92,6 +94,7 @@ def main(
                 else:
                     cells.append(f"{fmean(values):.1f}")
             click.echo(f"| {' | '.join(cells)} |")
+        click.echo(f"\nThe least possible for cross-zone, nearest: {fmean(floors):.1f}")
 
 
 if __name__ == "__main__":

@@ -90,6 +90,27 @@ def objects(scenario: Scenario, series: list[list[float]], seed: int) -> Iterato
             arrival = end + 1
 
 
+def least_cross_zone(manifests: Sequence[Manifest]) -> float:
+    """The percentage of calls that must leave their zone at the end, wherever pods go: a caller
+    that is spread over more zones than its dependency has replicas must call across."""
+    replicas = {
+        each["metadata"]["name"]: each["spec"]["replicas"]
+        for each in manifests
+        if each["kind"] == "Deployment"
+        and "berth.scheduler/duration" not in each["spec"]["template"]["metadata"]["annotations"]
+    }
+    calls = [
+        (replicas[member["workload"]["name"]], replicas[called["workload"]["name"]])
+        for each in manifests
+        if each["kind"] == "AppGroup"
+        for member in each["spec"]["workloads"]
+        for called in member["dependencies"]
+        if member["workload"]["name"] in replicas
+    ]
+    crossing = sum(max(callers - called, 0) for callers, called in calls)
+    return float(100 * crossing / sum(callers for callers, _ in calls))
+
+
 def _node(number: int, scenario: Scenario, random: Random) -> Manifest:
     machine = _MACHINES[1 if scenario.uniform else number // len(_ZONES) % len(_MACHINES)]
     is_spot = not scenario.uniform and random.random() < _SPOT_SHARE

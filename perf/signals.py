@@ -29,7 +29,7 @@ def pod(number: int) -> Manifest:
 
 
 def objects(node_count: int, pod_count: int) -> Iterator[Manifest]:
-    random, zones = Random(0), {}
+    random, zones = Random(0), dict[str, None]()
     for node in nodes(node_count):
         meta = node["metadata"]
         meta["labels"] |= {

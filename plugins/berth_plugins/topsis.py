@@ -3,7 +3,7 @@
 from typing import Literal
 
 from berth.framework import Args, Combined, Ints, Plugin, Point
-from berth_plugins.common.topsis import topsis
+from berth_plugins.common.topsis import Scores, topsis
 
 
 class TopsisArgs(Args, frozen=True):
@@ -18,7 +18,7 @@ class Topsis(Plugin):
     args_type = TopsisArgs
     args: TopsisArgs
 
-    def combine_scores(self, scores: Ints, weights: Ints) -> Combined:
+    def combine_scores(self, scores: Scores, weights: Ints) -> Combined:
         found = topsis(scores, weights, by_length=self.args.normalization == "Vector")
         return Combined(
             found.points,

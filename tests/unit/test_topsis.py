@@ -30,8 +30,9 @@ def test_the_kernel_matches_the_definition(data, count, by_length):
     found = topsis(np.array(scores), np.array(weights), by_length=by_length)
 
     expected = plain_closeness(scores, weights, by_length)
-    assert found.closeness.tolist() == pytest.approx(expected)
-    assert found.points.tolist() == pytest.approx([100 * sum(weights) * c for c in expected], abs=1)
+    most = 100 * sum(weights)
+    assert found.closeness.tolist() == pytest.approx(expected, abs=1e-6)
+    assert found.points.tolist() == pytest.approx([most * c for c in expected], abs=1 + most / 5e5)
     assert (found.ideal.tolist(), found.worst.tolist()) == (
         [*map(max, scores)],
         [*map(min, scores)],

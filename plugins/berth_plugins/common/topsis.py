@@ -7,7 +7,10 @@ from numpy.typing import NDArray
 
 from berth.framework import Ints, compiled
 
-Floats = NDArray[np.float64]
+# Twice as many fit in a vector, and scores have only three digits.
+Floats = NDArray[np.float32]
+Scores = NDArray[np.int32]
+_FRACTION_BITS = 20
 
 
 class Ranking(NamedTuple):
@@ -22,7 +25,7 @@ class Ranking(NamedTuple):
     points: Ints
 
 
-def topsis(scores: Ints, weights: Ints, *, by_length: bool = False) -> Ranking:
+def topsis(scores: Scores | Ints, weights: Ints, *, by_length: bool = False) -> Ranking:
     """For `scores[criterion, alternative]`, from 0 to 100, where more is better.
 
     `by_length` first divides each criterion by the length of its vector, as textbooks do.
@@ -30,40 +33,40 @@ def topsis(scores: Ints, weights: Ints, *, by_length: bool = False) -> Ranking:
     """
     if len(scores) != len(weights):
         raise ValueError(f"there are {len(scores)} criteria and {len(weights)} weights")
-    return Ranking(*_rank(np.ascontiguousarray(scores), np.ascontiguousarray(weights), by_length))
+    small = np.ascontiguousarray(scores, np.int32)
+    return Ranking(*_rank(small, np.ascontiguousarray(weights), by_length))
 
 
-@compiled("Tuple((i8[::1], i8[::1], f8[::1], f8[::1], f8[::1], i8[::1]))(i8[:, ::1], i8[::1], b1)")
+@compiled("Tuple((i8[::1], i8[::1], f4[::1], f4[::1], f4[::1], i8[::1]))(i4[:, ::1], i8[::1], b1)")
 def _rank(
-    scores: Ints, weights: Ints, by_length: bool
+    scores: Scores, weights: Ints, by_length: bool
 ) -> tuple[Ints, Ints, Floats, Floats, Floats, Ints]:
     criteria, count = scores.shape
     ideal, worst = np.zeros(criteria, np.int64), np.zeros(criteria, np.int64)
-    to_ideal, to_worst = np.zeros(count), np.zeros(count)
+    to_ideal, to_worst = np.zeros(count, np.float32), np.zeros(count, np.float32)
     for criterion in range(criteria):
-        # Without AVX-512, only 32-bit integers are compared and converted in vectors.
         values, high, low = scores[criterion], np.int32(0), np.int32(100)
         for place in range(count):
-            high, low = max(high, np.int32(values[place])), min(low, np.int32(values[place]))
+            high, low = max(high, values[place]), min(low, values[place])
         ideal[criterion], worst[criterion] = high, low
         if high <= low:
             continue
-        scale = float(weights[criterion]) ** 2
-        if by_length:
-            squares = 0
-            for place in range(count):
-                squares += values[place] * values[place]
-            scale /= squares
+        squares = 0 if by_length else 1
+        for place in range(count if by_length else 0):
+            squares += values[place] * values[place]
+        scale = np.float32(float(weights[criterion]) ** 2 / squares)
         for place in range(count):
-            value = np.float64(np.int32(values[place]))
-            to_ideal[place] += scale * (high - value) ** 2
-            to_worst[place] += scale * (value - low) ** 2
-    closeness, points = np.empty(count), np.empty(count, np.int64)
+            value = np.float32(values[place])
+            below, above = np.float32(high) - value, value - np.float32(low)
+            to_ideal[place] += scale * below * below
+            to_worst[place] += scale * above * above
+    closeness, points = np.empty(count, np.float32), np.empty(count, np.int64)
     for place in range(count):
         near, far = np.sqrt(to_ideal[place]), np.sqrt(to_worst[place])
         to_ideal[place], to_worst[place] = near, far
-        closeness[place] = far / (near + far) if near > 0 else 1.0
-    most = 100.0 * weights.sum()
+        closeness[place] = far / (near + far) if near > 0 else np.float32(1)
+    most, one = 100 * weights.sum(), 1 << _FRACTION_BITS
     for place in range(count):
-        points[place] = int(closeness[place] * most + 0.5)
+        fraction = np.int32(closeness[place] * np.float32(one))
+        points[place] = (fraction * most + one // 2) >> _FRACTION_BITS
     return ideal, worst, to_ideal, to_worst, closeness, points

@@ -4,6 +4,7 @@
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from berth.state.kernel import INT, MATRIX, VECTOR, VOID, Ints, compiled
 
@@ -19,9 +20,10 @@ def _normalized(raw: int, mode: int, lowest: int, highest: int) -> int:
         return raw
     if mode == _MIN_MAX:
         # Upstream divides first, in floating point, so 29 of 100 gives 28.
-        return int(100.0 * ((raw - lowest) / max(highest - lowest, 1)))
-    # Float division vectorises, and truncates to the exact quotient below 2**53.
-    share = int(100.0 * raw / max(highest, 1))
+        return int(np.int32(100.0 * (np.uint64(raw - lowest) / max(float(highest - lowest), 1.0))))
+    # Float division truncates to the exact quotient below 2**53. Without AVX-512, only unsigned
+    # and 32-bit integers are converted in vectors.
+    share = int(np.int32(100.0 * np.uint64(raw) / max(highest, 1)))
     return share if mode == _PROPORTIONAL else 100 - share
 
 
@@ -62,21 +64,26 @@ def sum_scores(store: Ints, scorers: Ints, feasible: Ints, totals: Ints) -> int:
     return -1
 
 
-@compiled(MATRIX(MATRIX, MATRIX, VECTOR))
-def normalized_scores(store: Ints, scorers: Ints, rows: Ints) -> Ints:
+@compiled("i4[:, ::1](i8[:, ::1], i8[:, ::1], i8[::1])")
+def normalized_scores(store: Ints, scorers: Ints, rows: Ints) -> NDArray[np.int32]:
     """`[scorer, place in rows]`, for feasible rows, once the ranges are found."""
-    scores = np.empty((scorers.shape[0], rows.size), np.int64)
+    scores = np.empty((scorers.shape[0], rows.size), np.int32)
+    is_first_rows = True
+    for place in range(rows.size):
+        is_first_rows &= rows[place] == place
+    gathered = np.empty(rows.size, np.int64)
     for index in range(scorers.shape[0]):
         slot, mode, _, lowest, highest = scorers[index]
         raw, line = store[slot], scores[index]
         if lowest == highest:
             line[:] = _normalized(lowest, mode, lowest, highest)
             continue
-        for place in range(rows.size):
-            line[place] = raw[np.uint64(rows[place])]
-        if mode != _NONE:
+        if not is_first_rows:
             for place in range(rows.size):
-                line[place] = _normalized(line[place], mode, lowest, highest)
+                gathered[place] = raw[np.uint64(rows[place])]
+            raw = gathered
+        for place in range(rows.size):
+            line[place] = _normalized(raw[place], mode, lowest, highest)
     return scores
 
 

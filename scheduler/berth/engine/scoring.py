@@ -125,7 +125,7 @@ class Scoring:
             totals, landmarks, figures = found if isinstance(found, Combined) else (found, {}, {})
             if np.shape(totals) != rows.shape:
                 raise ValueError(f"it must give one total for each of {rows.size} nodes")
-            scatter(np.require(totals, np.int64, ["C", "W"]), rows, self.totals.values)
+            scatter(np.array(totals, np.int64), rows, self.totals.values)
             cycle.decision.landmarks = {
                 label: dict(zip(names, (point * weights).tolist(), strict=True))
                 for label, point in landmarks.items()

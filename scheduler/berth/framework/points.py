@@ -7,6 +7,7 @@ from collections.abc import Hashable, Mapping
 from enum import Enum, IntEnum
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from berth.framework.attempt import Attempt, QueuedPod
@@ -150,7 +151,7 @@ class Combined(NamedTuple):
 
 
 class Combine(Protocol):
-    def combine_scores(self, scores: Ints, weights: Ints) -> Ints | Combined:
+    def combine_scores(self, scores: NDArray[np.int32], weights: Ints) -> Ints | Combined:
         """Replace the weighted sum: from `scores[scorer, node]` to one total a node.
 
         The nodes are the feasible ones, and scores are 0 to 100. Extenders' scores are added after.

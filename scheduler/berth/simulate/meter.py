@@ -46,6 +46,8 @@ class Meter:
         self._prices, self._idle_watts, self._peak_watts = (
             self._figures(each) for each in (PRICE, IDLE_WATTS, PEAK_WATTS)
         )
+        calls = (call for plugin in host.engine.plugins() for call in plugin.calls)
+        self._has_readers = any(call.resource.kind == "NodeMetrics" for call in calls)
         self._next_reading = 0.0
         self._samples: dict[float, dict[str, float]] = {}
         host.listeners.append(self._changed)
@@ -67,6 +69,8 @@ class Meter:
         if now < self.next_reading:
             return
         self._next_reading = (now // _READING_SECONDS + 1) * _READING_SECONDS
+        if not self._has_readers:
+            return
         taken = datetime.fromtimestamp(self._host.wall_time(), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         cpu, memory = (self._used(name).astype(int).tolist() for name in ("cpu", "memory"))
         for name, row in self._rows.items():

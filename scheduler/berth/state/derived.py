@@ -1,6 +1,7 @@
 """Columns that a kernel computes from other columns, and recomputes only as needed."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -40,7 +41,13 @@ class Derived(Column):
             return
         self.refresh_inputs()
         if self.changed_at > fresh_at:
-            if self.needs_all_rows():
+            if fresh_at >= self.voided_at and fresh_at >= store.last_row_since:
+                # After a placement. Returning an array from numba would cost more than the kernel.
+                row, (columns, inputs, out) = store.last_row, _room_for_a_row(len(self.inputs))
+                _gather_row(store.data, self.slots, row, inputs)
+                self.kernel.run(self.params, inputs, columns, out)
+                store.data[self.slot, row] = out[0]
+            elif self.needs_all_rows():
                 self.kernel.run(self.params, store.data, self.slots, store.data[self.slot])
             else:
                 self._refresh_rows()
@@ -74,14 +81,22 @@ class Derived(Column):
         _scatter(rows, store.data, self.slot)
 
 
-_identities: dict[int, Ints] = {}
-
-
+@cache
 def identity(count: int) -> Ints:
     """The `columns` argument for a matrix that holds just a kernel's inputs, in order."""
-    if count not in _identities:
-        _identities[count] = np.arange(count, dtype=np.int64)
-    return _identities[count]
+    return np.arange(count, dtype=np.int64)
+
+
+@cache
+def _room_for_a_row(inputs: int) -> tuple[Ints, Ints, Ints]:
+    """All columns share it, as only the event loop refreshes them."""
+    return identity(inputs), np.zeros((inputs, 1), np.int64), np.zeros(1, np.int64)
+
+
+@compiled(VOID(MATRIX, VECTOR, INT, MATRIX))
+def _gather_row(store: Ints, slots: Ints, row: int, gathered: Ints) -> None:
+    for index in range(slots.size):
+        gathered[index, 0] = store[slots[index], row]
 
 
 @compiled(MATRIX(MATRIX, VECTOR, VECTOR, INT, INT))

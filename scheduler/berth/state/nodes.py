@@ -111,6 +111,9 @@ class RowDates:
         dates.store.data[dates.slot, row] = self.latest = date
 
     def rows_since(self, date: int) -> list[int]:
+        store = self._dates.store
+        if date >= store.last_row_since and self.latest > date:
+            return [store.last_row]
         rows: list[int] = np.flatnonzero(self.values > date).tolist()
         return rows
 

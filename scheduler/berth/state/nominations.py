@@ -54,7 +54,7 @@ class Nominations:
     def node_changed(self, node_name: str, *, leaving: bool = False) -> None:
         """Also for when a node is added, and just before one is removed."""
         if (node := self._nodes.by_name.get(node_name)) is not None:
-            self._dates.set(node.row, self._nodes.store.tick())
+            self._dates.set(node.row, self._nodes.store.tick(node.row))
             self._promised.values[node.row] = node_name in self._by_node and not leaving
 
     def rows(self) -> Ints:

@@ -22,6 +22,8 @@ class ColumnStore:
         self.clock = 0
         # journal[t % JOURNAL_LENGTH] is the row that changed when the clock left t.
         self.journal: Ints = np.full(JOURNAL_LENGTH, NO_ROW, np.int64)
+        #: No other row than this has changed since that date.
+        self.last_row, self.last_row_since = NO_ROW, 0
         self._free_slots = list(reversed(range(len(self.data))))
         # The garbage collector may drop a column at any point, on any thread, so it only queues.
         self.dropped: list[tuple[int, Callable[[], None] | None]] = []
@@ -29,6 +31,8 @@ class ColumnStore:
     def tick(self, row: int = NO_ROW) -> int:
         """Record a change to one row, and return its date."""
         self.journal[self.clock % JOURNAL_LENGTH] = row
+        if row != self.last_row and row != NO_ROW:
+            self.last_row, self.last_row_since = row, self.clock
         self.clock += 1
         return self.clock
 
