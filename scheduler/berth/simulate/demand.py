@@ -31,7 +31,8 @@ class Demand:
         self._curve_of: dict[str, _Curve] = {}
         # By pod key: its node's row, and its curve.
         self._running: dict[str, tuple[float, ...]] = {}
-        self._arrays: tuple[NDArray[np.float64], NDArray[np.float64]] | None = None
+        self._point_array = np.zeros(0)
+        self._running_array: NDArray[np.float64] | None = None
 
     @property
     def is_modelled(self) -> bool:
@@ -52,7 +53,7 @@ class Demand:
         if (curve := self._curve_of.get(pod.key)) is None:
             self._steady[row] += sign * pod.requests.get(self._resource, 0)
             return
-        self._arrays = None
+        self._running_array = None
         if sign > 0:
             self._running[pod.key] = (row, *curve)
         else:
@@ -61,9 +62,11 @@ class Demand:
     def at(self, time: float) -> NDArray[np.float64]:
         if not self._running:
             return self._steady.copy()
-        if self._arrays is None:
-            self._arrays = np.array(self._points, float), np.array(list(self._running.values())).T
-        points, (rows, starts, lengths, steps) = self._arrays
+        if len(self._point_array) != len(self._points):
+            self._point_array = np.array(self._points, float)
+        if self._running_array is None:
+            self._running_array = np.array(list(self._running.values())).T
+        points, (rows, starts, lengths, steps) = self._point_array, self._running_array
         whole, part = np.divmod(time / steps, 1)
         before, after = (points[(starts + (whole + n) % lengths).astype(int)] for n in (0, 1))
         used = before + part * (after - before)

@@ -138,7 +138,7 @@ class Simulation(MemoryHost):
             spread,
             self._preemptions,
             timeline,
-            [*notes, *self._meter.notes, *faults],
+            [*notes, *self._meter.notes, *self.warnings(), *faults],
             self._seed,
             tables=tables,
         )
