@@ -11,7 +11,7 @@ from berth.cli.compare import compare
 from berth.cli.config import config
 from berth.cli.demo import demo
 from berth.cli.explain import explain
-from berth.cli.installed import WithInstalledCommands
+from berth.cli.installed import WithInstalledCommands, open_cluster
 from berth.cli.queues import queues
 from berth.cli.run import run
 from berth.cli.simulate import simulate
@@ -34,7 +34,11 @@ class _Commands(WithInstalledCommands):
 @click.group(
     cls=_Commands,
     commands=[check, compare, config, demo, explain, queues, run, simulate, snapshot],
-    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "show_default": True,
+        "obj": open_cluster,
+    },
 )
 @click.version_option(package_name="berth-scheduler", prog_name="berth")
 def main() -> None:

@@ -1,12 +1,23 @@
 """Commands that installed packages add through an entry point."""
 
 from importlib.metadata import entry_points
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from berth.errors import InputError
 
+if TYPE_CHECKING:
+    from berth.framework.commands import ClusterAccess
+
 ENTRY_POINT_GROUP = "berth.commands"
+
+
+def open_cluster(**flags: Any) -> "ClusterAccess":
+    """An `OpenCluster`."""
+    from berth.cli.access import Access
+
+    return Access(**flags)
 
 
 class WithInstalledCommands(click.Group):

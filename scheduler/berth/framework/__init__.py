@@ -3,7 +3,7 @@
 docs/plugins.md is the guide.
 """
 
-from berth.errors import FieldError, InputError
+from berth.errors import FieldError, InputError, RunError
 from berth.framework.advice import (
     Detail,
     ExplainRefusal,
@@ -13,6 +13,7 @@ from berth.framework.advice import (
 )
 from berth.framework.api import Api, ApiError, Call
 from berth.framework.attempt import Attempt, QueuedPod, Rejection
+from berth.framework.commands import ClusterAccess, ClusterView, OpenCluster
 from berth.framework.diagnosis import (
     ChoosesVictims,
     Diagnosis,
@@ -113,6 +114,8 @@ __all__ = [
     "Change",
     "ChoosesVictims",
     "Cluster",
+    "ClusterAccess",
+    "ClusterView",
     "Code",
     "Column",
     "ColumnFilter",
@@ -150,6 +153,7 @@ __all__ = [
     "Normalize",
     "NormalizeScores",
     "OnlyNodes",
+    "OpenCluster",
     "OwnColumn",
     "Permit",
     "Placement",
@@ -177,6 +181,7 @@ __all__ = [
     "Requirement",
     "Reserve",
     "Resource",
+    "RunError",
     "Score",
     "Selector",
     "SelectorIndex",

@@ -21,13 +21,13 @@ from berth.model.meta import Model, Resource
 from berth.terminal import printable
 
 _ORIGIN = "the cluster"
-_REQUEST_SECONDS = 60.0
-_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+REQUEST_SECONDS = 60.0
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _FIXES = {
     0: "Check the server's address in the kubeconfig, and that it is running.",
     401: "Check the credentials in the kubeconfig.",
-    403: "Ask for the right to list them in all namespaces.",
     404: "Check the address in the kubeconfig, and that this resource is installed.",
+    409: "It was changed meanwhile. Look at it, and try again.",
     410: "The list took so long that it expired. Try again.",
 }
 
@@ -64,13 +64,13 @@ class Listing:
     async def items(self) -> AsyncIterator[Item]:
         count, forbidden = 0, []
         async with KubeClient.connect(self._endpoint) as client:
-            reader = Reader(client, _REQUEST_SECONDS)
+            reader = Reader(client, REQUEST_SECONDS)
             for kind, resources in self._wanted.items():
                 resource = resources[0]
                 try:
-                    async for page in reader.pages(resource, _UNFINISHED if kind == POD else ""):
+                    async for page in reader.pages(resource, UNFINISHED if kind == POD else ""):
                         for raw in page:
-                            yield _item(resource, bytes(raw))
+                            yield as_item(resource, bytes(raw))
                         count += len(page)
                         if self._progress is not None:
                             self._progress(f"Listing {resource.plural}", count)
@@ -78,13 +78,12 @@ class Listing:
                     if error.status == 403 and all(each in SUPPORTING for each in resources):
                         forbidden.append(resource.plural)
                         continue
-                    if not await _is_absent(client, resources, error):
+                    if not await is_absent(client, resources, error):
                         if all(each.polled for each in resources):
                             self.notes.append(printable(f"Cannot list {resource.kind}: {error}."))
                             continue
-                        problem = f"cannot list {resource.plural} at {client.host} ({error})."
-                        fix = _FIXES.get(error.status, "Try again.")
-                        raise RunError(printable(f"{problem} {fix}")) from error
+                        right = "the right to list them in all namespaces"
+                        raise failure(f"list {resource.plural}", client, error, right) from error
                 self.kinds.append(kind)
         if forbidden:
             self.notes.append(
@@ -93,7 +92,12 @@ class Listing:
             )
 
 
-async def _is_absent(client: KubeClient, resources: list[Resource[Any]], error: ApiError) -> bool:
+def failure(deed: str, client: KubeClient, error: ApiError, right: str = "that right") -> RunError:
+    fix = f"Ask for {right}." if error.status == 403 else _FIXES.get(error.status, "Try again.")
+    return RunError(printable(f"cannot {deed} at {client.host} ({error}). {fix}"))
+
+
+async def is_absent(client: KubeClient, resources: list[Resource[Any]], error: ApiError) -> bool:
     if error.status not in (403, 404) or not all(each.optional for each in resources):
         return False
     try:
@@ -105,7 +109,7 @@ async def _is_absent(client: KubeClient, resources: list[Resource[Any]], error: 
         return False
 
 
-def _item(resource: Resource[Any], json: bytes) -> Item:
+def as_item(resource: Resource[Any], json: bytes) -> Item:
     try:
         head = msgspec.json.decode(json, type=_Head)
     except (msgspec.MsgspecError, UnicodeDecodeError) as error:

@@ -47,7 +47,7 @@ class Reader:
         return await self._request("GET", path, None, query)
 
     async def get(self, path: str, model: type[T]) -> T:
-        return _decode(await self.fetch(path), model)
+        return decode_answer(await self.fetch(path), model)
 
     async def find(self, resource: Resource[ObjectT], namespace: str, name: str) -> ObjectT | None:
         try:
@@ -60,14 +60,14 @@ class Reader:
     async def list(self, resource: Resource[ObjectT], fields: str = "") -> list[ObjectT]:
         """Those in every namespace that match a field selector."""
         pages = self.pages(resource, fields)
-        return [_decode(raw, resource.model) async for page in pages for raw in page]
+        return [decode_answer(raw, resource.model) async for page in pages for raw in page]
 
     async def pages(
-        self, resource: Resource[Any], fields: str = ""
+        self, resource: Resource[Any], fields: str = "", namespace: str = ""
     ) -> AsyncIterator[Sequence[msgspec.Raw]]:
         query: dict[str, str | int] = {"fieldSelector": fields, "limit": PAGE_SIZE}
         while True:
-            page = _decode(await self.fetch(resource.path(), query), _Page)
+            page = decode_answer(await self.fetch(resource.path(namespace), query), _Page)
             yield page.items or ()
             if not page.metadata.next_page:
                 return
@@ -80,7 +80,7 @@ class Reader:
         """The answer to an access review, which stores nothing."""
         body = {"apiVersion": "authorization.k8s.io/v1", "kind": kind, "spec": spec}
         path = f"/apis/{body['apiVersion']}/{kind.lower()}s"
-        return _decode(await self._request("POST", path, body, None), _Review).status.allowed
+        return decode_answer(await self._request("POST", path, body, None), _Review).status.allowed
 
     async def _request(self, method: str, path: str, body: object, query: Query | None) -> bytes:
         tries_left = _TRIES_WHEN_THROTTLED
@@ -95,7 +95,7 @@ class Reader:
                 await asyncio.sleep(min(error.retry_after, self._timeout))
 
 
-def _decode(data: bytes | msgspec.Raw, model: type[T]) -> T:
+def decode_answer(data: bytes | msgspec.Raw, model: type[T]) -> T:
     try:
         return from_json(data, model)
     except (msgspec.MsgspecError, UnicodeDecodeError) as error:

@@ -1,0 +1,8 @@
+"""`berth hint`."""
+
+import click
+
+
+@click.group()
+def hint() -> None:
+    """Try, check and improve placement hints."""

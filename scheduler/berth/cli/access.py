@@ -1,0 +1,130 @@
+"""The cluster, for the commands that plugins add."""
+
+import asyncio
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from berth.config.load import Configuration, load_configuration
+from berth.errors import InputError
+from berth.explain.subject import load_cluster
+from berth.framework.api import ApiError
+from berth.framework.commands import ClusterView
+from berth.inputs.files import read_inputs
+from berth.inputs.kinds import NODE, POD, watched_by
+from berth.inputs.live import REQUEST_SECONDS, failure
+from berth.inputs.partial import Part, read_part, scope_of
+from berth.inputs.progress import Progress, terminal_progress
+from berth.kube.client import MERGE_PATCH, KubeClient
+from berth.kube.credentials import Endpoint
+from berth.kube.kubeconfig import current_namespace
+from berth.kube.reader import Reader, decode_answer
+from berth.model.meta import ObjectT, Resource
+
+_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_NAME = re.compile(r"(?!\.\.?$)[^/%\s]+")
+
+
+class Access:
+    """A `ClusterAccess`."""
+
+    def __init__(
+        self,
+        *,
+        sources: Sequence[str] = (),
+        config: Path | None = None,
+        kubeconfig: str = "",
+        context: str = "",
+        master: str = "",
+        namespace: str = "",
+    ) -> None:
+        self._sources, self._config = sources, config
+        self._endpoint = Endpoint(kubeconfig, master, context)
+        self.is_live = not sources
+        if self.is_live and not namespace:
+            namespace = current_namespace(self._endpoint.files(), context)
+        self.namespace = namespace or "default"
+        if not _NAMESPACE.fullmatch(self.namespace):
+            raise InputError(f"{namespace!r} is not a namespace's name. Check -n.")
+
+    def read(
+        self, plugin: str, *, also: Sequence[Resource[Any]] = (), whole: bool = False
+    ) -> ClusterView:
+        configuration = load_configuration(self._config)
+        profile = next((each for each in configuration.profiles if plugin in each.plugins), None)
+        if profile is None:
+            raise InputError(f"no profile has the plugin {plugin}. Enable it, or drop --config.")
+        kinds = [*profile.plugins[plugin].plugin_type.watches, *also]
+        with terminal_progress() as progress:
+            part = self._part(configuration, kinds, whole, progress)
+            host = load_cluster(configuration, part.items, progress)
+        asyncio.run(host.close())
+        engine = host.engine
+        for resource in (each for each in also if each not in engine.intake.watched):
+            for item in part.items:
+                if item.kind_id == (resource.api_version, resource.kind):
+                    engine.cluster.objects(resource).put(item.decode(resource.model))
+        faults = dict.fromkeys(f"A plugin failed: {error}" for error in host.errors)
+        return ClusterView(
+            engine.cluster,
+            engine.profiles[profile.name].plugins[plugin],
+            [entry.pod for entry in engine.queue.entries.values()],
+            part.is_whole,
+            [*part.notes, *faults],
+        )
+
+    def get(self, resource: Resource[ObjectT], name: str) -> ObjectT | None:
+        if not (_NAME.fullmatch(name) and name.isprintable()):
+            raise InputError(f"{name!r} is not the name of a {resource.kind}.")
+        scope = scope_of(resource, self.namespace)
+        if self.is_live:
+            return asyncio.run(self._get(resource, scope, name))
+        wanted = resource.api_version, resource.kind, scope, name
+        items = read_inputs(self._sources, [resource]).items
+        return next((i.decode(resource.model) for i in items if i.identity == wanted), None)
+
+    def patch(
+        self,
+        resource: Resource[ObjectT],
+        item: ObjectT,
+        patch: Mapping[str, Any],
+        *,
+        subresource: str = "",
+    ) -> ObjectT:
+        if not self.is_live:
+            raise InputError("this command changes the cluster, so it cannot use --from.")
+        path = resource.path(item.namespace, item.name) + (subresource and f"/{subresource}")
+
+        async def send() -> ObjectT:
+            async with KubeClient.connect(self._endpoint) as client:
+                try:
+                    answer = await client.request("PATCH", path, patch, content_type=MERGE_PATCH)
+                    return decode_answer(answer, resource.model)
+                except ApiError as error:
+                    raise failure(f"change {resource.kind} {item.key}", client, error) from error
+
+        return asyncio.run(send())
+
+    async def _get(self, resource: Resource[ObjectT], scope: str, name: str) -> ObjectT | None:
+        async with KubeClient.connect(self._endpoint) as client:
+            try:
+                return await Reader(client, REQUEST_SECONDS).find(resource, scope, name)
+            except ApiError as error:
+                raise failure(f"get {resource.kind} {name}", client, error) from error
+
+    def _part(
+        self,
+        configuration: Configuration,
+        kinds: Sequence[Resource[Any]],
+        whole: bool,
+        progress: Progress | None,
+    ) -> Part:
+        if self.is_live:
+            return asyncio.run(
+                read_part(self._endpoint, kinds, self.namespace, whole=whole, progress=progress)
+            )
+        # With fewer kinds, the notes would say that scheduling does not read the others.
+        inputs = read_inputs(self._sources, [*watched_by(configuration), *kinds], progress)
+        kept = {NODE, POD, *((each.api_version, each.kind) for each in kinds)}
+        return Part([item for item in inputs.items if item.kind_id in kept], True, inputs.notes)
