@@ -1,5 +1,6 @@
 """The rules that a hint stands for. Their JSON is public."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -32,3 +33,42 @@ class Understanding(Struct, frozen=True):
     rules: tuple[Rule, ...] = ()
     #: Why it was refused. It quotes the words at fault, and says how to put them right.
     reason: str = ""
+
+
+def describe(rule: Rule) -> str:
+    """A few words, such as `same zone as cache (weak)`."""
+    values = " or ".join(rule.values)
+    words = {
+        "near": f"same {rule.level} as {rule.workload}",
+        "away": f"different {rule.level} from {rule.workload}",
+        "spread": f"spread over {rule.level}s",
+        "together": f"replicas in one {rule.level}",
+        "prefer": f"prefer {rule.label}={values}",
+        "avoid": f"avoid {rule.label}={values}",
+        "balance": "lightly loaded nodes",
+        "pack": "busy nodes",
+        "cheap": "cheap nodes",
+    }[rule.action]
+    return f"{words} ({rule.strength})" if rule.strength else words
+
+
+def describe_all(rules: Iterable[Rule]) -> str:
+    return "; ".join(map(describe, rules))
+
+
+def contradicts(one: Rule, other: Rule) -> bool:
+    """Whether no placement could meet both."""
+    return _undoes(one, other) or _undoes(other, one)
+
+
+def _undoes(push: Rule, pull: Rule) -> bool:
+    match push.action, pull.action:
+        case ("away", "near") | ("spread", "together"):
+            # Sharing a zone leaves room to be on different nodes, but not the other way round.
+            apart, close = (LEVELS.index(each.level or "node") for each in (push, pull))
+            return push.workload == pull.workload and apart >= close
+        case "avoid", "prefer":
+            return push.label == pull.label and not set(push.values).isdisjoint(pull.values)
+        case "balance", "pack":
+            return True
+    return False

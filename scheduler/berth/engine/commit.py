@@ -12,7 +12,7 @@ from berth.engine.decision import ErrorCode, Result
 from berth.engine.entry import Entry, Place
 from berth.engine.extenders import Extenders
 from berth.engine.failure import AttemptError, interrupted, pod_gone
-from berth.engine.host import Host
+from berth.engine.host import Host, Notice
 from berth.engine.intake import Intake
 from berth.engine.membership import check_still_in
 from berth.engine.permits import WaitingRoom
@@ -186,6 +186,11 @@ class Committer:
         await binding.post_bind(cycle, self._host.plugin_failed)
         cycle.decision.ended_at = cycle.clock()
         self._host.decided(cycle.decision)
+        for reason, text, is_warning in cycle.notes:
+            kind = "Warning" if is_warning else "Normal"
+            self._host.announce(
+                Notice(cycle.pod, cycle.profile.name, kind, reason, "Scheduling", text)
+            )
 
     def _check_still_wanted(self, cycle: Cycle) -> None:
         if cycle.entry.place is not Place.IN_FLIGHT:

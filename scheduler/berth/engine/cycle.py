@@ -57,6 +57,7 @@ class Cycle(Attempt):
             entry.first_queued_at,
             entry.queued_at,
             started_at=clock(),
+            notes=self.notes,
             plugin_times=[] if timed else None,
         )
 
@@ -85,6 +86,7 @@ class Cycle(Attempt):
         """Start again after stepping aside. The time away counts towards Filter."""
         self.resumptions += 1
         del self.decision.stages[1:]
+        self.notes.clear()
         if self.entry.changed_in_flight:
             self.entry.changed_in_flight = False
             self.pod = self.entry.pod

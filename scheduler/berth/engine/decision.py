@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from berth.framework.attempt import Note
 from berth.framework.points import Point
 from berth.model.pod import Pod
 
@@ -85,6 +86,8 @@ class Decision:
     candidates: list[Candidate] = field(default_factory=list)
     #: A Combine plugin's points of reference, such as `ideal`, with scores like a candidate's.
     landmarks: dict[str, dict[str, int]] | None = None
+    #: What plugins want the pod's owner to know.
+    notes: list[Note] = field(default_factory=list)
     #: Each stage that ran, and when it ended. It began when the one before it ended.
     stages: list[tuple[Point, float]] = field(default_factory=list)
     #: The filters and scorers that had an opinion.

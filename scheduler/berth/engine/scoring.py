@@ -29,6 +29,8 @@ from berth.state.node_columns import OnDemandColumn
 from berth.state.nodes import stable_hash
 from berth.state.store import Column
 
+_MAX_EMPHASIS = 1000
+
 
 class Scoring:
     def __init__(self, cluster: ClusterState, seed: int) -> None:
@@ -82,10 +84,16 @@ class Scoring:
         weights = cycle.profile.spec.weights
         since = cycle.clock()
         for stage, key in cycle.keys.scorers:
-            mode = stage.plugin.normalize
+            mode, weight = stage.plugin.normalize, weights[stage.name]
             try:
-                if (column := stage.plan(key, cycle.pod).column) is None:
+                if stage.score_attempt is None:
+                    if (column := stage.plan(key, cycle.pod).column) is None:
+                        continue
+                elif (scored := stage.score_attempt(cycle)) is None:
                     continue
+                else:
+                    column, emphasis = scored
+                    weight = max(round(weight * min(emphasis, _MAX_EMPHASIS)), 1)
                 if isinstance(column, OnDemandColumn):
                     column.refresh_where(self._cluster.feasible.values)
                 else:
@@ -96,7 +104,7 @@ class Scoring:
                 raise crashed(Point.SCORE, stage.name, error) from error
             names.append(stage.name)
             columns.append(column)
-            fields += (column.slot, int(mode), weights[stage.name], 0, 0)
+            fields += (column.slot, int(mode), weight, 0, 0)
             since = cycle.time_plugin(Point.SCORE, stage.name, since)
         evaluated = cycle.decision.evaluated[Point.SCORE] = tuple(names)
         return evaluated, np.array(fields, np.int64).reshape(-1, 5), columns

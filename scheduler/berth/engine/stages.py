@@ -39,6 +39,7 @@ class Stage:
         verb = point.name.lower()
         self._per_node = getattr(plugin, verb, None)
         self._column_for: Any = getattr(plugin, f"{verb}_column", None)
+        self.score_attempt: Any = getattr(plugin, f"{verb}_attempt", None)
         declared_key = getattr(plugin, f"{verb}_key", None)
         self.key: Callable[[Pod], Hashable | None] = declared_key or _uid
         self._remembers = declared_key is not None and plugin.inputs is not None

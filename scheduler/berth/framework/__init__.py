@@ -12,7 +12,7 @@ from berth.framework.advice import (
     Suggestion,
 )
 from berth.framework.api import Api, ApiError, Call
-from berth.framework.attempt import Attempt, QueuedPod, Rejection
+from berth.framework.attempt import Attempt, Note, QueuedPod, Rejection
 from berth.framework.commands import ClusterAccess, ClusterView, OpenCluster
 from berth.framework.diagnosis import (
     ChoosesVictims,
@@ -28,6 +28,7 @@ from berth.framework.groups import Domain, Group, Planned
 from berth.framework.plugin import API_VERSION, Args, Context, Input, Plugin
 from berth.framework.points import (
     MAX_SCORE,
+    AttemptScore,
     Bind,
     ColumnFilter,
     ColumnScore,
@@ -49,6 +50,7 @@ from berth.framework.points import (
     QueueSort,
     Reserve,
     Score,
+    Scored,
 )
 from berth.framework.reports import Reading, Readings, Table, Tables
 from berth.framework.status import Code, OnlyNodes, Status, StepAside, Wait
@@ -109,6 +111,7 @@ __all__ = [
     "ApiError",
     "Args",
     "Attempt",
+    "AttemptScore",
     "Bind",
     "Call",
     "Change",
@@ -152,6 +155,7 @@ __all__ = [
     "NodeSelectorTerm",
     "Normalize",
     "NormalizeScores",
+    "Note",
     "OnlyNodes",
     "OpenCluster",
     "OwnColumn",
@@ -183,6 +187,7 @@ __all__ = [
     "Resource",
     "RunError",
     "Score",
+    "Scored",
     "Selector",
     "SelectorIndex",
     "Signal",

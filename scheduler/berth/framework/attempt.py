@@ -24,10 +24,19 @@ class QueuedPod(Protocol):
     def attempts(self) -> int: ...
 
 
+class Note(NamedTuple):
+    """Something for the pod's owner to know about a decision."""
+
+    #: In CamelCase. It is the reason of the Event that is written once the pod is bound.
+    reason: str
+    text: str
+    is_warning: bool = False
+
+
 class Attempt:
     """One try at placing one pod."""
 
-    __slots__ = ("data", "group", "node_name", "nominated_node", "number", "pod")
+    __slots__ = ("data", "group", "node_name", "nominated_node", "notes", "number", "pod")
 
     def __init__(self, pod: Pod, number: int) -> None:
         self.pod = pod
@@ -40,6 +49,8 @@ class Attempt:
         self.group: Group | None = None
         #: For plugins to pass things from one extension point to the next. Use `self` as the key.
         self.data: dict[object, Any] = {}
+        #: Add to these. They go into the decision's record, and are cleared by `StepAside`.
+        self.notes: list[Note] = []
 
 
 class Rejection(NamedTuple):

@@ -133,6 +133,20 @@ class ColumnScore(Protocol):
         """Raw scores. None skips the scorer."""
 
 
+class Scored(NamedTuple):
+    #: Raw scores. Only those of the feasible nodes are read.
+    column: Column
+    #: Multiplies the plugin's weight for this attempt. The product is rounded, and at least 1.
+    emphasis: float = 1.0
+
+
+class AttemptScore(Protocol):
+    """A scorer for which no key will do, as its answer depends on time or on other objects."""
+
+    def score_attempt(self, attempt: Attempt) -> Scored | None:
+        """Called once `cluster.feasible` is set, and never cached. None skips the scorer."""
+
+
 class NormalizeScores(Protocol):
     """For a scorer that none of the `Normalize` modes suits."""
 
@@ -196,7 +210,7 @@ METHODS: dict[Point, tuple[tuple[str, ...], ...]] = {
     Point.FILTER: (("filter",), ("filter_key", "filter_column", "rejection")),
     Point.POST_FILTER: (("post_filter",),),
     Point.PRE_SCORE: (("pre_score",), ("score_key",)),
-    Point.SCORE: (("score",), ("score_key", "score_column")),
+    Point.SCORE: (("score",), ("score_key", "score_column"), ("score_attempt",)),
     Point.COMBINE: (("combine_scores",),),
     Point.RESERVE: (("reserve", "unreserve"),),
     Point.PERMIT: (("permit",),),

@@ -14,7 +14,7 @@ from berth.state.node_columns import Categories, NodeColumn, ValueT
 from berth.state.nodes import NodeInfo, NodeRows
 from berth.state.nominations import Nominations, Placement
 from berth.state.objects import ObjectTable
-from berth.state.pod_counts import PodCounts, group_of
+from berth.state.pod_counts import LabelSet, PodCounts, group_of
 from berth.state.pod_table import PodTable
 from berth.state.store import NO_ROW, Column, ColumnStore, OwnColumn
 from berth.state.tally import ItemT, Tally
@@ -39,6 +39,7 @@ class Cluster:
         self._objects: dict[Resource[Any], ObjectTable[Any]] = {}
         self._placed_followers: list[Callable[[Placement | None, Placement | None], None]] = []
         self._pending_followers: list[Callable[[Pod | None, Pod | None], None]] = []
+        self._node_followers: list[Callable[[Node | None, Node | None], None]] = []
         self._shared: dict[Callable[..., Any], Any] = {}
         self._columns: weakref.WeakValueDictionary[Hashable, Column] = weakref.WeakValueDictionary()
         self._counts = PodCounts(self.pod_tally(group_of))
@@ -159,6 +160,18 @@ class Cluster:
     def follow_pending(self, tell: Callable[[Pod | None, Pod | None], None]) -> None:
         """The same for the pods in the queue. One stays there, though placed, until it is bound."""
         self._pending_followers.append(tell)
+
+    def follow_nodes(self, tell: Callable[[Node | None, Node | None], None]) -> None:
+        """The same for the changes to nodes that bear on scheduling, from now on."""
+        self._node_followers.append(tell)
+
+    def label_sets(self, namespace: str) -> list[LabelSet]:
+        """The labels of a namespace's placed pods, once for all replicas that are alike."""
+        return self._counts.label_sets(namespace)
+
+    def follow_label_sets(self, tell: Callable[[str, LabelSet, bool], None]) -> None:
+        """`tell(namespace, labels, present)` as `label_sets` gains or loses one, from now on."""
+        self._counts.followers.append(tell)
 
     def shared(self, build: Callable[["Cluster"], T]) -> T:
         """`build(cluster)`, called once however many plugins and profiles ask."""

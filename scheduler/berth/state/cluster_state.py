@@ -125,6 +125,7 @@ class ClusterState(Cluster):
         self.nodes_signal.bump()
         for tally in self._node_tallies.values():
             tally.replace(old, new, row, date)
+        self._tell(self._node_followers, old, new)
 
     def _replace_pod(self, info: NodeInfo, old: Pod | None, new: Pod | None) -> None:
         if new is not None:

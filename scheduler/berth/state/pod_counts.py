@@ -11,12 +11,14 @@ from berth.state.selector_index import SelectorIndex
 from berth.state.store import Column
 from berth.state.tally import SumColumn, Tally
 
+LabelSet = tuple[tuple[str, str], ...]
+
 
 class Group(NamedTuple):
     """Pods that no selector can tell apart."""
 
     namespace: str
-    labels: tuple[tuple[str, str], ...]
+    labels: LabelSet
     terminating: bool
 
     def selected_by(self, selector: PodSelector) -> bool:
@@ -45,7 +47,11 @@ class PodCounts:
         self._columns: weakref.WeakValueDictionary[PodSelector, CountColumn] = (
             weakref.WeakValueDictionary()
         )
+        self.followers: list[Callable[[str, LabelSet, bool], None]] = []
         groups.listen(self._on_group)
+
+    def label_sets(self, namespace: str) -> list[LabelSet]:
+        return [group.labels for group in self._shelves.get(namespace, ())]
 
     def column(self, selector: PodSelector) -> Column:
         column = self._columns.get(selector)
@@ -96,3 +102,5 @@ class PodCounts:
                 self._shelves[shelf].remove(group)
                 if not self._shelves[shelf]:
                     del self._shelves[shelf]
+        for tell in self.followers:
+            tell(group.namespace, group.labels, present)

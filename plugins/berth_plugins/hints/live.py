@@ -1,0 +1,183 @@
+"""The vocabulary of a running cluster, and the pods that a rule is about."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from itertools import chain
+
+from berth.framework import Cluster, Node, Pod, PodSelector, equal_to
+from berth_plugins.common.node_facts import REGION, ZONE
+from berth_plugins.hints.rules import Level
+from berth_plugins.hints.vocabulary import Term, Vocabulary
+
+Pairs = Iterable[tuple[str, str]]
+
+#: The pod labels that name a workload. A name that is found under several means the first.
+WORKLOAD_LABELS = (
+    "app",
+    "app.kubernetes.io/name",
+    "k8s-app",
+    "app.kubernetes.io/component",
+    "app.kubernetes.io/instance",
+    "run",
+)
+#: The node labels that may stand for each level. The first that some node has is used.
+LEVEL_LABELS: dict[Level, tuple[str, ...]] = {
+    "node": ("kubernetes.io/hostname",),
+    "rack": ("topology.kubernetes.io/rack", "topology.rook.io/rack", "rack"),
+    "zone": (ZONE, "failure-domain.beta.kubernetes.io/zone"),
+    "region": (REGION, "failure-domain.beta.kubernetes.io/region"),
+}
+_TEMPLATED = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job")
+_DIFFER_AMONG_REPLICAS = (
+    "pod-template-hash",
+    "controller-revision-hash",
+    "statefulset.kubernetes.io/pod-name",
+    "apps.kubernetes.io/pod-index",
+    "batch.kubernetes.io/job-completion-index",
+)
+_MAX_NAMESPACES = 1024
+
+
+def replicas_of(pod: Pod) -> PodSelector | None:
+    """The pod's own replicas, of any revision. None if no label says which they are."""
+    labels = {key: value for key, value in pod.label_pairs if key not in _DIFFER_AMONG_REPLICAS}
+    owner = pod.metadata.controller
+    if owner is None or owner.kind not in _TEMPLATED:
+        # An operator may give each pod labels of its own.
+        labels = {key: labels[key] for key in WORKLOAD_LABELS if key in labels} or labels
+    return _in_namespace(pod.namespace, labels) if labels else None
+
+
+class _Workloads:
+    """Those of one namespace."""
+
+    def __init__(self) -> None:
+        self.uses: Counter[tuple[str, str]] = Counter()
+        #: None once it is out of date.
+        self.names: frozenset[str] | None = None
+        self.vocabulary = Vocabulary()
+        self.edition = 0
+
+    def count(self, labels: Pairs, change: int) -> None:
+        if _count(self.uses, [each for each in labels if each[0] in WORKLOAD_LABELS], change):
+            self.names = None
+
+
+class LiveVocabulary:
+    """Get it from `cluster.shared` while plugins are built. It reads nothing until it is asked."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._pending: dict[str, dict[str, Pod]] = {}
+        self._workloads: dict[str, _Workloads] = {}
+        self._node_pairs: Counter[tuple[str, str]] | None = None
+        self._labels: dict[str, frozenset[str]] = {}
+        self._labels_are_stale = True
+        self._terms: Mapping[str, Term] = {}
+        self._editions = self._terms_edition = 0
+        cluster.follow_pending(self._on_pending)
+
+    def of(self, namespace: str) -> Vocabulary:
+        """The same object, for as long as nothing in it has changed."""
+        workloads, labels = self._workloads_in(namespace), self._node_labels()
+        old = workloads.vocabulary
+        if workloads.names is None:
+            names = frozenset(name for _, name in workloads.uses if name)
+            workloads.names = old.workloads if names == old.workloads else names
+        if not (
+            old.workloads is workloads.names and old.labels is labels and old.terms is self._terms
+        ):
+            workloads.vocabulary = Vocabulary(workloads.names, labels, _levels(labels), self._terms)
+            workloads.edition = self._editions = self._editions + 1
+        return workloads.vocabulary
+
+    def edition(self, namespace: str) -> tuple[int, int]:
+        """Numbers for what `of` last gave, and for the terms. They keep no old vocabulary alive."""
+        return self._workloads_in(namespace).edition, self._terms_edition
+
+    def set_terms(self, terms: Mapping[str, Term]) -> None:
+        """Replace the operator's own terms."""
+        if terms != self._terms:
+            self._terms = dict(terms)
+            self._terms_edition += 1
+
+    def label_of(self, namespace: str, workload: str) -> str:
+        """The pod label under which a workload's name is found, or `app` if it has no pods."""
+        uses = self._workloads_in(namespace).uses
+        return next((key for key in WORKLOAD_LABELS if (key, workload) in uses), "app")
+
+    def pods_of(self, namespace: str, workload: str) -> PodSelector:
+        return _in_namespace(namespace, {self.label_of(namespace, workload): workload})
+
+    def _workloads_in(self, namespace: str) -> _Workloads:
+        if (found := self._workloads.get(namespace)) is None:
+            if not self._workloads:
+                self._cluster.follow_label_sets(self._on_label_set)
+            elif len(self._workloads) >= _MAX_NAMESPACES:
+                del self._workloads[next(iter(self._workloads))]
+            found = self._workloads[namespace] = _Workloads()
+            pending = (pod.label_pairs for pod in self._pending.get(namespace, {}).values())
+            pairs = chain.from_iterable(chain(self._cluster.label_sets(namespace), pending))
+            found.uses.update(each for each in pairs if each[0] in WORKLOAD_LABELS)
+        return found
+
+    def _node_labels(self) -> dict[str, frozenset[str]]:
+        if self._node_pairs is None:
+            nodes = self._cluster.nodes.values()
+            pairs = chain.from_iterable([info.node.metadata.labels.items() for info in nodes])
+            self._node_pairs = Counter(pairs)
+            self._cluster.follow_nodes(self._on_node)
+        if self._labels_are_stale:
+            values: dict[str, list[str]] = {}
+            for key, value in self._node_pairs:
+                values.setdefault(key, []).append(value)
+            self._labels = {key: frozenset(each) for key, each in values.items()}
+            self._labels_are_stale = False
+        return self._labels
+
+    def _on_node(self, old: Node | None, new: Node | None) -> None:
+        assert self._node_pairs is not None
+        for node, change in (new, 1), (old, -1):
+            if node is not None and _count(self._node_pairs, node.labels.items(), change):
+                self._labels_are_stale = True
+
+    def _on_label_set(self, namespace: str, labels: Pairs, present: bool) -> None:
+        if (workloads := self._workloads.get(namespace)) is not None:
+            workloads.count(labels, 1 if present else -1)
+
+    def _on_pending(self, old: Pod | None, new: Pod | None) -> None:
+        pod = new or old
+        assert pod is not None
+        namespace = pod.metadata.namespace
+        if new is not None:
+            self._pending.setdefault(namespace, {})[pod.metadata.uid] = new
+        elif (pods := self._pending.get(namespace)) is not None:
+            pods.pop(pod.metadata.uid, None)
+            if not pods:
+                del self._pending[namespace]
+        if (workloads := self._workloads.get(namespace)) is not None:
+            workloads.count(new.label_pairs if new else (), 1)
+            workloads.count(old.label_pairs if old else (), -1)
+
+
+def _count(uses: Counter[tuple[str, str]], pairs: Pairs, change: int) -> bool:
+    """Whether a pair came or went."""
+    is_news = False
+    for pair in pairs:
+        is_news |= pair not in uses
+        uses[pair] += change
+        if uses[pair] <= 0:
+            del uses[pair]
+            is_news = True
+    return is_news
+
+
+def _levels(labels: Mapping[str, frozenset[str]]) -> dict[Level, str]:
+    found = {level: [key for key in keys if key in labels] for level, keys in LEVEL_LABELS.items()}
+    # Every node is a domain of its own, with or without the label.
+    found["node"] = [*LEVEL_LABELS["node"]]
+    return {level: keys[0] for level, keys in found.items() if keys}
+
+
+def _in_namespace(namespace: str, labels: Mapping[str, str]) -> PodSelector:
+    return PodSelector(frozenset([namespace]), equal_to(labels), include_terminating=False)
