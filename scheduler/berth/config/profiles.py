@@ -33,6 +33,7 @@ DEFAULT_PLUGINS = (
     PluginEntry("DefaultPreemption"),
     PluginEntry("NodeResourcesBalancedAllocation", 1),
     PluginEntry("ImageLocality", 1),
+    PluginEntry("Hints", 10),
     PluginEntry("DefaultBinder"),
 )
 
