@@ -8,7 +8,7 @@ from structlog.testing import capture_logs
 
 from berth.daemon.sources import CONFIG_MAPS
 from berth.kube.credentials import Endpoint
-from berth.kube.operator import watch_object
+from berth.kube.operator import watch_objects
 from berth.testing import make_node, make_pod
 from tests.support.awkward import installed
 from tests.support.live import configuration, eventually
@@ -169,7 +169,8 @@ async def test_a_config_map_watch_outlives_a_token_that_was_refused(cluster, con
     plane, seen = cluster.plane, []
     endpoint = Endpoint(str(plane.write_kubeconfig("rotated", "no-longer-valid")))
     with capture_logs() as logs:
-        watch = watch_object(endpoint, CONFIG_MAPS, "kube-system", "reloaded", seen.append)
+        resource = CONFIG_MAPS.named("kube-system", "reloaded")
+        watch = watch_objects(endpoint, resource, lambda _, body: seen.append(json.loads(body)))
         watching = asyncio.create_task(watch)
         try:
             await eventually(lambda: any(each["event"] == "watch failed" for each in logs))

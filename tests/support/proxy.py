@@ -71,7 +71,7 @@ class Proxy:
         headers = {name: request.headers[name] for name in names if name in request.headers}
         url = self._cluster.plane.url + str(request.rel_url.update_query(query))
         return await self._session.request(
-            request.method, url, data=await request.read(), headers=headers
+            request.method, url, data=await request.read() or None, headers=headers
         )
 
     async def _handle(self, request):

@@ -160,14 +160,26 @@ class _Run:
         optional = [
             each for each in watched_by(self._configuration) if each.optional and not each.polled
         ]
-        served = {_rbac_name(each) for each in optional if await self._reader.serves(each)}
+        served = {_rbac_name(each) for each in optional if await self._has(each)}
         absent = set(map(_rbac_name, optional)) - served
         needed = {
-            permission: users
-            for permission, users in needed.items()
-            if (permission.group, permission.resource.partition("/")[0]) not in absent
+            each: users
+            for each, users in needed.items()
+            if (each.group, each.resource.partition("/")[0], each.namespace, each.name)
+            not in absent
         }
         return await check_permissions(self._reader, needed, options.account)
+
+    async def _has(self, resource: Resource[Any]) -> bool:
+        """Whether the server has an API, or is known to have a named object."""
+        if resource.only is None:
+            return await self._reader.serves(resource)
+        try:
+            return bool(await self._reader.list(resource))
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+            return False
 
     async def _lease(self) -> Finding:
         configuration = self._configuration
@@ -195,5 +207,5 @@ class _Run:
         return workloads.check_pending(pending, profiles, served)
 
 
-def _rbac_name(resource: Resource[Any]) -> tuple[str, str]:
-    return resource.api_version.rpartition("/")[0], resource.plural
+def _rbac_name(resource: Resource[Any]) -> tuple[str, ...]:
+    return resource.api_version.rpartition("/")[0], resource.plural, *(resource.only or ("", ""))

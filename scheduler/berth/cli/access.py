@@ -55,7 +55,8 @@ class Access:
         profile = next((each for each in configuration.profiles if plugin in each.plugins), None)
         if profile is None:
             raise InputError(f"no profile has the plugin {plugin}. Enable it, or drop --config.")
-        kinds = [*profile.plugins[plugin].plugin_type.watches, *also]
+        plugin_type, args = profile.plugins[plugin]
+        kinds = [*plugin_type.watches_with(args), *also]
         with terminal_progress() as progress:
             part = self._part(configuration, kinds, whole, progress)
             host = load_cluster(configuration, part.items, progress)

@@ -76,7 +76,7 @@ def _of_the_core(
 
 
 def _of_a_plugin(plugin: type[Plugin], args: Args) -> Iterator[Permission]:
-    for resource in plugin.watches:
+    for resource in plugin.watches_with(args):
         yield _on("list", resource)
         yield _on("watch", resource)
     for call in plugin.calls_with(args):
@@ -85,4 +85,6 @@ def _of_a_plugin(plugin: type[Plugin], args: Args) -> Iterator[Permission]:
 
 def _on(verb: str, resource: Resource[Any], subresource: str = "") -> Permission:
     group = resource.api_version.rpartition("/")[0]
-    return Permission(verb, group, f"{resource.plural}/{subresource}".rstrip("/"))
+    return Permission(
+        verb, group, f"{resource.plural}/{subresource}".rstrip("/"), *resource.only or ()
+    )

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any, Protocol
 
 from berth.kube.client import KubeClient
+from berth.kube.low_volume import LowVolumeReflector
 from berth.kube.reflector import Archive, Reflector, Sink
 from berth.model.meta import Resource
 from berth.model.node import NODES
@@ -42,7 +43,8 @@ class Caches:
     def is_relisting(self) -> bool:
         """Whether a watch has broken off, so that changes now come in no order."""
         return any(
-            each.synced.is_set() and not each.resource_version and not each.resource.optional
+            each.synced.is_set()
+            and not (each.resource_version or each.resource.optional or each.resource.low_volume)
             for each in self._reflectors
         )
 
@@ -75,12 +77,17 @@ class Caches:
 
     def _reflector(self, resource: Resource[Any]) -> Reflector:
         if resource not in self._running:
-            reflector = Reflector(
-                self._client,
-                resource,
-                field_selector=_UNFINISHED_PODS if resource is PODS else "",
-                archive=self._archive if resource in (PODS, NODES) else None,
-                unreadable=self._unreadable,
-            )
+            reflector = self._new_reflector(resource)
             self._running[resource] = reflector, self._tasks.create_task(reflector.run())
         return self._running[resource][0]
+
+    def _new_reflector(self, resource: Resource[Any]) -> Reflector:
+        if resource.low_volume:
+            return LowVolumeReflector(self._client, resource, unreadable=self._unreadable)
+        return Reflector(
+            self._client,
+            resource,
+            field_selector=_UNFINISHED_PODS if resource is PODS else "",
+            archive=self._archive if resource in (PODS, NODES) else None,
+            unreadable=self._unreadable,
+        )

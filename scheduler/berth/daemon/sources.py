@@ -2,11 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
-import msgspec
 import structlog
 
 from berth.daemon.settings import ConfigMapKey
@@ -15,6 +13,8 @@ from berth.framework.api import ApiError
 from berth.kube.backoff import Backoff
 from berth.kube.client import KubeClient
 from berth.kube.credentials import Endpoint
+from berth.kube.low_volume import LowVolumeReflector
+from berth.model.decode import from_json
 from berth.model.meta import KubeObject, Resource
 from berth.text_files import read_text
 
@@ -87,7 +87,7 @@ class ConfigMapSource:
         async with KubeClient.connect(self._endpoint) as client:
             while True:
                 try:
-                    return self._text_of(msgspec.json.decode(await client.request("GET", path)))
+                    return self._text_of(from_json(await client.request("GET", path), ConfigMap))
                 except ApiError as error:
                     if error.status in (401, 403, 404):
                         raise InputError(
@@ -98,22 +98,38 @@ class ConfigMapSource:
                     await backoff.pause(error)
 
     async def watch(self, on_reading: Callable[[Reading], None]) -> None:
-        def changed(manifest: dict[str, Any] | None) -> None:
+        def changed(found: ConfigMap | None) -> None:
             try:
-                on_reading(self._text_of(manifest))
+                on_reading(self._text_of(found))
             except InputError as error:
                 on_reading(error)
 
-        # Importing kopf would hold up the event loop for half a second.
-        operator = await asyncio.to_thread(import_module, "berth.kube.operator")
-        namespace, name, _ = self._address
-        await operator.watch_object(self._endpoint, CONFIG_MAPS, namespace, name, changed)
+        latest, resource = _Latest(changed), CONFIG_MAPS.named(*self._address[:2])
+        async with KubeClient.connect(self._endpoint) as client, asyncio.TaskGroup() as tasks:
+            reflector = LowVolumeReflector(client, resource, latest)
+            tasks.create_task(reflector.run())
+            await reflector.synced.wait()
+            if not latest.was_seen:
+                changed(None)
 
-    def _text_of(self, manifest: dict[str, Any] | None) -> str:
-        if manifest is None:
+    def _text_of(self, found: ConfigMap | None) -> str:
+        if found is None:
             raise InputError("it was deleted. Create it again.")
-        self.subject = found = msgspec.convert(manifest, ConfigMap)
+        self.subject = found
         if self._address.key not in found.data:
             keys = ", ".join(sorted(found.data)) or "none"
             raise InputError(f"there is no such key. Add it, or name one that it has: {keys}.")
         return found.data[self._address.key].removeprefix("\ufeff")
+
+
+class _Latest:
+    def __init__(self, changed: Callable[[ConfigMap | None], None]) -> None:
+        self._changed = changed
+        self.was_seen = False
+
+    def put(self, resource: Resource[Any], item: KubeObject) -> None:
+        self.was_seen = True
+        self._changed(cast(ConfigMap, item))
+
+    def delete(self, resource: Resource[Any], item: KubeObject) -> None:
+        self._changed(None)

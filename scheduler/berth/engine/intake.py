@@ -35,8 +35,8 @@ class Intake:
         #: The kinds of object to feed in, besides pods and nodes, and who observes each.
         self.watched: dict[Resource[Any], list[Plugin]] = {}
         for profile in profiles.values():
-            for plugin in profile.plugins.values():
-                for resource in plugin.watches:
+            for name, plugin in profile.plugins.items():
+                for resource in plugin.watches_with(profile.spec.plugins[name].args):
                     self.watched.setdefault(resource, []).append(plugin)
         #: The profile for pods that name none of ours. With None, they are left alone.
         self.fallback: Profile | None = None
@@ -52,7 +52,7 @@ class Intake:
             old = self._cluster.put_node(item)
             if old is None or not item.schedules_like(old):
                 self._queue.notify(Event(NODES, old, item))
-        else:
+        elif resource.covers(item.namespace, item.name):
             self._announce(Event(resource, self._cluster.objects(resource).put(item), item))
         self._host.wake()
 

@@ -134,6 +134,11 @@ class Plugin:
         self.cluster = context.cluster
 
     @classmethod
+    def watches_with(cls, args: Any) -> Sequence[Resource[Any]]:
+        """`watches`, and any object that these args name."""
+        return cls.watches
+
+    @classmethod
     def calls_with(cls, args: Any) -> Sequence[Call]:
         """Those of `calls` that a real cluster must allow and answer, given these args."""
         return cls.calls

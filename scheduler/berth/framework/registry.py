@@ -112,9 +112,13 @@ def wrong_inputs(plugin: Plugin | type[Plugin]) -> str | None:
         return None
     if not isinstance(plugin.inputs, list | tuple | set):
         return "must list its inputs, as in `inputs = [Input.NODE]`."
+    if isinstance(plugin, Plugin) and hasattr(plugin, "args"):
+        watched = plugin.watches_with(plugin.args)
+    else:
+        watched = plugin.watches
     for each in plugin.inputs:
         if not isinstance(each, Input | Resource | Signal):
             return f"has the input {each!r}, which is not an Input, a Resource or a Signal."
-        if isinstance(each, Resource) and each not in plugin.watches:
+        if isinstance(each, Resource) and each not in watched:
             return f"has {each.plural} among its inputs but does not watch them. Add to `watches`."
     return None

@@ -17,8 +17,9 @@ from berth.model.meta import KubeObject, Resource
 #: True is a whole value. False is one whose fields no model names, so that it must be searched.
 Fields = dict[str, "Fields | bool"]
 
-#: Of these, only metadata is kept, whatever a plugin reads.
-CONFIDENTIAL = (("v1", "Secret"), ("v1", "ConfigMap"))
+_CONFIG_MAP = ("v1", "ConfigMap")
+#: Of these, only metadata is kept, but for a ConfigMap that configures a plugin, which names it.
+CONFIDENTIAL = (("v1", "Secret"), _CONFIG_MAP)
 
 # Left out at any depth, also of a plugin's model. Labels and selectors may have such keys.
 _NEVER = {"env", "envFrom", "command", "args", "lifecycle", "exec", "httpHeaders"}
@@ -71,9 +72,11 @@ class AllowList:
         self._any_harmless = any_harmless_annotation
         self._listed: dict[str, bool] = {}
         self._structs = {kind: self._struct(fields) for kind, fields in _fields(watched).items()}
+        self._named = {name: self._struct(fields) for name, fields in _of_named(watched).items()}
 
     def trim(self, item: Item) -> bytes:
-        return msgspec.json.encode(item.decode(self._structs[item.kind_id]))
+        struct = self._named.get(item.identity) or self._structs[item.kind_id]
+        return msgspec.json.encode(item.decode(struct))
 
     def _type(self, kept: Fields | bool) -> Any:
         if isinstance(kept, bool):
@@ -145,6 +148,17 @@ def _fields(watched: Collection[Resource[Any]]) -> dict[kinds.KindId, Fields]:
     _merge(found[kinds.DEVICE_CLAIM_TEMPLATE], _at("spec", template_of(kinds.DEVICE_CLAIM)))
     for kind in kinds.WORKLOADS:
         _merge(found[kind], _at("spec.template", template_of(kinds.POD)))
+    return found
+
+
+def _of_named(watched: Collection[Resource[Any]]) -> dict[tuple[str, ...], Fields]:
+    found: dict[tuple[str, ...], Fields] = {}
+    for each in watched:
+        if each.only and (each.api_version, each.kind) == _CONFIG_MAP:
+            fields = found.setdefault(
+                (*_CONFIG_MAP, *each.only), {"apiVersion": True, "kind": True}
+            )
+            _merge(fields, _named_by(inspect.type_info(each.model)))
     return found
 
 

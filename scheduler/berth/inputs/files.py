@@ -101,7 +101,9 @@ class Reading:
                     f"Skipped {number:,} CronJob, which makes no pod until it is due. To add a "
                     "run: kubectl create job NAME --from=cronjob/NAME --dry-run=client -o yaml."
                 )
-            elif kind in versions and ("." not in group or versions[kind].startswith(f"{group}/")):
+            elif versions.get(kind, version) != version and (
+                "." not in group or versions[kind].startswith(f"{group}/")
+            ):
                 yield f"Skipped {number:,} {kind} of {version}: Berth reads only {versions[kind]}."
             else:
                 unrelated.append(f"{number:,} {kind}")

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from berth.config.load import Configuration
-from berth.framework.plugin import Plugin
+from berth.framework.plugin import Args, Plugin
 from berth.model.meta import NAMESPACES, KubeObject, Resource
 from berth.model.node import NODES
 from berth.model.pod import PODS
@@ -57,18 +57,18 @@ SUPPORTING = tuple(
 
 def watched_by(*configurations: Configuration) -> list[Resource[Any]]:
     """With the kinds that plugins list in place of watching."""
-    watched = (kind for plugin in _plugins(configurations) for kind in plugin.watches)
+    watched = (kind for each, args in _plugins(configurations) for kind in each.watches_with(args))
     return list(dict.fromkeys([*watched, *listed_by(*configurations)]))
 
 
 def listed_by(*configurations: Configuration) -> list[Resource[Any]]:
-    calls = (call for plugin in _plugins(configurations) for call in plugin.calls)
+    calls = (call for plugin, _ in _plugins(configurations) for call in plugin.calls)
     return list(dict.fromkeys(call.resource for call in calls if call.method == "list"))
 
 
-def _plugins(configurations: Collection[Configuration]) -> Iterator[type[Plugin]]:
+def _plugins(configurations: Collection[Configuration]) -> Iterator[tuple[type[Plugin], Args]]:
     for spec in (spec for each in configurations for spec in each.profiles):
-        yield from (each.plugin_type for each in spec.plugins.values())
+        yield from spec.plugins.values()
 
 
 def wanted(kinds: Collection[Resource[Any]]) -> dict[KindId, list[Resource[Any]]]:

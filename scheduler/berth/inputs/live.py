@@ -1,7 +1,7 @@
 """Reads a cluster from its API server. It only lists."""
 
 import sys
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -65,7 +65,7 @@ class Listing:
         count, forbidden = 0, []
         async with KubeClient.connect(self._endpoint) as client:
             reader = Reader(client, REQUEST_SECONDS)
-            for kind, resources in self._wanted.items():
+            for kind, resources in _listings(self._wanted):
                 resource = resources[0]
                 try:
                     async for page in reader.pages(resource, UNFINISHED if kind == POD else ""):
@@ -79,12 +79,16 @@ class Listing:
                         forbidden.append(resource.plural)
                         continue
                     if not await is_absent(client, resources, error):
+                        if error.status == 403 and all(each.low_volume for each in resources):
+                            self.notes.append(left_out(resource))
+                            continue
                         if all(each.polled for each in resources):
                             self.notes.append(printable(f"Cannot list {resource.kind}: {error}."))
                             continue
                         right = "the right to list them in all namespaces"
                         raise failure(f"list {resource.plural}", client, error, right) from error
-                self.kinds.append(kind)
+                if kind not in self.kinds:
+                    self.kinds.append(kind)
         if forbidden:
             self.notes.append(
                 f"Not allowed to list {', '.join(forbidden)}. Only new pods need those: "
@@ -95,6 +99,22 @@ class Listing:
 def failure(deed: str, client: KubeClient, error: ApiError, right: str = "that right") -> RunError:
     fix = f"Ask for {right}." if error.status == 403 else _FIXES.get(error.status, "Try again.")
     return RunError(printable(f"cannot {deed} at {client.host} ({error}). {fix}"))
+
+
+def left_out(resource: Resource[Any]) -> str:
+    if resource.only is None:
+        return f"Not allowed to list {resource.plural}, so they are left out."
+    return f"Not allowed to list {resource.kind} {'/'.join(resource.only)}, so it is left out."
+
+
+def _listings(
+    by_kind: Mapping[KindId, list[Resource[Any]]],
+) -> Iterator[tuple[KindId, list[Resource[Any]]]]:
+    """One for each kind or, if only some of its objects are named, for each of those."""
+    for kind, resources in by_kind.items():
+        names = dict.fromkeys(each.only for each in resources)
+        for only in [None] if None in names else names:
+            yield kind, [each for each in resources if each.only == only]
 
 
 async def is_absent(client: KubeClient, resources: list[Resource[Any]], error: ApiError) -> bool:

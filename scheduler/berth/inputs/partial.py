@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from berth.framework.api import ApiError
 from berth.inputs.item import Item
 from berth.inputs.kinds import CLUSTER_WIDE, NODE, POD
-from berth.inputs.live import REQUEST_SECONDS, UNFINISHED, as_item, failure, is_absent
+from berth.inputs.live import REQUEST_SECONDS, UNFINISHED, as_item, failure, is_absent, left_out
 from berth.inputs.progress import Progress
 from berth.kube.client import KubeClient
 from berth.kube.credentials import Endpoint
@@ -50,7 +50,8 @@ async def read_part(
                     progress(f"Listing {resource.plural}", len(items) + len(found))
             return found
 
-        for kind, resource in {(each.api_version, each.kind): each for each in resources}.items():
+        for resource in {(r.api_version, r.kind, r.only): r for r in resources}.values():
+            kind = resource.api_version, resource.kind
             own = scope_of(resource, namespace)
             try:
                 try:
@@ -65,5 +66,5 @@ async def read_part(
                     continue
                 if error.status != 403 or kind in (NODE, POD):
                     raise failure(f"list {resource.plural}", client, error) from error
-                notes.append(f"Not allowed to list {resource.plural}, so they are left out.")
+                notes.append(left_out(resource))
     return Part(items, is_whole, notes)

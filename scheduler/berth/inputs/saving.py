@@ -47,9 +47,8 @@ async def save_snapshot(
             f"For {some(foreign)}, annotations that look harmless were kept. "
             "Read them before you share the snapshot."
         )
-    notes += [
-        f"Of each {k[1]}, only metadata was kept." for k in CONFIDENTIAL if k in listing.kinds
-    ]
+    whole = {(each.api_version, each.kind) for each in kinds if each.only is None}
+    notes += [f"Of each {k[1]}, only metadata was kept." for k in CONFIDENTIAL if k in whole]
     nodes, pods = counts["Node"], counts["Pod"]
     saved = (
         f"Saved {nodes:,} nodes, {pods:,} pods and {len(objects) - nodes - pods:,} other objects."

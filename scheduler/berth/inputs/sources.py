@@ -113,7 +113,7 @@ class Sources:
                 self._stray(place, index, f"{missing}: missing. Every Kubernetes object has one.")
         else:
             self.seen += 1
-            if (api_version, kind) not in self._wanted:
+            if not self._is_wanted((api_version, kind), head):
                 self.skipped[api_version, kind] += 1
                 return
             if items is not None:
@@ -124,6 +124,20 @@ class Sources:
                 raise InputError(f"{place.at(index)}: {kind}: {error}") from error
             if found is not None:
                 yield found
+
+    def _is_wanted(self, kind: KindId, head: _Envelope) -> bool:
+        resources = self._wanted.get(kind, ())
+        if any(each.only is None for each in resources):
+            return True
+        try:
+            names = _names(head.metadata) or _Names()
+        except msgspec.ValidationError:
+            return False
+        namespace = names.namespace or "default"
+        return any(
+            each.covers("" if each.cluster_wide else namespace, names.name or "")
+            for each in resources
+        )
 
     def _each(self, members: Iterable[bytes], place: "_Place") -> Iterator[Found]:
         if place.depth > limits.MAX_DEPTH:

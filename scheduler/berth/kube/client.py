@@ -56,7 +56,7 @@ class KubeClient:
     """
 
     def __init__(self, endpoint: Endpoint, configuration: Configuration) -> None:
-        self._endpoint = endpoint
+        self.endpoint = endpoint
         self._configuration = configuration
         try:
             server = URL(str(configuration.host)).with_user(None)
@@ -186,7 +186,7 @@ class KubeClient:
         self._token_expires = time.monotonic() + _TOKEN_LIFE
         with suppress(InputError, TimeoutError):
             async with asyncio.timeout(30):
-                self._use_token(await load_credentials(self._endpoint))
+                self._use_token(await load_credentials(self.endpoint))
 
     def _refusal(self, reply: Reply) -> ApiError:
         try:

@@ -1,13 +1,15 @@
-"""Watches one of the objects that configure Berth, with kopf."""
+"""Watches the objects that configure Berth, with kopf."""
 
 import asyncio
 import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import kopf
+import msgspec
 import structlog
 
 from berth.kube.backoff import Backoff
@@ -20,27 +22,22 @@ logging.getLogger("kopf._core.reactor.running").addFilter(
     lambda record: "OS signals are ignored" not in record.getMessage()
 )
 
-#: The whole object, or None once it is deleted.
-OnChange = Callable[[dict[str, Any] | None], None]
+#: Takes whether the object was deleted, and its JSON.
+OnChange = Callable[[bool, bytes], None]
 
 
-async def watch_object(
-    endpoint: Endpoint, resource: Resource[Any], namespace: str, name: str, on_change: OnChange
-) -> None:
-    """Runs until it is cancelled. It writes nothing, and needs rights to that one name only."""
+async def watch_objects(endpoint: Endpoint, resource: Resource[Any], on_change: OnChange) -> None:
+    """Runs until it is cancelled. It writes nothing, and misses deletions when it lists again."""
     loop = asyncio.get_running_loop()
 
-    def hand_over(callback: Callable[..., object], value: object) -> None:
+    def hand_over(callback: Callable[..., object], *values: object) -> None:
         with suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(callback, value)
+            loop.call_soon_threadsafe(callback, *values)
 
     def run(stop: threading.Event) -> None:
         problem = "it ended"
         try:
-            operator = _operate(
-                endpoint, resource, namespace, name, lambda new: hand_over(on_change, new), stop
-            )
-            asyncio.run(operator)
+            asyncio.run(_operate(endpoint, resource, partial(hand_over, on_change), stop))
         except Exception as error:
             problem = f"{type(error).__name__}: {error}"
         finally:
@@ -56,24 +53,22 @@ async def watch_object(
             problem = await ended.get()
         finally:
             stop.set()
-        log.warning("watch failed", kind=resource.kind, name=f"{namespace}/{name}", error=problem)
+        name = "/".join(resource.only or ())
+        log.warning("watch failed", kind=resource.kind, name=name, error=problem)
         await backoff.pause()
 
 
 async def _operate(
-    endpoint: Endpoint,
-    resource: Resource[Any],
-    namespace: str,
-    name: str,
-    on_change: OnChange,
-    stop: threading.Event,
+    endpoint: Endpoint, resource: Resource[Any], on_change: OnChange, stop: threading.Event
 ) -> None:
     group, _, version = resource.api_version.rpartition("/")
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.scanning.disabled = True
     settings.process.ultimate_exiting_timeout = None
-    settings.watching.field_selectors[group, version, resource.plural] = f"metadata.name={name}"
+    if resource.only:
+        settings.watching.field_selectors[group, version, resource.plural] = resource.field_selector
+    namespace = resource.only[0] if resource.only else ""
 
     @kopf.on.login(registry=registry)
     async def log_in(**_: Any) -> kopf.ConnectionInfo:
@@ -93,13 +88,14 @@ async def _operate(
     # Any other kind of handler, or any result, would make kopf write to the object.
     @kopf.on.event(group, version, resource.plural, registry=registry)
     async def changed(event: kopf.RawEvent, **_: Any) -> None:
-        on_change(None if event["type"] == "DELETED" else dict(event["object"]))
+        on_change(event["type"] == "DELETED", msgspec.json.encode(event["object"]))
 
     try:
         await kopf.operator(
             registry=registry,
             settings=settings,
-            namespaces=[namespace],
+            namespaces=[namespace] if namespace else [],
+            clusterwide=not namespace,
             standalone=True,
             stop_flag=stop,
         )

@@ -65,9 +65,10 @@ class Reader:
     async def pages(
         self, resource: Resource[Any], fields: str = "", namespace: str = ""
     ) -> AsyncIterator[Sequence[msgspec.Raw]]:
+        fields = fields or resource.field_selector
         query: dict[str, str | int] = {"fieldSelector": fields, "limit": PAGE_SIZE}
         while True:
-            page = decode_answer(await self.fetch(resource.path(namespace), query), _Page)
+            page = decode_answer(await self.fetch(resource.list_path(namespace), query), _Page)
             yield page.items or ()
             if not page.metadata.next_page:
                 return

@@ -96,6 +96,7 @@ class Reflector:
         self._sinks = list(sinks)
         self._unreadable = Counter() if unreadable is None else unreadable
         self._archive = archive
+        field_selector = field_selector or resource.field_selector
         self._query = {"fieldSelector": field_selector} if field_selector else {}
         self._page_size = page_size
         self._silence = silence
@@ -170,7 +171,7 @@ class Reflector:
             return False
         if self.resource.optional and error.status == 403 and not self.resource_version:
             await self._go_without(error)
-            return True
+            return not self.resource.low_volume
         # The second means that etcd was restored from a backup.
         if error.status == 410 or "Too large resource version" in str(error):
             log.info("listing again", resource=plural, reason=str(error))
@@ -191,7 +192,9 @@ class Reflector:
         """kube-scheduler's account may not read PodGroups, and other pods must still be placed."""
         if not self._was_forbidden:
             name = f"{self.resource.plural}.{self.resource.api_version}"
-            log.warning("going without an API", resource=name, error=str(error), fix=_FIXES[403])
+            # Most likely there is no object of that name, and nothing is amiss.
+            say = log.info if self.resource.only else log.warning
+            say("going without an API", resource=name, error=str(error), fix=_FIXES[403])
         self._was_forbidden = True
         self.synced.set()
         self._mark_current()
@@ -220,23 +223,23 @@ class Reflector:
     async def _watched_to_present(self) -> bool:
         if not self.resource_version or len(self._known) <= _PAGES_TO_RELIST * self._page_size:
             return False
-        body = await self._client.request("GET", self.resource.path(), query={"limit": 1})
+        body = await self._client.request("GET", self.resource.list_path(), query={"limit": 1})
         present = msgspec.json.decode(body, type=_Page).metadata.resource_version
         with suppress(TimeoutError):
             async with asyncio.timeout(_SHORT_WATCH_SECONDS):
                 await self._watch(until=present)
-        return _has_reached(self.resource_version, present)
+        return has_reached(self.resource_version, present)
 
     async def _list(self) -> None:
         listed: dict[str, KubeObject] = {}
         query: dict[str, str | int] = {**self._query, "limit": self._page_size}
         while True:
-            body = await self._client.request("GET", self.resource.path(), query=query)
+            body = await self._client.request("GET", self.resource.list_path(), query=query)
             page = msgspec.json.decode(body, type=_Page)
             for raw in page.items or ():
                 if (item := self._decode(raw)) is not None:
                     listed[item.key] = item
-                elif (old := self._known.get(_identity(raw).key)) is not None:
+                elif (old := self._known.get(identity_of(raw).key)) is not None:
                     listed[old.key] = old
             if not page.metadata.next_page:
                 break
@@ -265,14 +268,14 @@ class Reflector:
             "resourceVersion": self.resource_version,
             "timeoutSeconds": _SHORT_WATCH_SECONDS if until else random.randint(300, 600),
         }
-        stream = self._client.lines(self.resource.path(), query, silence=self._silence)
+        stream = self._client.lines(self.resource.list_path(), query, silence=self._silence)
         async with aclosing(stream):
             async for lines in stream:
                 for count, line in enumerate(lines, 1):
                     self._apply(_decode_event(line))
                     if count % _OBJECTS_PER_TURN == 0:
                         await asyncio.sleep(0)
-                if _has_reached(self.resource_version, until):
+                if has_reached(self.resource_version, until):
                     return
 
     def _apply(self, event: _WatchEvent) -> None:
@@ -283,7 +286,7 @@ class Reflector:
             self._put(item)
             self.resource_version = item.metadata.resource_version
             return
-        identity = _identity(event.object)
+        identity = identity_of(event.object)
         if event.type == "DELETED" and (old := self._known.pop(identity.key, None)):
             self._delete(old)
         self.resource_version = identity.resource_version
@@ -317,18 +320,18 @@ class Reflector:
         try:
             item: KubeObject = from_json(raw, self.resource.model)
         except msgspec.MsgspecError as error:
-            self._report(_identity(raw).key, error)
+            self._report(identity_of(raw).key, error)
             return None
         if self._archive is not None:
             self._archive.keep(item, raw)
         return item
 
 
-def _has_reached(version: str, goal: str) -> bool:
+def has_reached(version: str, goal: str) -> bool:
     return goal.isdecimal() and version.isdecimal() and int(version) >= int(goal)
 
 
-def _identity(raw: msgspec.Raw) -> _Identity:
+def identity_of(raw: msgspec.Raw) -> _Identity:
     return msgspec.json.decode(raw, type=_Header).metadata
 
 

@@ -1,7 +1,8 @@
 """What all Kubernetes objects share."""
 
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -85,7 +86,8 @@ class Resource(Generic[ObjectT]):
     """A kind of object on the API server, and the struct that it is decoded into.
 
     Berth runs without an `optional` resource if the server does not offer it. A `polled` one
-    has no watch, and commands go on without it if it cannot be listed.
+    has no watch, and commands go on without it if it cannot be listed. A `low_volume` one holds
+    a few objects that configure a plugin, and commands go on without it if it is forbidden.
     """
 
     api_version: str
@@ -95,11 +97,33 @@ class Resource(Generic[ObjectT]):
     optional: bool = False
     cluster_wide: bool = False
     polled: bool = False
+    low_volume: bool = False
+    #: The namespace and name of the one object that it stands for, if it came from `named`.
+    only: tuple[str, str] | None = None
+
+    def named(self, namespace: str, name: str) -> "Resource[ObjectT]":
+        """Just that object, which needs rights to that name alone. Equal calls give one result."""
+        return _named(self, namespace, name)
+
+    def covers(self, namespace: str, name: str) -> bool:
+        return self.only in (None, (namespace, name))
+
+    def list_path(self, namespace: str = "") -> str:
+        return self.path(self.only[0] if self.only else namespace)
+
+    @property
+    def field_selector(self) -> str:
+        return f"metadata.name={self.only[1]}" if self.only else ""
 
     def path(self, namespace: str = "", name: str = "") -> str:
         root = "/apis" if "/" in self.api_version else "/api"
         scope = f"/namespaces/{namespace}" if namespace else ""
         return f"{root}/{self.api_version}{scope}/{self.plural}" + (f"/{name}" if name else "")
+
+
+@cache
+def _named(resource: Resource[Any], namespace: str, name: str) -> Resource[Any]:
+    return replace(resource, low_volume=True, only=(namespace, name))
 
 
 NAMESPACES = Resource("v1", "Namespace", "namespaces", KubeObject)

@@ -1,0 +1,130 @@
+"""The watch of the objects that configure Berth, on a real API server."""
+
+import asyncio
+import threading
+from contextlib import asynccontextmanager, suppress
+
+import pytest
+from structlog.testing import capture_logs
+
+from berth.daemon.settings import ConfigMapKey
+from berth.daemon.sources import ConfigMap, ConfigMapSource
+from berth.framework import ApiError, Resource
+from berth.kube.client import KubeClient
+from berth.kube.credentials import Endpoint
+from berth.kube.low_volume import LowVolumeReflector
+from tests.support.live import eventually
+from tests.support.proxy import Proxy
+
+NAMED = Resource("v1", "ConfigMap", "configmaps", ConfigMap, optional=True).named("default", "few")
+
+
+def config_map(value, name="few"):
+    metadata = {"namespace": "default", "name": name}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"key": value}}
+
+
+class Values(list):
+    def put(self, resource, item):
+        self.append(item.data["key"])
+
+    def delete(self, resource, item):
+        self.append(None)
+
+
+@pytest.fixture
+async def cluster(cluster):
+    yield cluster
+    for name in "few", "other":
+        with suppress(ApiError):
+            await cluster.delete(config_map("", name))
+
+
+@asynccontextmanager
+async def following(kubeconfig, **options):
+    async with KubeClient.connect(Endpoint(str(kubeconfig))) as client:
+        reflector = LowVolumeReflector(client, NAMED, values := Values(), **options)
+        task = asyncio.create_task(reflector.run())
+        try:
+            await reflector.synced.wait()
+            yield values
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
+
+
+def agents(requests):
+    return {each.headers["User-Agent"].partition("/")[0] for each in requests}
+
+
+def kopf_threads():
+    return {each for each in threading.enumerate() if each.name == "kopf"}
+
+
+async def test_kopf_runs_only_while_there_is_an_object(cluster):
+    earlier = kopf_threads()
+    async with (
+        Proxy.before(cluster, token=cluster.plane.admin_token) as proxy,
+        following(proxy.kubeconfig, reconcile_seconds=600) as values,
+    ):
+        await cluster.create(config_map("unrelated", "other"))
+        await eventually(lambda: proxy.watches)
+        assert agents(proxy.requests) == {"berth"}
+        assert kopf_threads() <= earlier
+
+        made = await cluster.create(config_map("first"))
+        await eventually(lambda: "kopf" in agents(proxy.watches))
+        await cluster.patch(made, {"data": {"key": "second"}})
+        await eventually(lambda: "second" in values)
+        await cluster.delete(made)
+        await eventually(lambda: kopf_threads() <= earlier)
+        await cluster.create(config_map("third"))
+        await eventually(lambda: "third" in values)
+
+    assert values == ["first", "second", None, "third"]
+
+
+async def test_a_deletion_that_no_watch_reports_is_found(cluster):
+    async def swallow(request, chunk):
+        return b""
+
+    made = await cluster.create(config_map("first"))
+    async with Proxy.before(cluster, token=cluster.plane.admin_token) as proxy:
+        proxy.watch_rules.append(swallow)
+        async with following(proxy.kubeconfig, reconcile_seconds=0.1) as values:
+            assert values == ["first"]
+            await eventually(lambda: "kopf" in agents(proxy.watches))
+            await cluster.delete(made)
+
+            await eventually(lambda: values == ["first", None])
+
+
+async def test_a_forbidden_object_holds_nothing_up_and_is_no_cause_for_warnings(cluster):
+    await cluster.create(config_map("first"))
+
+    with capture_logs() as logs:
+        async with following(cluster.plane.scheduler_kubeconfig) as values:
+            assert values == []
+
+    assert [(each["log_level"], each["event"]) for each in logs] == [
+        ("info", "going without an API")
+    ]
+
+
+async def test_a_configuration_that_was_deleted_before_its_watch_began_is_reported(cluster):
+    made, readings = await cluster.create(config_map("text")), []
+    endpoint = Endpoint(str(cluster.plane.kubeconfig))
+    source = ConfigMapSource(endpoint, ConfigMapKey("default", "few", "key"))
+    assert await source.read() == "text"
+    await cluster.delete(made)
+
+    watching = asyncio.create_task(source.watch(readings.append))
+    try:
+        await eventually(lambda: readings)
+        await cluster.create(config_map("again"))
+        await eventually(lambda: len(readings) > 1)
+    finally:
+        watching.cancel()
+        await asyncio.wait([watching])
+
+    assert list(map(str, readings)) == ["it was deleted. Create it again.", "again"]
