@@ -1,8 +1,67 @@
 """`berth hint`."""
 
+import re
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
 import click
+
+from berth_plugins.commands.options import cluster_options
+
+if TYPE_CHECKING:
+    from berth.framework import ClusterAccess
+
+_JOINED = re.compile(r"-n[a-z0-9][-a-z0-9]*|-o=?(text|json|affinity)")
+
+
+class _TakesAnyText(click.Command):
+    """What is not one of its flags is a text, even if it starts with a dash."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
+        known = {name: option for option in options for name in option.opts}
+        flags, texts, words = [], [], iter(args)
+        for word in words:
+            name = word.partition("=")[0]
+            if word == "--":
+                texts += words
+            elif word in known and not known[word].is_flag:
+                if (value := next(words, None)) is None:
+                    raise click.BadOptionUsage(word, f"Option {word!r} requires an argument.", ctx)
+                flags += word, value
+            elif name in known or _JOINED.fullmatch(word):
+                flags.append(word)
+            elif re.fullmatch(r"--[a-z]+", name) and get_close_matches(name, known, cutoff=0.8):
+                raise click.NoSuchOption(name, possibilities=get_close_matches(name, known, 1))
+            else:
+                texts.append(word)
+        return super().parse_args(ctx, [*flags, "--", *texts])
 
 
 @click.group()
 def hint() -> None:
     """Try, check and improve placement hints."""
+
+
+@hint.command(cls=_TakesAnyText)
+@click.argument("texts", nargs=-1, required=True, metavar="TEXT...")
+@click.option("--rules", "written", is_flag=True, help="Each TEXT is rules, in YAML or JSON.")
+@click.option("--workload", metavar="NAME", help="Whose replicas `-o affinity` selects.")
+@click.option("-o", "--output", type=click.Choice(["text", "json", "affinity"]), default="text")
+@cluster_options
+def parse(
+    access: "ClusterAccess",
+    texts: tuple[str, ...],
+    written: bool,
+    workload: str | None,
+    output: str,
+) -> None:
+    """Show the rules that each hint stands for, or why it is refused.
+
+    A hint may name the workloads of one namespace, and the nodes' labels. This only reads. It exits
+    1 if any hint is refused.
+    """
+    from berth_plugins.hints.insight.parsing import run_parse
+
+    if not run_parse(access, texts, written=written, workload=workload, output=output):
+        raise SystemExit(1)

@@ -122,9 +122,12 @@ class Access:
         progress: Progress | None,
     ) -> Part:
         if self.is_live:
-            return asyncio.run(
-                read_part(self._endpoint, kinds, self.namespace, whole=whole, progress=progress)
-            )
+            try:
+                return asyncio.run(
+                    read_part(self._endpoint, kinds, self.namespace, whole=whole, progress=progress)
+                )
+            except InputError as error:
+                raise InputError(f"{error} To read files instead, pass --from FILE.") from error
         # With fewer kinds, the notes would say that scheduling does not read the others.
         inputs = read_inputs(self._sources, [*watched_by(configuration), *kinds], progress)
         kept = {NODE, POD, *((each.api_version, each.kind) for each in kinds)}

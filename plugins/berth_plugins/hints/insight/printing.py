@@ -1,0 +1,36 @@
+"""Text from users and from the cluster, made safe for scripts and terminals."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable
+
+import click
+import msgspec
+
+from berth.framework import Terminal
+
+
+def print_json(value: object, indent: int | None = None) -> None:
+    """Chinese stays legible, and whatever could end a line or drive a terminal is escaped."""
+
+    def escaped(found: re.Match[str]) -> str:
+        return found[0] if found[0].isprintable() else json.dumps(found[0])[1:-1]
+
+    plain = msgspec.to_builtins(value)
+    text = json.dumps(plain, indent=indent, ensure_ascii=not stdout_is_utf8())
+    click.echo(re.sub(r"[^\n -~]", escaped, text))
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    errors = Terminal(stderr=True)
+    for note in notes:
+        errors.line(f"Note: {note}", "yellow")
+
+
+def stdout_is_utf8() -> bool:
+    return (sys.stdout.encoding or "").lower().replace("-", "") == "utf8"
+
+
+def shortened(text: str, longest: int = 200) -> str:
+    return text if len(text) <= longest else f"{text[: longest - 3]}..."
