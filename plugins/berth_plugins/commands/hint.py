@@ -20,7 +20,9 @@ class _TakesAnyText(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
         known = {name: option for option in options for name in option.opts}
-        flags, texts, words = [], [], iter(args)
+        flags: list[str] = []
+        texts: list[str] = []
+        words = iter(args)
         for word in words:
             name = word.partition("=")[0]
             if word == "--":
