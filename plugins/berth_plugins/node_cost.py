@@ -19,7 +19,7 @@ from berth.framework import (
     kernel,
 )
 from berth_plugins.common.node_facts import sleep_columns
-from berth_plugins.common.prices import Price, PriceTable
+from berth_plugins.common.prices import Price, PriceTable, price_tables
 
 # What kube-scheduler's scorers take a pod to use when it does not say.
 ASSUMED_REQUESTS = {"cpu": 100, "memory": 200 * 2**20}
@@ -52,6 +52,7 @@ class NodeCost(Plugin):
     def __init__(self, args: NodeCostArgs, context: Context) -> None:
         super().__init__(args, context)
         self._table = PriceTable(args.prices)
+        self.cluster.shared(price_tables)[context.scheduler_name] = self._table
         self._prices = self.cluster.per_node(self._price)
         self._awake = sleep_columns(self.cluster)
 

@@ -85,7 +85,8 @@ def test_every_field_and_plugin_is_on_the_page(upstream, tmp_path):
     fields = {part for path in quoted(section("Configuration fields")) for part in path.split(".")}
 
     assert set(load_configuration(tmp_path / "upstream.yaml").profiles[0].plugins) == plugins | {
-        "Gang"
+        "Gang",
+        "Hints",
     }
     assert (plugins | set(SUCCESSORS)) - set(statuses("Plugins")) == set()
     assert args - quoted(section("Plugins")) == {"apiVersion", "kind"}

@@ -3,9 +3,9 @@ from collections import Counter
 import pytest
 
 from berth.testing import Harness, make_node, make_pod
+from berth_plugins.common.heat import heat_of
 from berth_plugins.load import Heat, TargetLoadPacking
 from berth_plugins.load.kernels import ONE
-from berth_plugins.load.shared import heat_of
 from tests.support.load import date, node_metrics
 
 TOO_HOT = "node(s) were above the heat threshold"

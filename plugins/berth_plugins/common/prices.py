@@ -1,12 +1,13 @@
 """What a node costs by the hour."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import product
 from typing import Annotated
 
 from msgspec import Meta
 
-from berth.framework import NODES, Args, Context, FieldError, Node
+from berth.framework import NODES, Args, Cluster, Context, FieldError, Node
 from berth_plugins.common.node_facts import (
     INSTANCE_TYPE,
     MAX_FIGURE,
@@ -50,3 +51,8 @@ class PriceTable:
         facts = node.labels.get(INSTANCE_TYPE), capacity_type(node), node.labels.get(REGION)
         keys = product(*((fact, None) for fact in facts))
         return next((self._hourly[key] for key in keys if key in self._hourly), None)
+
+
+def price_tables(cluster: Cluster) -> defaultdict[str, PriceTable]:
+    """For `cluster.shared`: NodeCost's table by profile, for other plugins to read."""
+    return defaultdict(PriceTable)

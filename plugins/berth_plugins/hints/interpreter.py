@@ -62,7 +62,7 @@ class Interpreter:
             async with asyncio.timeout(patience), self._turn:
                 return await self._read(namespace, wish)
         except TimeoutError:
-            return Understanding(reason=f"it could not be read within {patience:g} seconds.")
+            return Understanding(reason=f"it could not be read within {PATIENCE_SECONDS:g} s.")
 
     async def _read(self, namespace: str, wish: Wish) -> Understanding:
         if (understanding := self.known(namespace, wish)) is not None:

@@ -58,9 +58,11 @@ class _Workloads:
         self.vocabulary = Vocabulary()
         self.edition = 0
 
-    def count(self, labels: Pairs, change: int) -> None:
-        if _count(self.uses, [each for each in labels if each[0] in WORKLOAD_LABELS], change):
+    def count(self, labels: Pairs, change: int) -> bool:
+        is_news = _count(self.uses, [each for each in labels if each[0] in WORKLOAD_LABELS], change)
+        if is_news:
             self.names = None
+        return is_news
 
 
 class LiveVocabulary:
@@ -74,6 +76,8 @@ class LiveVocabulary:
         self._labels: dict[str, frozenset[str]] = {}
         self._labels_are_stale = True
         self._terms: Mapping[str, Term] = {}
+        #: It grows whenever a node changes, or a workload's label comes or goes.
+        self.changes = 0
         self._editions = self._terms_edition = 0
         cluster.follow_pending(self._on_pending)
 
@@ -115,6 +119,7 @@ class LiveVocabulary:
                 self._cluster.follow_label_sets(self._on_label_set)
             elif len(self._workloads) >= _MAX_NAMESPACES:
                 del self._workloads[next(iter(self._workloads))]
+                self.changes += 1
             found = self._workloads[namespace] = _Workloads()
             pending = (pod.label_pairs for pod in self._pending.get(namespace, {}).values())
             pairs = chain.from_iterable(chain(self._cluster.label_sets(namespace), pending))
@@ -137,13 +142,14 @@ class LiveVocabulary:
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:
         assert self._node_pairs is not None
+        self.changes += 1
         for node, change in (new, 1), (old, -1):
             if node is not None and _count(self._node_pairs, node.labels.items(), change):
                 self._labels_are_stale = True
 
     def _on_label_set(self, namespace: str, labels: Pairs, present: bool) -> None:
         if (workloads := self._workloads.get(namespace)) is not None:
-            workloads.count(labels, 1 if present else -1)
+            self.changes += workloads.count(labels, 1 if present else -1)
 
     def _on_pending(self, old: Pod | None, new: Pod | None) -> None:
         pod = new or old
@@ -156,8 +162,8 @@ class LiveVocabulary:
             if not pods:
                 del self._pending[namespace]
         if (workloads := self._workloads.get(namespace)) is not None:
-            workloads.count(new.label_pairs if new else (), 1)
-            workloads.count(old.label_pairs if old else (), -1)
+            self.changes += workloads.count(new.label_pairs if new else (), 1)
+            self.changes += workloads.count(old.label_pairs if old else (), -1)
 
 
 def _count(uses: Counter[tuple[str, str]], pairs: Pairs, change: int) -> bool:

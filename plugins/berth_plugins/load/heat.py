@@ -23,6 +23,7 @@ from berth.framework import (
     Reading,
     Status,
 )
+from berth_plugins.common.heat import heat_of
 from berth_plugins.forecast import make_forecaster
 from berth_plugins.load import kernels
 from berth_plugins.load.adaptive import State, Tuner
@@ -33,7 +34,6 @@ from berth_plugins.load.metrics_api import NODE_METRICS
 from berth_plugins.load.monitor import Monitor, Picture, Terms, amount_of
 from berth_plugins.load.published import Published
 from berth_plugins.load.series import RESOURCES, SIGNALS, Flags, Floats
-from berth_plugins.load.shared import heat_of
 
 # However little the running pods use of their requests, a new one may be unlike them.
 _LEAST_USE_OF_A_NEW_POD = 0.7

@@ -65,6 +65,10 @@ class Cycle(Attempt):
     def keys(self) -> Keys:
         return self.entry.keys
 
+    @property
+    def seconds_queued(self) -> float:
+        return self.decision.started_at - self.decision.first_queued_at
+
     def check_can_go_on(self) -> None:
         if self.entry.place is not Place.IN_FLIGHT:
             raise pod_gone(Point.FILTER)

@@ -24,7 +24,7 @@ from berth.engine.scoring import Scoring
 from berth.engine.timers import Timers
 from berth.engine.transaction import Outcome, Transaction
 from berth.engine.trial import Tools
-from berth.framework.attempt import Rejection
+from berth.framework.attempt import Note, Rejection
 from berth.framework.groups import Domain
 from berth.framework.points import Point
 from berth.framework.status import Status
@@ -46,6 +46,7 @@ class Answer:
     #: Every feasible node, the best first.
     ranking: list[Candidate] = field(default_factory=list)
     landmarks: dict[str, dict[str, int]] | None = None
+    notes: list[Note] = field(default_factory=list)
     #: Where room would be held for the pod, and who would be evicted to make it.
     nominated_node: str = ""
     victims: tuple[Pod, ...] = ()
@@ -161,7 +162,7 @@ class Inquiry:
 
     def _answer(self, cycle: Cycle) -> Answer:
         filtered = self._filtering.run(cycle)
-        answer = Answer(self._refusals(cycle, filtered))
+        answer = Answer(self._refusals(cycle, filtered), notes=cycle.notes)
         if filtered.feasible:
             answer.ranking = self._scoring.rank(cycle, filtered.feasible, {})
             answer.landmarks = cycle.decision.landmarks

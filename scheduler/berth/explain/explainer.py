@@ -78,6 +78,7 @@ async def explain_pod(configuration: Configuration, subject: Subject) -> Explana
             found = await ChangeSearch(*tools).run(clear[:1] + closest)
             explanation.changes = [each.change for each in found]
     explanation.notes = [
+        *(note.text for note in answer.notes),
         *_notes_on_pod(subject, answer, profile),
         *_notes_on_configuration(configuration, profile, explanation),
         *(f"Some reasons may be missing: {fault}." for fault in refusals.faults),

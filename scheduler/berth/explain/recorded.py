@@ -37,6 +37,10 @@ class TopNode(msgspec.Struct):
     figures: dict[str, float] | None = None
 
 
+class RecordedNote(msgspec.Struct):
+    text: str
+
+
 class Record(msgspec.Struct):
     """The fields that are shown in a terminal."""
 
@@ -52,6 +56,7 @@ class Record(msgspec.Struct):
     top_nodes: list[TopNode]
     landmarks: dict[str, dict[str, int]] = {}
     message: str = ""
+    notes: list[RecordedNote] = []
 
 
 class _Reply(msgspec.Struct):

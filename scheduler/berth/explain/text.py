@@ -82,6 +82,8 @@ def _print_record(terminal: Terminal, record: Record) -> None:
     else:
         for reason, count in list(record.rejections.items())[:_GROUPS]:
             terminal.line(f"  {count:,} {reason}")
+    for note in record.notes:
+        terminal.line(f"  {note.text}")
     if record.top_nodes:
         _print_scores(terminal, record.top_nodes, record.landmarks)
 

@@ -52,6 +52,11 @@ class Attempt:
         #: Add to these. They go into the decision's record, and are cleared by `StepAside`.
         self.notes: list[Note] = []
 
+    @property
+    def seconds_queued(self) -> float:
+        """From when this scheduler first saw the pod to the start of this attempt."""
+        return 0.0
+
 
 class Rejection(NamedTuple):
     plugin: str

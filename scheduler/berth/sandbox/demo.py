@@ -102,7 +102,8 @@ def _table(title: str, *headings: str) -> Table:
 def _show(all_nodes: list[Manifest], pods: list[Manifest], decisions: dict[str, Manifest]) -> None:
     asked = _table("\nWhat the workloads ask for", "workload", "pods", "needs")
     for workload in WORKLOADS:
-        asked.add_row(workload.name, str(workload.replicas), workload.wish)
+        wish = f'hint: "{workload.wish}"' if workload.is_hint else workload.wish
+        asked.add_row(workload.name, str(workload.replicas), wish)
     out.print(asked)
 
     placed = _table("Where the pods went", "node", "zone", "disk", "pods")
@@ -119,6 +120,10 @@ def _show(all_nodes: list[Manifest], pods: list[Manifest], decisions: dict[str, 
         why.add_row(plugin, *(str(top["scores"][plugin]) for top in best))
     why.add_row("total", *(str(top["total"]) for top in best), style="bold")
     out.print(why)
+
+    out.print("What Berth made of api's hint\n", style="bold")
+    for note in decisions["api-0"].get("notes", ()):
+        out.print(f"  {note['text']}\n", soft_wrap=True)
 
     for pod in pods:
         if not pod["spec"].get("nodeName") and (condition := _condition(pod)):

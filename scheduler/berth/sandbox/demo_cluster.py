@@ -16,17 +16,21 @@ class Workload(NamedTuple):
     wish: str
     requests: dict[str, str]
     spec: dict[str, Any]
+    #: Whether the wish is given to Berth in those very words.
+    is_hint: bool = False
 
     def pods(self) -> Iterator[Manifest]:
         limits = {name: amount for name, amount in self.requests.items() if name == _GPU}
         resources = {"requests": self.requests, "limits": limits}
         container = {"name": self.name, "image": self.name, "resources": resources}
+        hint = {"annotations": {"berth.scheduler/hint": self.wish}} if self.is_hint else {}
+        meta = {"namespace": "default", "labels": {"app": self.name}, **hint}
         for number in range(self.replicas):
             name = f"{self.name}-{number}"
             yield {
                 "apiVersion": "v1",
                 "kind": "Pod",
-                "metadata": {"name": name, "namespace": "default", "labels": {"app": self.name}},
+                "metadata": {"name": name, **meta},
                 "spec": {"schedulerName": "berth", "containers": [container], **self.spec},
             }
 
@@ -72,6 +76,14 @@ WORKLOADS = (
         "a GPU, whose node is tainted",
         {"cpu": "2", "memory": "8Gi", _GPU: "1"},
         {"tolerations": [{"key": _GPU, "operator": "Exists"}]},
+    ),
+    Workload(
+        "api",
+        2,
+        "same zone as train, spread the replicas over nodes",
+        {"cpu": "250m", "memory": "256Mi"},
+        {},
+        is_hint=True,
     ),
     Workload("report", 1, "6 CPUs, and no toleration", {"cpu": "6", "memory": "4Gi"}, {}),
 )

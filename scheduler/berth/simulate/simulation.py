@@ -16,6 +16,7 @@ from berth.engine.reports import tables_of
 from berth.framework.status import Status
 from berth.inputs.eviction import MOVED_FROM
 from berth.inputs.item import Item, Manifest
+from berth.inputs.mistakes import some
 from berth.inputs.progress import Progress
 from berth.model.meta import ObjectT, Resource
 from berth.model.pod import PODS, Pod
@@ -57,6 +58,8 @@ class Simulation(MemoryHost):
         self._durations: dict[str, float] = {}
         self._preemptions: list[Preemption] = []
         self._preemptors: dict[str, str] = {}
+        #: The pods of which plugins have warned, by the warning.
+        self._warned: dict[str, list[str]] = {}
         self._to_come = self._tried = 0
         self._changed_at = self._makespan = 0.0
         for item in items:
@@ -130,6 +133,7 @@ class Simulation(MemoryHost):
         )
         tables = tables_of(self.engine, self.plugin_failed)
         faults = dict.fromkeys(f"A plugin failed: {error}" for error in self.errors)
+        warned = [f"{some(pods, 2)}: {text}" for text, pods in self._warned.items()]
         spread, timeline = spread_of(cluster, placements), self._usage.timeline()
         return Report(
             placements,
@@ -138,7 +142,7 @@ class Simulation(MemoryHost):
             spread,
             self._preemptions,
             timeline,
-            [*notes, *self._meter.notes, *self.warnings(), *faults],
+            [*notes, *self._meter.notes, *self.warnings(), *warned, *faults],
             self._seed,
             tables=tables,
         )
@@ -181,6 +185,9 @@ class Simulation(MemoryHost):
             self._changed_at = self.time
             self._makespan = max(self._makespan, self.time)
             self._start(pod)
+            for note in decision.notes:
+                if note.is_warning:
+                    self._warned.setdefault(note.text, []).append(pod.key)
 
     def announce(self, notice: object) -> None:
         """Nobody reads Events here."""

@@ -79,6 +79,8 @@ def log_decision(decision: Decision, identity: TraceIdentity) -> dict[str, Any]:
     }
     if decision.landmarks:
         fields["landmarks"] = decision.landmarks
+    if decision.notes:
+        fields["notes"] = [{"reason": each.reason, "text": each.text} for each in decision.notes]
     if decision.group:
         fields["group"] = decision.group
     if identity.upstream is not None:
@@ -135,6 +137,8 @@ def _shorten_decision(_: object, __: str, event: EventDict) -> EventDict:
         short["event"] = f"{event['pod']} -> {event['node']}"
         short["feasible"] = f"{event['feasible_nodes']}/{event['total_nodes']}"
         short["best"] = ",".join(f"{top['node']}:{top['total']}" for top in event["top_nodes"])
+    if notes := event.get("notes"):
+        short["notes"] = [each["text"] for each in notes]
     return short | {"attempt": event["attempt"], "trace_id": event["trace_id"]}
 
 

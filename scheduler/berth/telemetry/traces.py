@@ -182,6 +182,8 @@ def _attempt_attributes(decision: Decision) -> dict[str, AttributeValue]:
     }
     if decision.group:
         attributes["berth.group"] = decision.group
+    if decision.notes:
+        attributes["berth.notes"] = [f"{each.reason}: {each.text}" for each in decision.notes]
     if decision.node is not None:
         attributes["k8s.node.name"] = decision.node
     if decision.failed_stage is not None:

@@ -9,7 +9,7 @@ class SharedHeat:
     def __init__(self) -> None:
         #: Bumped when `index` is replaced. A plugin that reads it lists this among its `inputs`.
         self.signal = Signal()
-        #: Each node's heat, from 0 to `kernels.ONE`, with the pods placed since the last sample.
+        #: Each node's heat, in millionths, with the pods placed since the last sample.
         #: None if the profile does not enable Heat. Read it once all plugins are built.
         self.index: Column | None = None
         #: 1 where that comes from readings, and 0 where it comes from requests.

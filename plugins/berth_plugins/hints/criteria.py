@@ -1,0 +1,145 @@
+"""Turns rules into the columns that affinity uses too."""
+
+from typing import NamedTuple
+
+from berth.framework import (
+    Column,
+    Context,
+    NodeInfo,
+    NodeSelectorTerm,
+    PodSelector,
+    Requirement,
+    Toleration,
+)
+from berth_plugins.common.heat import heat_of
+from berth_plugins.common.kernels import domain_sum
+from berth_plugins.common.node_facts import CapacityType, capacity_type
+from berth_plugins.common.node_matching import matching_weight
+from berth_plugins.common.prices import PriceTable, price_tables
+from berth_plugins.hints import kernels
+from berth_plugins.hints.args import HintsArgs
+from berth_plugins.hints.live import LiveVocabulary
+from berth_plugins.hints.rules import LEVELS, Level, Rule
+from berth_plugins.hints.zones import Domains, health_column
+
+_WAYS = {
+    "near": kernels.SOME,
+    "away": kernels.FEWEST,
+    "spread": kernels.FEWEST,
+    "together": kernels.MOST,
+}
+#: What a core is taken to cost when no node has a price.
+_NOMINAL_COSTS: dict[CapacityType, int] = {"spot": 3, "reserved": 6, "on-demand": 10}
+_HIGHEST_COST = 2**60
+
+
+class Subject(NamedTuple):
+    """All that scoring needs of a pod."""
+
+    namespace: str
+    rules: tuple[Rule, ...]
+    replicas: PodSelector | None
+    tolerations: tuple[Toleration, ...]
+
+
+class Criterion(NamedTuple):
+    rule: Rule
+    way: int
+    amounts: Column
+    #: Not 0 for the nodes that may earn something.
+    eligible: Column
+    #: Set if the rule draws pods to zones, racks or regions, which may fail.
+    domains: Domains | None = None
+
+
+class Criteria:
+    """What it gives holds until `version_in` the pod's namespace changes."""
+
+    def __init__(self, args: HintsArgs, context: Context, vocabulary: LiveVocabulary) -> None:
+        self._args = args
+        self._context = context
+        self._cluster = context.cluster
+        self._vocabulary = vocabulary
+        self._heat = heat_of(context)
+        self._prices = PriceTable(args.prices) if args.prices else None
+
+    def version_in(self, namespace: str) -> int:
+        # The vocabulary follows nodes and pods only once it has been asked for.
+        self._vocabulary.of(namespace)
+        return self._vocabulary.changes + self._heat.signal.version
+
+    def load(self, subject: Subject) -> Column:
+        """One minus each node's headroom."""
+        if any(rule.action == "pack" for rule in subject.rules):
+            # Or the other rules would draw the pod to the very nodes that `pack` is to keep empty.
+            return self._cluster.zeros
+        return self._heat.index or self._fullness()
+
+    def of(self, rule: Rule, subject: Subject) -> Criterion | str:
+        """Text says why the rule can have no effect."""
+        cluster = self._cluster
+        match rule.action:
+            case "balance":
+                return Criterion(rule, kernels.SOME, cluster.live, cluster.live)
+            case "pack":
+                return Criterion(rule, kernels.BUSIEST, self._fullness(), cluster.live)
+            case "cheap":
+                costs = cluster.per_node(self._cost_of_a_core)
+                costs = costs if costs.values.any() else cluster.per_node(_nominal_cost)
+                return Criterion(rule, kernels.CHEAPEST, costs, costs)
+            case "prefer" | "avoid":
+                return self._by_label(rule, subject)
+        return self._by_pods(rule, subject)
+
+    def _by_label(self, rule: Rule, subject: Subject) -> Criterion:
+        cluster = self._cluster
+        term = NodeSelectorTerm((Requirement(rule.label or "", "In", rule.values),))
+        matching = matching_weight(cluster, [(1, term)])
+        if rule.action == "avoid":
+            return Criterion(rule, kernels.NONE, matching, cluster.live)
+        levels = self._vocabulary.of(subject.namespace).levels
+        level = {label: level for level, label in levels.items()}.get(rule.label or "", "node")
+        return Criterion(rule, kernels.SOME, matching, cluster.live, self._domains(level, subject))
+
+    def _by_pods(self, rule: Rule, subject: Subject) -> Criterion | str:
+        cluster, level = self._cluster, rule.level or "node"
+        pods = subject.replicas
+        if rule.workload is not None:
+            pods = self._vocabulary.pods_of(subject.namespace, rule.workload)
+        if pods is None:
+            return "the pod has no label that tells which pods are its replicas"
+        counts, eligible = cluster.count(pods), cluster.live
+        if level != "node":
+            if (label := self._vocabulary.of(subject.namespace).levels.get(level)) is None:
+                return f"no node says which {level} it is in"
+            counts = cluster.derive(domain_sum, (), [counts, cluster.label(label)])
+            # A node in no zone may be in any, so it is neither away from others nor an empty zone.
+            eligible = cluster.label(label)
+        domains = None if rule.action == "away" else self._domains(level, subject)
+        return Criterion(rule, _WAYS[rule.action], counts, eligible, domains)
+
+    def _domains(self, level: Level, subject: Subject) -> Domains | None:
+        if level == "node":
+            return None
+        labels = self._vocabulary.of(subject.namespace).levels
+        above = (labels[each] for each in LEVELS[LEVELS.index(level) + 1 :] if each in labels)
+        hot_above = self._args.hot_threshold
+        health = health_column(self._cluster, subject.tolerations, self._heat, hot_above)
+        return Domains(self._cluster, labels[level], health, next(above, None))
+
+    def _fullness(self) -> Column:
+        cluster = self._cluster
+        pairs = [(cluster.requested(n), cluster.allocatable(n)) for n in ("cpu", "memory", "pods")]
+        return cluster.derive(kernels.fullness, (), [column for pair in pairs for column in pair])
+
+    def _cost_of_a_core(self, info: NodeInfo) -> int:
+        """In billionths. 0 means unknown, so a free node costs 1."""
+        table = self._prices or self._cluster.shared(price_tables)[self._context.scheduler_name]
+        if (price := table.price_of(info.node, self._context)) is None:
+            return 0
+        cost = price * 1e12 / max(info.allocatable.get("cpu", 0), 1)
+        return min(max(round(cost), 1), _HIGHEST_COST)
+
+
+def _nominal_cost(info: NodeInfo) -> int:
+    return _NOMINAL_COSTS[capacity_type(info.node)]

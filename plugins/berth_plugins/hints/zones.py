@@ -1,0 +1,111 @@
+"""Moves a preference out of a zone, rack or region that is failing."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from berth.framework import Cluster, Column, Ints, NodeInfo, Toleration
+from berth_plugins.common.heat import SharedHeat
+from berth_plugins.common.taints import REPELLING, untolerated_column
+from berth_plugins.hints import kernels
+
+#: These say that a node is in trouble or on its way out, even to a pod that tolerates them.
+_TROUBLE = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/disrupted",
+)
+_CAUSES = {
+    kernels.NOT_READY: "not ready",
+    kernels.TAINTED: "tainted",
+    kernels.HOT: "hot",
+}
+_NAMED = 3
+
+Flags = NDArray[np.bool_]
+
+
+def health_column(
+    cluster: Cluster, tolerations: tuple[Toleration, ...], heat: SharedHeat, hot_above: float
+) -> Column:
+    """It holds until a node changes, or `heat.signal`."""
+    taints = untolerated_column(cluster, tolerations, (*REPELLING, "PreferNoSchedule"))
+    optional = [column or cluster.zeros for column in (taints, heat.index, heat.is_measured)]
+    columns = [cluster.per_node(_reported_health), *optional]
+    return cluster.derive(kernels.health, [round(hot_above * kernels.ONE)], columns)
+
+
+def _reported_health(info: NodeInfo) -> int:
+    node = info.node
+    for condition in node.status.conditions:
+        if condition.type == "Ready" and condition.status != "True":
+            return kernels.NOT_READY
+    for taint in node.spec.taints:
+        if taint.key.startswith(_TROUBLE):
+            return kernels.TAINTED
+    return kernels.TAINTED if node.spec.unschedulable else kernels.WELL
+
+
+class Detour(NamedTuple):
+    #: 1 for the nodes that may still earn something for the rule.
+    eligible: Ints
+    #: Whether they stand in for those that the rule asked for.
+    is_substitute: bool
+    #: Such as `zone-a is failing (nodes not ready), so the preference moved to zone-b`.
+    story: str
+
+
+class Domains:
+    """The zones, racks or regions that a rule is about."""
+
+    def __init__(self, cluster: Cluster, label: str, health: Column, parent_label: str | None):
+        self._cluster = cluster
+        self._health = health
+        self._parent_label = parent_label
+        self._ids = cluster.label(label)
+        self._failing = cluster.derive(kernels.failing_domain, (), [health, self._ids])
+        self._checked_at, self._any_fails = -1, False
+
+    def any_fails(self) -> bool:
+        self._failing.refresh()
+        if self._failing.changed_at != self._checked_at:
+            self._checked_at = self._failing.changed_at
+            self._any_fails = bool(np.count_nonzero(self._failing.values))
+        return self._any_fails
+
+    def detour(self, preferred: Flags) -> Detour | None:
+        """None if no preferred node is in a failing domain, or there is nowhere better to go."""
+        failing = self._failing.values != 0
+        lost = preferred & failing
+        healthy = (self._cluster.feasible.values != 0) & (self._ids.values != 0) & ~failing
+        if not (lost.any() and healthy.any()):
+            return None
+        kept = healthy & preferred
+        is_substitute = not kept.any()
+        target = self._nearest(healthy, lost) if is_substitute else kept
+        states = np.bincount(self._health.values[failing], minlength=len(_CAUSES) + 2)
+        causes = " or ".join(word for state, word in _CAUSES.items() if states[state]) or "tainted"
+        failed, count = self._names(lost)
+        story = (
+            f"{failed} {'is' if count == 1 else 'are'} failing (nodes {causes}), "
+            f"so the preference moved to {self._names(target)[0]}"
+        )
+        return Detour(target.astype(np.int64), is_substitute, story)
+
+    def _nearest(self, healthy: Flags, lost: Flags) -> Flags:
+        """Those in the same zone as the lost racks, or region as the lost zones, if any are."""
+        if self._parent_label is None:
+            return healthy
+        # Kept, or each pod would have the label read from every node again.
+        self._parents = self._cluster.label(self._parent_label)
+        parents = self._parents.values
+        near = healthy & (np.bincount(parents[lost], minlength=parents.size + 1)[parents] > 0)
+        return near if near.any() else healthy
+
+    def _names(self, nodes: Flags) -> tuple[str, int]:
+        present = set(np.flatnonzero(np.bincount(self._ids.values[nodes])).tolist())
+        names = sorted(name for name, number in self._ids.ids.items() if number in present)
+        more = f" and {len(names) - _NAMED} more" if names[_NAMED:] else ""
+        return ", ".join(names[:_NAMED]) + more, len(names)
