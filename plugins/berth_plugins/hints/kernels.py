@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from berth.framework import MAX_SCORE, Ints, cluster_kernel, compiled, kernel
+from berth.framework import MAX_SCORE, Ints, cluster_kernel, compiled, kernel, kernel_helper
 
 ONE = 1_000_000
-#: How a rule's amounts are judged. `merits` says what each earns.
+#: How a rule's amounts are judged. `_how_well_met` says what each earns.
 SOME, NONE, FEWEST, MOST, CHEAPEST, BUSIEST = range(6)
 #: A node's health. RESERVED is well, but has a taint of the operator's that the pod cannot pass.
 WELL, RESERVED, HOT, TAINTED, NOT_READY = range(5)
@@ -54,43 +54,60 @@ def failing_domain(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
         out[row] = surplus[np.uint64(domains[row])] <= 0
 
 
+@kernel_helper
+def _range(amounts: Ints, eligible: Ints, feasible: Ints) -> tuple[int, int]:
+    low, high = _HUGE, 0
+    for row in range(amounts.size):
+        amount, counts = amounts[row], (feasible[row] != 0) & (eligible[row] != 0)
+        low = min(low, amount if counts else _HUGE)
+        high = max(high, amount if counts else 0)
+    return low, high
+
+
+@kernel_helper
+def _how_well_met(way: int, amounts: Ints, low: int, high: int) -> NDArray[np.float32]:
+    """From 0 to 1. Each way has a loop of its own, so that it vectorises."""
+    met, one = np.empty(amounts.size, np.float32), np.float32(1)
+    if way in (SOME, NONE):
+        for row in range(met.size):
+            met[row] = (amounts[row] != 0) == (way == SOME)
+    elif way == CHEAPEST:
+        for row in range(met.size):
+            ratio = np.float32(low) / np.float32(max(amounts[row], 1))
+            met[row] = ratio * ratio
+    elif way == BUSIEST:
+        step = one / np.float32(max(high, 1))
+        for row in range(met.size):
+            met[row] = np.float32(np.int32(amounts[row])) * step
+    else:
+        # Second best earns under half, or a little more headroom would undo an even spread.
+        best, worst = (low, high) if way == FEWEST else (max(high, 1), 0)
+        step = np.float32(0.5 / max(abs(best - worst), 1))
+        for row in range(met.size):
+            lead = np.float32(np.int32(abs(amounts[row] - worst))) * step
+            met[row] = one if amounts[row] == best else lead
+    return met
+
+
 @compiled("void(i8, i8[::1], i8[::1], i8[::1], i8[::1], i4[::1])")
 def merits(
     way: int, amounts: Ints, eligible: Ints, load: Ints, feasible: Ints, out: NDArray[np.int32]
 ) -> None:
     """0 to 100: how well each feasible node meets the rule, times its headroom.
 
-    A node that is not eligible earns 0. Every other row repeats the first feasible one, so that
-    the best and the worst of `out` are those of the feasible nodes.
+    A node that is not eligible earns 0. The rows that are not feasible repeat the first that is,
+    so that the best and the worst of `out` are those of the feasible nodes.
     """
-    low, high = _HUGE, 0
-    if way >= FEWEST:
-        for row in range(out.size):
-            counts = (feasible[row] != 0) & (eligible[row] != 0)
-            low = min(low, amounts[row] if counts else _HUGE)
-            high = max(high, amounts[row] if counts else 0)
-    # Second best earns at most half, or a little more headroom would undo an even spread.
-    per_step, per_pod = 0.5 / max(high - low, 1), 0.5 / max(high, 1)
+    low, high = _range(amounts, eligible, feasible) if way >= FEWEST else (0, 0)
+    met = _how_well_met(way, amounts, low, high)
+    scale, half, one = np.float32(MAX_SCORE / ONE), np.float32(0.5), np.float32(1)
     for row in range(out.size):
-        amount = amounts[row]
-        if way == SOME:
-            met = 1.0 if amount != 0 else 0.0
-        elif way == NONE:
-            met = 0.0 if amount != 0 else 1.0
-        elif way == FEWEST:
-            met = 1.0 if amount == low else (high - amount) * per_step
-        elif way == MOST:
-            met = 1.0 if amount == high and amount != 0 else amount * per_pod
-        elif way == CHEAPEST:
-            met = low / max(amount, 1)
-            met *= met
-        else:
-            met = amount * per_pod * 2
-        met = min(max(met, 0.0), 1.0) if eligible[row] != 0 else 0.0
-        out[row] = np.int32(met * (ONE - load[row]) * (MAX_SCORE / ONE) + 0.5)
+        merit = np.int32(min(met[row], one) * np.float32(np.int32(ONE - load[row])) * scale + half)
+        out[row] = merit * (eligible[row] != 0)
     first = 0
     while first < out.size - 1 and feasible[first] == 0:
         first += 1
     filler = out[first]
     for row in range(out.size):
-        out[row] = out[row] if feasible[row] != 0 else filler
+        merit = out[row]
+        out[row] = merit if feasible[row] != 0 else filler

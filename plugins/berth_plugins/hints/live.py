@@ -138,6 +138,9 @@ class LiveVocabulary:
                 values.setdefault(key, []).append(value)
             self._labels = {key: frozenset(each) for key, each in values.items()}
             self._labels_are_stale = False
+            for workloads in self._workloads.values():
+                # Or each idle namespace would keep a list of every node's name of its own.
+                workloads.vocabulary = Vocabulary()
         return self._labels
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:
