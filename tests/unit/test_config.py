@@ -43,6 +43,7 @@ def test_the_profile_is_named_berth_with_no_file_and_as_upstream_names_it_with_o
 
 def test_default_weights():
     assert profile().weights == {
+        "Hints": 10,
         "TaintToleration": 3,
         "NodeAffinity": 2,
         "NodeResourcesFit": 1,

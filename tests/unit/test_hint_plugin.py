@@ -51,13 +51,13 @@ async def test_a_pod_without_a_hint_is_scored_as_if_the_plugin_were_off():
     assert harness.plugin("Hints").vocabulary._node_pairs is None
 
 
-def test_the_model_and_the_load_plugins_are_not_loaded_at_start():
+def test_the_model_and_the_kernels_are_not_loaded_at_start():
     code = "import sys, berth.testing; berth.testing.Harness(); print(*sys.modules)"
 
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
     assert "berth_plugins.hints.plugin" in loaded
-    assert {"berth_plugins.hints.language", "berth_plugins.load"}.isdisjoint(loaded)
+    assert {"berth_plugins.hints.language", "berth_plugins.hints.kernels"}.isdisjoint(loaded)
 
 
 async def test_replicas_share_a_reading_and_each_gets_the_echo(readings):
@@ -144,7 +144,7 @@ async def test_what_is_remembered_is_bounded(readings, monkeypatch):
         assert (await harness.schedule(hinted(f"w{number}", hint=name))).node == name
 
     assert readings == [*NAMES, "a1"]
-    assert len(harness.plugin("Hints")._scorer._plans) == 2
+    assert len(harness.plugin("Hints")._loader.scorer()._plans) == 2
 
 
 async def test_a_slow_reading_holds_up_no_other_pod_and_is_not_waited_for_long(monkeypatch):

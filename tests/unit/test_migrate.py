@@ -84,8 +84,8 @@ def test_a_list_that_is_left_out_means_the_defaults_and_an_empty_one_means_none(
 
     usual = load_configuration(None).profiles[0]
     assert omitted.profile.order[Point.FILTER] == usual.order[Point.FILTER]
-    # A Policy had no priority for volumes.
-    scorers = usual.weights.keys() - {"VolumeBinding"}
+    # A Policy had no priority for volumes, or for hints.
+    scorers = usual.weights.keys() - {"VolumeBinding", "Hints"}
     assert omitted.profile.weights == dict.fromkeys(scorers, 1) | {"PodTopologySpread": 2}
     assert "NodePreferAvoidPods" in omitted.said
     assert empty.profile.weights == {}

@@ -5,11 +5,10 @@ from functools import partial
 from berth.framework import Attempt, Context, Plugin, Point, Scored, StepAside
 from berth_plugins.hints import notes
 from berth_plugins.hints.args import HintsArgs
-from berth_plugins.hints.criteria import Criteria
 from berth_plugins.hints.interpreter import Interpreter
 from berth_plugins.hints.live import LiveVocabulary
+from berth_plugins.hints.loader import ScorerLoader
 from berth_plugins.hints.rules import Understanding
-from berth_plugins.hints.scorer import Scorer
 from berth_plugins.hints.weights import age, urgency
 from berth_plugins.hints.wishes import Source, Wish, own_wishes
 
@@ -28,7 +27,7 @@ class Hints(Plugin):
         self.interpreter = Interpreter(context, self.vocabulary)
         #: Whatever may have wishes for a pod, in order of precedence.
         self.sources: list[Source] = [own_wishes]
-        self._scorer = Scorer(self.cluster, Criteria(args, context, self.vocabulary))
+        self._loader = ScorerLoader(args, context, self.vocabulary)
 
     def score_attempt(self, attempt: Attempt) -> Scored | None:
         try:
@@ -52,7 +51,7 @@ class Hints(Plugin):
         if not rules:
             attempt.notes += said
             return None
-        scores = self._scorer.score(pod, rules)
+        scores = self._loader.scorer().score(pod, rules)
         waited = max(age(pod, self.context.wall_time()), attempt.seconds_queued)
         haste = urgency(pod.spec.priority, waited)
         attempt.notes += notes.weighed(said, scores.weight, haste)

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from berth.framework import Cluster, Column, Pod
+from berth.framework import Column, Context, Pod
 from berth_plugins.common.topsis import topsis
 from berth_plugins.hints import kernels
+from berth_plugins.hints.args import HintsArgs
 from berth_plugins.hints.criteria import Criteria, Criterion, Subject
-from berth_plugins.hints.live import replicas_of
+from berth_plugins.hints.live import LiveVocabulary, replicas_of
 from berth_plugins.hints.rules import Rule, describe
 from berth_plugins.hints.weights import BASE_WEIGHTS, PLAIN_WEIGHT
 
@@ -44,9 +45,9 @@ class _Plan:
 
 
 class Scorer:
-    def __init__(self, cluster: Cluster, criteria: Criteria) -> None:
-        self._cluster = cluster
-        self._criteria = criteria
+    def __init__(self, args: HintsArgs, context: Context, vocabulary: LiveVocabulary) -> None:
+        self._cluster = context.cluster
+        self._criteria = Criteria(args, context, vocabulary)
         self._plans: OrderedDict[Subject, _Plan] = OrderedDict()
         self._scores: Column | None = None
 
