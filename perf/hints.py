@@ -4,7 +4,6 @@ Usage: python -m perf.hints --help
 """
 
 import asyncio
-import gc
 import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 import click
 
 from berth.config.load import load_configuration
+from berth.daemon.memory import settle_heap
 from berth.inputs.item import Item
 from berth.simulate.host import MemoryHost
 from berth.simulate.simulation import Simulation
@@ -81,7 +81,7 @@ async def _milliseconds(host: MemoryHost, pods: Iterator[Manifest]) -> float:
     for pod in pods:
         host.store(pod)
     engine, binds = host.engine, []
-    gc.collect()
+    settle_heap(after_reload=True)
     began = time.process_time()
     while True:
         placed = len(engine.cluster.placements)

@@ -48,7 +48,7 @@ async def test_a_pod_without_a_hint_is_scored_as_if_the_plugin_were_off():
 
     assert set(hint_scores(decision).values()) == {None}
     assert (decision.notes, harness.events) == ([], [])
-    assert harness.plugin("Hints").vocabulary._node_pairs is None
+    assert harness.plugin("Hints").vocabulary._node_values is None
 
 
 def test_the_model_and_the_kernels_are_not_loaded_at_start():

@@ -1,6 +1,7 @@
 """Untolerated taints as a column."""
 
 from collections.abc import Collection
+from typing import Any
 
 from berth.framework import Cluster, Column, NodeInfo, Taint, Toleration
 from berth_plugins.common.kernels import look_up
@@ -21,11 +22,16 @@ def untolerated_column(
     cluster: Cluster, tolerations: tuple[Toleration, ...], effects: Collection[str]
 ) -> Column | None:
     """How many such taints each node has, or None if none has any. Holds until a node changes."""
-    taint_sets = cluster.categories(_taints)
+    taint_sets = cluster.shared(_taint_sets)
     counts = [0] * (max(taint_sets.ids.values(), default=0) + 1)
     for taints, number in taint_sets.ids.items():
         counts[number] = untolerated(taints, tolerations, effects)
     return cluster.derive(look_up, counts, [taint_sets]) if any(counts) else None
+
+
+def _taint_sets(cluster: Cluster) -> Any:
+    """Kept for good. While no node is tainted no column reads it, and it would be made anew."""
+    return cluster.categories(_taints)
 
 
 def _taints(node: NodeInfo) -> tuple[Taint, ...] | None:

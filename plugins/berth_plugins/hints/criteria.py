@@ -62,6 +62,7 @@ class Criteria:
         self._vocabulary = vocabulary
         self._heat = heat_of(context)
         self._prices = PriceTable(args.prices) if args.prices else None
+        self._costs = self._cluster.per_node(self._cost_of_a_core)
 
     def version_in(self, namespace: str) -> int:
         # The vocabulary follows nodes and pods only once it has been asked for.
@@ -84,8 +85,7 @@ class Criteria:
             case "pack":
                 return Criterion(rule, kernels.BUSIEST, self._fullness(), cluster.live)
             case "cheap":
-                costs = cluster.per_node(self._cost_of_a_core)
-                costs = costs if costs.values.any() else cluster.per_node(_nominal_cost)
+                costs = self._costs if self._costs.values.any() else cluster.per_node(_nominal_cost)
                 return Criterion(rule, kernels.CHEAPEST, costs, costs)
             case "prefer" | "avoid":
                 return self._by_label(rule, subject)

@@ -1,14 +1,16 @@
 """The vocabulary of a running cluster, and the pods that a rule is about."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import chain
+from typing import TypeVar
 
 from berth.framework import Cluster, Node, Pod, PodSelector, equal_to
 from berth_plugins.common.node_facts import REGION, ZONE
 from berth_plugins.hints.rules import Level
 from berth_plugins.hints.vocabulary import Term, Vocabulary
 
+T = TypeVar("T")
 Pairs = Iterable[tuple[str, str]]
 
 #: The pod labels that name a workload. A name that is found under several means the first.
@@ -72,9 +74,10 @@ class LiveVocabulary:
         self._cluster = cluster
         self._pending: dict[str, dict[str, Pod]] = {}
         self._workloads: dict[str, _Workloads] = {}
-        self._node_pairs: Counter[tuple[str, str]] | None = None
+        #: By label, how many nodes have each value.
+        self._node_values: dict[str, Counter[str]] | None = None
         self._labels: dict[str, frozenset[str]] = {}
-        self._labels_are_stale = True
+        self._stale_keys: set[str] = set()
         self._terms: Mapping[str, Term] = {}
         #: It grows whenever a node changes, or a workload's label comes or goes.
         self.changes = 0
@@ -127,28 +130,34 @@ class LiveVocabulary:
         return found
 
     def _node_labels(self) -> dict[str, frozenset[str]]:
-        if self._node_pairs is None:
-            nodes = self._cluster.nodes.values()
-            pairs = chain.from_iterable([info.node.metadata.labels.items() for info in nodes])
-            self._node_pairs = Counter(pairs)
+        if self._node_values is None:
+            listed: defaultdict[str, list[str]] = defaultdict(list)
+            for info in self._cluster.nodes.values():
+                for key, value in info.node.metadata.labels.items():
+                    listed[key].append(value)
+            self._node_values = {key: Counter(values) for key, values in listed.items()}
+            self._stale_keys.update(listed)
             self._cluster.follow_nodes(self._on_node)
-        if self._labels_are_stale:
-            values: dict[str, list[str]] = {}
-            for key, value in self._node_pairs:
-                values.setdefault(key, []).append(value)
-            self._labels = {key: frozenset(each) for key, each in values.items()}
-            self._labels_are_stale = False
+        if stale := self._stale_keys:
+            self._labels = {
+                key: frozenset(values) if key in stale else self._labels[key]
+                for key, values in self._node_values.items()
+            }
+            stale.clear()
             for workloads in self._workloads.values():
                 # Or each idle namespace would keep a list of every node's name of its own.
                 workloads.vocabulary = Vocabulary()
         return self._labels
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:
-        assert self._node_pairs is not None
+        assert self._node_values is not None
         self.changes += 1
         for node, change in (new, 1), (old, -1):
-            if node is not None and _count(self._node_pairs, node.labels.items(), change):
-                self._labels_are_stale = True
+            for key, value in node.labels.items() if node else ():
+                if _count(values := self._node_values.setdefault(key, Counter()), [value], change):
+                    self._stale_keys.add(key)
+                if not values:
+                    del self._node_values[key]
 
     def _on_label_set(self, namespace: str, labels: Pairs, present: bool) -> None:
         if (workloads := self._workloads.get(namespace)) is not None:
@@ -169,14 +178,14 @@ class LiveVocabulary:
             self.changes += workloads.count(old.label_pairs if old else (), -1)
 
 
-def _count(uses: Counter[tuple[str, str]], pairs: Pairs, change: int) -> bool:
-    """Whether a pair came or went."""
+def _count(uses: Counter[T], items: Iterable[T], change: int) -> bool:
+    """Whether an item came or went."""
     is_news = False
-    for pair in pairs:
-        is_news |= pair not in uses
-        uses[pair] += change
-        if uses[pair] <= 0:
-            del uses[pair]
+    for item in items:
+        is_news |= item not in uses
+        uses[item] += change
+        if uses[item] <= 0:
+            del uses[item]
             is_news = True
     return is_news
 

@@ -63,7 +63,7 @@ class Domains:
     def __init__(self, cluster: Cluster, label: str, health: Column, parent_label: str | None):
         self._cluster = cluster
         self._health = health
-        self._parent_label = parent_label
+        self._parents = cluster.label(parent_label) if parent_label else None
         self._ids = cluster.label(label)
         self._failing = cluster.derive(kernels.failing_domain, (), [health, self._ids])
         self._checked_at, self._any_fails = -1, False
@@ -96,10 +96,8 @@ class Domains:
 
     def _nearest(self, healthy: Flags, lost: Flags) -> Flags:
         """Those in the same zone as the lost racks, or region as the lost zones, if any are."""
-        if self._parent_label is None:
+        if self._parents is None:
             return healthy
-        # Kept, or each pod would have the label read from every node again.
-        self._parents = self._cluster.label(self._parent_label)
         parents = self._parents.values
         near = healthy & (np.bincount(parents[lost], minlength=parents.size + 1)[parents] > 0)
         return near if near.any() else healthy
