@@ -32,6 +32,14 @@ sharding:
   #   config: {}            # optional, in place of `config` above
   # - name: general         # with no pools, it has every other node
 
+hints:
+  # Your own words for placement hints. They go in the ConfigMap kube-system/berth-hint-terms, or
+  # in the one that the termsConfigMap of Hints names.
+  terms: {}
+  #   the ledger: {workload: postgres}
+  #   fast disks: {label: example.com/disk, values: [nvme]}
+  #   hall: {level: rack}
+
 priorityClass:
   # The name of one that exists, such as system-cluster-critical. If empty, the chart makes its own.
   existing: ""

@@ -10,6 +10,7 @@ from berth.testing import make_node, make_pod
 from tests.support.account import ACCESS_KINDS, token_for
 from tests.support.chart import MANIFESTS, objects_in
 from tests.support.live import eventually
+from tests.support.policies import remove_crd
 from tests.support.releases import NAMESPACE, RELEASE, Release, reference, run_pod, run_replica
 
 ZONE = "topology.kubernetes.io/zone"
@@ -84,6 +85,7 @@ async def test_the_plain_manifests_give_a_second_scheduler(cluster):
         # The other tests use the account.
         rest = yaml.safe_dump_all(each for each in objects if each["kind"] not in ACCESS_KINDS)
         cluster.kubectl("delete", "--ignore-not-found", "-f", "-", stdin=rest)
+        await remove_crd(cluster)
 
 
 async def test_a_release_is_admitted_as_restricted_and_spread_by_the_default_scheduler(

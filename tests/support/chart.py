@@ -18,7 +18,7 @@ CHART = MANIFESTS / "chart"
 
 _HEADER = "# Rendered from manifests/chart by `make manifests`. Make changes there.\n"
 _PLAIN = {
-    "berth.yaml": (),
+    "berth.yaml": ("--include-crds",),
     "jaeger.yaml": ("--set=jaeger.enabled=true", "--show-only=templates/jaeger.yaml"),
 }
 

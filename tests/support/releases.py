@@ -9,6 +9,7 @@ from berth.sandbox.processes import berth_command, free_ports
 from tests.support.account import ACCESS_KINDS, in_force, token_for
 from tests.support.chart import CHART, helm, objects_in
 from tests.support.live import START_PATIENCE, Berth, eventually
+from tests.support.policies import remove_crd
 
 # The sandbox cannot delete a namespace, so this is one that it has, and that no other test uses.
 NAMESPACE = "kube-public"
@@ -30,6 +31,7 @@ class Release:
         finally:
             cluster.processes.close()
             await release._helm("uninstall", RELEASE, "--ignore-not-found")
+            await remove_crd(cluster)
             cluster.kubectl("delete", "leases,secrets", "--all", "-n", NAMESPACE)
             await _enforce(cluster, None)
 

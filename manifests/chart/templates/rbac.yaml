@@ -99,6 +99,15 @@ rules:
     resources: [noderesourcetopologies]
     verbs: [list, watch]
   {{- end }}
+  # For hints. Berth runs without this API.
+  - apiGroups: [berth.scheduler]
+    resources: [placementpolicies]
+    verbs: [list, watch]
+  {{- if not .Values.shadow }}
+  - apiGroups: [berth.scheduler]
+    resources: [placementpolicies/status]
+    verbs: [patch]
+  {{- end }}
   # For gangs. Berth runs without any of these APIs.
   - apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io]
     resources: [podgroups]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from berth_plugins.commands.options import cluster_options
+from berth_plugins.commands.rollback import rollback
 
 if TYPE_CHECKING:
     from berth.framework import ClusterAccess
@@ -40,7 +41,7 @@ class _TakesAnyText(click.Command):
         return super().parse_args(ctx, [*flags, "--", *texts])
 
 
-@click.group()
+@click.group(commands=[rollback])
 def hint() -> None:
     """Try, check and improve placement hints."""
 

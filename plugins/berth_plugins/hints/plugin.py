@@ -1,13 +1,28 @@
 """Hints: scores nodes by what a pod's owner has asked for in words, or in rules."""
 
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
-from berth.framework import Attempt, Context, Plugin, Point, Scored, StepAside
+from berth.framework import (
+    Attempt,
+    Call,
+    Context,
+    Event,
+    Plugin,
+    Point,
+    Resource,
+    Scored,
+    StepAside,
+)
 from berth_plugins.hints import notes
 from berth_plugins.hints.args import HintsArgs
 from berth_plugins.hints.interpreter import Interpreter
 from berth_plugins.hints.live import LiveVocabulary
 from berth_plugins.hints.loader import ScorerLoader
+from berth_plugins.hints.policies.objects import POLICIES
+from berth_plugins.hints.policies.source import Policies
+from berth_plugins.hints.policies.terms import OperatorTerms, terms_resources
 from berth_plugins.hints.rules import Understanding
 from berth_plugins.hints.weights import age, urgency
 from berth_plugins.hints.wishes import Source, Wish, own_wishes
@@ -19,15 +34,27 @@ class Hints(Plugin):
     also_listed_at = (Point.PRE_SCORE,)
     args_type = HintsArgs
     args: HintsArgs
+    watches = (POLICIES,)
+    calls = (Call("patch", POLICIES, "status"),)
 
     def __init__(self, args: HintsArgs, context: Context) -> None:
         super().__init__(args, context)
-        #: The operator's terms go to its `set_terms`.
         self.vocabulary = self.cluster.shared(LiveVocabulary)
         self.interpreter = Interpreter(context, self.vocabulary)
+        self._policies = Policies(context, self.interpreter)
         #: Whatever may have wishes for a pod, in order of precedence.
-        self.sources: list[Source] = [own_wishes]
+        self.sources: list[Source] = [own_wishes, self._policies.wishes_for]
         self._loader = ScorerLoader(args, context, self.vocabulary)
+
+    @classmethod
+    def watches_with(cls, args: HintsArgs) -> Sequence[Resource[Any]]:
+        return (*cls.watches, *terms_resources(args.terms_config_map))
+
+    def observe(self, event: Event[Any]) -> None:
+        if event.resource is POLICIES:
+            self._policies.observe(event)
+        else:
+            self.cluster.shared(OperatorTerms).observe(event, self.context)
 
     def score_attempt(self, attempt: Attempt) -> Scored | None:
         try:
@@ -64,7 +91,7 @@ class Hints(Plugin):
         found = found or self.interpreter.known(attempt.pod.metadata.namespace, wish)
         if found is None:
             raise StepAside(partial(self._learn, attempt, wish))
-        return found
+        return Understanding(wish.otherwise) if wish.otherwise and not found.rules else found
 
     async def _learn(self, attempt: Attempt, wish: Wish) -> None:
         attempt.data[self, wish] = await self.interpreter.learn(attempt.pod.namespace, wish)

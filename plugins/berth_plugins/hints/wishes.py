@@ -21,6 +21,8 @@ class Wish(NamedTuple):
     written: str = ""
     #: Rules that were accepted earlier. One that names something that has gone has no effect.
     rules: tuple[Rule, ...] = ()
+    #: Such rules, to follow if the text is refused.
+    otherwise: tuple[Rule, ...] = ()
 
 
 #: Gives further wishes for a pod. It is asked at each attempt of every pod, so it must be quick.

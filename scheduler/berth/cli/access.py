@@ -72,7 +72,7 @@ class Access:
             engine.profiles[profile.name].plugins[plugin],
             [entry.pod for entry in engine.queue.entries.values()],
             part.is_whole,
-            [*part.notes, *faults],
+            [*part.notes, *host.warnings(), *faults],
         )
 
     def get(self, resource: Resource[ObjectT], name: str) -> ObjectT | None:

@@ -96,7 +96,7 @@ from berth.state.selector_index import SelectorIndex
 from berth.state.store import Column, OwnColumn, Signal
 from berth.state.tally import SumColumn
 from berth.terminal import Terminal
-from berth.text_files import read_text
+from berth.text_files import decode_text, read_text
 
 __all__ = [
     "API_VERSION",
@@ -207,6 +207,7 @@ __all__ = [
     "WhatIf",
     "cluster_kernel",
     "compiled",
+    "decode_text",
     "equal_to",
     "format_amount",
     "kernel",

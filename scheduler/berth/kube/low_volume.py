@@ -115,6 +115,10 @@ class LowVolumeReflector(Reflector):
             self._put(item)
 
     async def _recover(self, error: ApiError, backoff: Backoff) -> bool:
+        if error.status == 429:
+            # The first watch of a new CRD gets this, while the server fills its cache.
+            await backoff.pause(error)
+            return False
         if error.status in (403, 404):
             # It would be refused too, and say so in the log without end.
             self._stop_kopf()

@@ -1,0 +1,1 @@
+"""What the cluster's objects add to hints: shared policies, and the operator's own terms."""

@@ -1,0 +1,128 @@
+"""Reads the operator's own terms from their text."""
+
+import re
+import unicodedata
+from typing import Any, cast
+
+import yaml
+
+from berth.framework import InputError
+from berth_plugins.hints.rules import LEVELS
+from berth_plugins.hints.vocabulary import Term
+from berth_plugins.hints.written import quoted
+
+VERSION = "1"
+MAX_LENGTH, MAX_TERMS, MAX_VALUES, MAX_WORDS_LENGTH = 100_000, 1000, 64, 64
+_MAX_DEPTH = 4
+_MEANINGS = "{workload: NAME}, {label: KEY, values: [VALUE]} or {level: LEVEL}"
+_LOOKALIKES = {
+    "\uff1a": "Write ': ' in place of a full-width colon.",
+    "\xa0": "Write ordinary spaces in place of non-breaking ones.",
+    "\n\t": "Indent with spaces, not tabs.",
+    "```": "Remove the lines with ```.",
+}
+_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_./]*[A-Za-z0-9])?")
+# It reads every scalar as text, so that a term may be `no`, and a value `1.10`.
+_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+
+def read_terms(text: str) -> dict[str, Term]:
+    """Raises `InputError`. The words come in lower case."""
+    if (root := _compose(text)) is None:
+        raise InputError(f"it is empty. For no terms, write `version: {VERSION}` alone.")
+    fields = _mapping(root, "the text", f"Begin with `version: {VERSION}`, and then `terms:`.")
+    if "version" not in fields:
+        raise InputError(f"it has no version. Begin with `version: {VERSION}`, and then `terms:`.")
+    if (version := _text(node := fields.pop("version"), "version")) != VERSION:
+        raise _at(node, f"this Berth reads version {VERSION}, not {quoted(version)}.")
+    listed = fields.pop("terms", None)
+    for name, node in fields.items():
+        raise _at(node, f"{quoted(name)} is not a field. Indent each term under `terms:`.")
+    if listed is None or listed.value in ("", "null", "~"):
+        return {}
+    entries = _mapping(listed, "terms", f"Give each term a line: `WORDS: {_MEANINGS}`.")
+    if len(entries) > MAX_TERMS:
+        raise InputError(f"it has {len(entries):,} terms. Keep to {MAX_TERMS:,}.")
+    for words, node in entries.items():
+        is_word = words.isprintable() and any(map(str.isalnum, words))
+        if not is_word or len(words) > MAX_WORDS_LENGTH:
+            fix = f"Use letters or digits, and at most {MAX_WORDS_LENGTH} characters."
+            raise _at(node, f"{quoted(words)} cannot be a term. {fix}")
+    return {words: _term(words, node) for words, node in entries.items()}
+
+
+def _compose(text: str) -> yaml.Node | None:
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"it has {len(text):,} characters. Keep to {MAX_LENGTH:,}.")
+    try:
+        # Composing recurses in C, so the depth is checked first.
+        depth = 0
+        for event in yaml.parse(text, _Loader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > _MAX_DEPTH:
+                raise _at(event, f"it is nested too deeply. A term means {_MEANINGS}.")
+        documents = [each for each in yaml.compose_all(text, _Loader) if each.value != ""]
+    except (yaml.YAMLError, UnicodeError) as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or "it has a character that YAML forbids"
+        line = f"line {mark.line + 1}: " if mark else ""
+        raise InputError(f"{line}not valid YAML or JSON ({problem}). {_fix(text)}") from None
+    if len(documents) > 1:
+        raise InputError(f"it holds {len(documents)} documents. Keep one.")
+    return documents[0] if documents else None
+
+
+def _fix(text: str) -> str:
+    return next((fix for sign, fix in _LOOKALIKES.items() if sign in text), "Correct it.")
+
+
+def _term(words: str, node: yaml.Node) -> Term:
+    what = f"the meaning of {quoted(words)}"
+    fields = _mapping(node, what, f"Write {_MEANINGS}.")
+    match sorted(fields):
+        case ["workload"]:
+            return Term(workload=_text(fields["workload"], "workload"))
+        case ["label", "values"]:
+            values = fields["values"]
+            items = values.value if isinstance(values, yaml.SequenceNode) else [values]
+            if not 0 < len(items) <= MAX_VALUES:
+                raise _at(values, f"{what} has {len(items)} values. Give 1 to {MAX_VALUES}.")
+            names = sorted({_text(each, "a value") for each in items})
+            return Term(label=_text(fields["label"], "label"), values=tuple(names))
+        case ["level"]:
+            if (level := _text(fields["level"], "level").lower()) not in LEVELS:
+                fix = f"Use one of {', '.join(LEVELS)}."
+                raise _at(node, f"there is no level {quoted(level)}. {fix}")
+            return Term(level=cast(Any, level))
+    given = quoted(", ".join(fields)) if fields else "no fields"
+    raise _at(node, f"{what} has {given}. Write {_MEANINGS}.")
+
+
+def _mapping(node: yaml.Node, what: str, fix: str) -> dict[str, yaml.Node]:
+    if not isinstance(node, yaml.MappingNode):
+        is_wide = isinstance(node.value, str) and "\uff1a" in node.value
+        raise _at(node, f"{what} is not a mapping. {_fix(node.value) if is_wide else fix}")
+    found: dict[str, yaml.Node] = {}
+    for key, value in node.value:
+        if not isinstance(key, yaml.ScalarNode):
+            raise _at(key, f"{what} has a key that is not text. {fix}")
+        name = " ".join(unicodedata.normalize("NFKC", key.value).lower().split())
+        if name in found:
+            raise _at(key, f"{quoted(key.value)} appears twice. Keep one.")
+        found[name] = value
+    return found
+
+
+def _text(node: yaml.Node, what: str) -> str:
+    """Names, label keys and label values are all ASCII, without spaces or commas."""
+    text = node.value.strip() if isinstance(node, yaml.ScalarNode) else ""
+    if not _NAME.fullmatch(text):
+        given = f"{quoted(text)} cannot be {what}" if text else f"{what} is empty or not text"
+        raise _at(node, f"{given}. Write one name as it is in the cluster, and values as [a, b].")
+    return text
+
+
+def _at(place: yaml.Node | yaml.Event, problem: str) -> InputError:
+    assert place.start_mark is not None
+    return InputError(f"line {place.start_mark.line + 1}: {problem}")

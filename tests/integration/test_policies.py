@@ -1,0 +1,169 @@
+"""PlacementPolicies and the terms, on a real API server."""
+
+import asyncio
+import json
+from contextlib import suppress
+from itertools import count
+
+import pytest
+from click.testing import CliRunner
+
+from berth.cli import main
+from berth.framework import ApiError
+from berth.testing import make_pod
+from tests.support.live import configuration, eventually
+from tests.support.policies import (
+    DISKS,
+    disk_nodes,
+    install_crd,
+    make_policy,
+    make_terms,
+    prefer,
+    remove_crd,
+)
+from tests.support.proxy import Proxy
+
+WEB = {"app": "web"}
+POLICY = make_policy()
+_numbers = count()
+
+
+@pytest.fixture
+async def cluster(cluster):
+    await install_crd(cluster)
+    yield cluster
+    cluster.processes.close()
+    with suppress(ApiError):
+        await cluster.delete(make_terms(""))
+    await remove_crd(cluster)
+
+
+def zippy(disk):
+    return (
+        f"version: 1\nterms:\n  zippy: {{label: disk, values: [{disk}]}}\n  快盘: {{level: rack}}"
+    )
+
+
+async def berth_command(kubeconfig, *arguments):
+    arguments = [*arguments, f"--kubeconfig={kubeconfig}"]
+    result = await asyncio.to_thread(CliRunner().invoke, main, arguments, catch_exceptions=False)
+    return result.exit_code, result.output
+
+
+async def settled(cluster):
+    async def is_observed():
+        policy = await cluster.get(POLICY)
+        status = policy.get("status", {})
+        return status.get("observedGeneration") == policy["metadata"]["generation"] and status
+
+    return await eventually(is_observed)
+
+
+async def disk_for(cluster, labels=WEB, **fields):
+    pod = make_pod(f"p{next(_numbers)}", labels=labels, requests={"cpu": 4}, **fields)
+    node = await cluster.bound(await cluster.create(pod))
+    await cluster.delete(pod)
+    return DISKS[node]
+
+
+async def test_the_life_of_a_policy_and_of_the_terms(cluster):
+    await cluster.create_all(disk_nodes())
+    admin = cluster.plane.kubeconfig
+    first = await cluster.berth()
+
+    await cluster.create(make_policy(selects=WEB, hint="prefer ssd"))
+    assert (await settled(cluster))["rules"] == prefer("ssd")
+    assert await disk_for(cluster) == "ssd"
+    await cluster.patch(POLICY, {"spec": {"hint": None, "rules": prefer("hdd")}})
+    assert (await settled(cluster))["revision"] == 2
+    await cluster.patch(POLICY, {"spec": {"hint": "bake a lemon cake", "rules": None}})
+    (event,) = await cluster.events(POLICY, "PolicyRefused")
+    assert (event["type"], event["regarding"]["kind"]) == ("Warning", "PlacementPolicy")
+    assert "Revision 2 stays in force" in event["note"]
+    table = cluster.kubectl("get", "placementpolicies", "--no-headers")
+    assert table.split()[:5] == ["shared", "False", "2", "prefer", "disk=hdd"]
+
+    assert await asyncio.to_thread(first.stop) == 0
+    before = await cluster.get(POLICY)
+    waiting = await cluster.create(make_pod("waiting", labels=WEB, requests={"cpu": 4}))
+    config = cluster.write("config.json", configuration(profiles=[{"schedulerName": "berth"}]))
+    second = await cluster.berth(f"--config={config}")
+    assert DISKS[await cluster.bound(waiting)] == "hdd"
+    assert (await cluster.get(POLICY))["status"]["revisions"] == before["status"]["revisions"]
+
+    code, said = await berth_command(admin, "hint", "rollback", "shared")
+    assert (code, said.split(" was ")[1]) == (0, "rolled back to revision 2: prefer disk=hdd\n")
+    status = await settled(cluster)
+    assert (status["revision"], status["conditions"][0]["status"]) == (2, "True")
+    assert (await berth_command(admin, "hint", "rollback", "shared"))[0] == 0
+    assert [each["revision"] for each in (await settled(cluster))["revisions"]] == [3, 2]
+    assert await disk_for(cluster) == "ssd"
+
+    terms = await cluster.create(make_terms(zippy("hdd")))
+    await eventually(lambda: second.records("terms applied"))
+    await cluster.patch(terms, {"data": {"terms.yaml": zippy("nvme")}})
+    await eventually(lambda: len(second.records("terms applied")) == 2)
+    await berth_command(admin, "snapshot", "-o", str(cluster.folder / "snapshot.json"))
+    saved = (cluster.folder / "snapshot.json").read_text("utf-8")
+    assert ("快盘" in saved, '"prefer ssd"' in saved) == (True, True)
+    await cluster.patch(terms, {"data": {"terms.yaml": "version: 1\nterms: {zippy: ssd}"}})
+    (event,) = await cluster.events(terms, "TermsRefused")
+    assert "line 2: the meaning of 'zippy'" in event["note"]
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"parallelism": 3}))
+    await eventually(lambda: second.records("configuration applied"))
+
+    async def is_left_alone():
+        return await disk_for(cluster) == "tape"
+
+    await cluster.delete(waiting)
+    await cluster.delete(POLICY)
+    await eventually(is_left_alone)
+    complaints = {
+        r["event"] for b in (first, second) for r in b.final_records() if r["level"] != "info"
+    }
+    assert complaints == {"policy refused", "terms refused"}
+
+
+async def test_the_schema_and_rollback_refuse_what_they_should(cluster):
+    for spec in {}, {"hint": "a", "rules": prefer("ssd")}, {"hint": "a" * 501}:
+        with pytest.raises(ApiError, match=r"spec.*(either a hint or rules|Too long)"):
+            await cluster.create(make_policy(**spec))
+    old = {"podSelector": {"matchLabels": WEB}, "hint": "prefer ssd"}
+    new = {"podSelector": {"matchLabels": {"tier": "a"}}, "rules": prefer("hdd")}
+    await cluster.create(make_policy(**new))
+
+    async with Proxy.before(cluster, token=cluster.plane.admin_token) as proxy:
+
+        async def rollback(*arguments, meanwhile=None):
+            async def interfere(request):
+                if request.method == "PATCH":
+                    proxy.rules.clear()
+                    await cluster.patch(POLICY, *meanwhile)
+
+            proxy.rules = [interfere] if meanwhile else []
+            code, said = await berth_command(proxy.kubeconfig, "hint", "rollback", *arguments)
+            return f"{code} {said}"
+
+        assert (await rollback("absent")).startswith(
+            "2 Error: there is no PlacementPolicy 'absent'"
+        )
+        assert "has no revision, since Berth has accepted no spec" in await rollback("shared")
+        revisions = [
+            {"revision": 4, "spec": new, "rules": prefer("hdd")},
+            {"revision": 2, "spec": old, "rules": prefer("ssd")},
+        ]
+        await cluster.patch(POLICY, {"status": {"revisions": revisions[:1]}}, "status")
+        assert "no earlier revision" in await rollback("shared")
+        await cluster.patch(POLICY, {"status": {"revisions": revisions}}, "status")
+        assert "Choose one that it keeps: 2, 4." in await rollback("shared", "--to-revision=3")
+        assert "is already at revision 4" in await rollback("shared", "--to-revision=4")
+
+        theirs = {"spec": {"rules": prefer("tape")}}
+        said = await rollback("shared", meanwhile=[theirs])
+        assert said.startswith("1 Error: PlacementPolicy default/shared was edited or deleted")
+        assert (await cluster.get(POLICY))["spec"]["rules"] == prefer("tape")
+
+        status_write = {"status": {"observedGeneration": 2}}, "status"
+        said = await rollback("shared", "--to-revision=2", meanwhile=status_write)
+        assert said.startswith("0 ")
+        assert (await cluster.get(POLICY))["spec"] == old
