@@ -97,9 +97,8 @@ def test_the_demo_shows_placements_and_cleans_up(plane, tmp_path):
     for zone in "abc":
         assert re.search(rf"node-{zone}1 +zone-{zone} +ssd .*db-\d", result.stdout)
     assert re.search(r"node-gpu .* train-0", result.stdout)
-    assert "understood as: same zone as train; spread over nodes." in result.stdout
-    for node in "node-a1", "node-a2":
-        assert re.search(rf"{node} +zone-a .*api-\d", result.stdout)
+    assert "understood as: same zone as train; avoid disk=ssd." in result.stdout
+    assert re.search(r"node-a2 +zone-a +hdd +api-0, api-1", result.stdout)
     assert "1 node(s) had untolerated taint(s), 6 Insufficient cpu." in result.stdout
     assert list(tmp_path.glob("berth-sandbox-*")) == []
 

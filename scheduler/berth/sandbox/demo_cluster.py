@@ -80,7 +80,7 @@ WORKLOADS = (
     Workload(
         "api",
         2,
-        "same zone as train, spread the replicas over nodes",
+        "same zone as train, and avoid ssd",
         {"cpu": "250m", "memory": "256Mi"},
         {},
         is_hint=True,
