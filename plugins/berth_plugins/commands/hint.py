@@ -2,7 +2,7 @@
 
 import re
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import click
 
@@ -12,6 +12,8 @@ from berth_plugins.commands.rollback import rollback
 if TYPE_CHECKING:
     from berth.framework import ClusterAccess
 
+_KINDS = ("deployment", "deploy", "statefulset", "sts", "daemonset", "ds", "job")
+_OUTPUT = click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text")
 _JOINED = re.compile(r"-n[a-z0-9][-a-z0-9]*|-o=?(text|json|affinity)")
 
 
@@ -68,3 +70,41 @@ def parse(
 
     if not run_parse(access, texts, written=written, workload=workload, output=output):
         raise SystemExit(1)
+
+
+@hint.command()
+@click.option("-A", "--all-namespaces", "everywhere", is_flag=True)
+@_OUTPUT
+@cluster_options
+def report(access: "ClusterAccess", everywhere: bool, output: str) -> None:
+    """Show how well each workload's hints are met now.
+
+    This only reads.
+    """
+    from berth_plugins.hints.insight.printing import show
+    from berth_plugins.hints.insight.report import make_report, print_report
+
+    show(make_report(access, everywhere=everywhere), output, print_report)
+
+
+@hint.command()
+@click.argument("workload")
+@click.option(
+    "--language", type=click.Choice(["en", "zh"]), help="[default: that of its hint, or en]"
+)
+@_OUTPUT
+@cluster_options
+def suggest(
+    access: "ClusterAccess", workload: str, language: Literal["en", "zh"] | None, output: str
+) -> None:
+    """Recommend hints for a workload, and warn of conflicts.
+
+    WORKLOAD is the app label of its pods, or the name of their controller. This only reads.
+    """
+    kind, slash, name = workload.rpartition("/")
+    if slash and kind.lower().removesuffix(".apps") not in (*_KINDS, *(f"{k}s" for k in _KINDS)):
+        raise click.UsageError(f"{workload!r} is not a workload. Give a namespace with -n.")
+    from berth_plugins.hints.insight.printing import show
+    from berth_plugins.hints.insight.suggest import make_advice, print_advice
+
+    show(make_advice(access, name, language), output, print_advice)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from berth.framework import (
     Column,
     Context,
-    NodeInfo,
     NodeSelectorTerm,
     PodSelector,
     Requirement,
@@ -13,11 +12,10 @@ from berth.framework import (
 )
 from berth_plugins.common.heat import heat_of
 from berth_plugins.common.kernels import domain_sum
-from berth_plugins.common.node_facts import CapacityType, capacity_type
 from berth_plugins.common.node_matching import matching_weight
-from berth_plugins.common.prices import PriceTable, price_tables
 from berth_plugins.hints import kernels
 from berth_plugins.hints.args import HintsArgs
+from berth_plugins.hints.costs import CoreCosts
 from berth_plugins.hints.live import LiveVocabulary
 from berth_plugins.hints.rules import LEVELS, Level, Rule
 from berth_plugins.hints.zones import Domains, health_column
@@ -28,9 +26,6 @@ _WAYS = {
     "spread": kernels.FEWEST,
     "together": kernels.MOST,
 }
-#: What a core is taken to cost when no node has a price.
-_NOMINAL_COSTS: dict[CapacityType, int] = {"spot": 3, "reserved": 6, "on-demand": 10}
-_HIGHEST_COST = 2**60
 
 
 class Subject(NamedTuple):
@@ -57,12 +52,10 @@ class Criteria:
 
     def __init__(self, args: HintsArgs, context: Context, vocabulary: LiveVocabulary) -> None:
         self._args = args
-        self._context = context
         self._cluster = context.cluster
         self._vocabulary = vocabulary
         self._heat = heat_of(context)
-        self._prices = PriceTable(args.prices) if args.prices else None
-        self._costs = self._cluster.per_node(self._cost_of_a_core)
+        self._costs = CoreCosts(args, context)
 
     def version_in(self, namespace: str) -> int:
         # The vocabulary follows nodes and pods only once it has been asked for.
@@ -85,7 +78,7 @@ class Criteria:
             case "pack":
                 return Criterion(rule, kernels.BUSIEST, self._fullness(), cluster.live)
             case "cheap":
-                costs = self._costs if self._costs.values.any() else cluster.per_node(_nominal_cost)
+                costs = self._costs.column()
                 return Criterion(rule, kernels.CHEAPEST, costs, costs)
             case "prefer" | "avoid":
                 return self._by_label(rule, subject)
@@ -131,15 +124,3 @@ class Criteria:
         cluster = self._cluster
         pairs = [(cluster.requested(n), cluster.allocatable(n)) for n in ("cpu", "memory", "pods")]
         return cluster.derive(kernels.fullness, (), [column for pair in pairs for column in pair])
-
-    def _cost_of_a_core(self, info: NodeInfo) -> int:
-        """In billionths. 0 means unknown, so a free node costs 1."""
-        table = self._prices or self._cluster.shared(price_tables)[self._context.scheduler_name]
-        if (price := table.price_of(info.node, self._context)) is None:
-            return 0
-        cost = price * 1e12 / max(info.allocatable.get("cpu", 0), 1)
-        return min(max(round(cost), 1), _HIGHEST_COST)
-
-
-def _nominal_cost(info: NodeInfo) -> int:
-    return _NOMINAL_COSTS[capacity_type(info.node)]

@@ -11,12 +11,14 @@ from berth.framework import (
     Event,
     Plugin,
     Point,
+    Reading,
     Resource,
     Scored,
     StepAside,
 )
 from berth_plugins.hints import notes
 from berth_plugins.hints.args import HintsArgs
+from berth_plugins.hints.insight.meter import Meter
 from berth_plugins.hints.interpreter import Interpreter
 from berth_plugins.hints.live import LiveVocabulary
 from berth_plugins.hints.loader import ScorerLoader
@@ -45,6 +47,7 @@ class Hints(Plugin):
         #: Whatever may have wishes for a pod, in order of precedence.
         self.sources: list[Source] = [own_wishes, self._policies.wishes_for]
         self._loader = ScorerLoader(args, context, self.vocabulary)
+        self.cluster.shared(Meter).start(self)
 
     @classmethod
     def watches_with(cls, args: HintsArgs) -> Sequence[Resource[Any]]:
@@ -55,6 +58,9 @@ class Hints(Plugin):
             self._policies.observe(event)
         else:
             self.cluster.shared(OperatorTerms).observe(event, self.context)
+
+    def readings(self) -> Sequence[Reading]:
+        return self.cluster.shared(Meter).readings
 
     def score_attempt(self, attempt: Attempt) -> Scored | None:
         try:

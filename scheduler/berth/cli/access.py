@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import click
+
 from berth.config.load import Configuration, load_configuration
 from berth.errors import InputError
 from berth.explain.subject import load_cluster
@@ -52,15 +54,15 @@ class Access:
         self, plugin: str, *, also: Sequence[Resource[Any]] = (), whole: bool = False
     ) -> ClusterView:
         configuration = load_configuration(self._config)
-        profile = next((each for each in configuration.profiles if plugin in each.plugins), None)
-        if profile is None:
+        if not (profiles := [each for each in configuration.profiles if plugin in each.plugins]):
             raise InputError(f"no profile has the plugin {plugin}. Enable it, or drop --config.")
-        plugin_type, args = profile.plugins[plugin]
+        plugin_type, args = profiles[0].plugins[plugin]
         kinds = [*plugin_type.watches_with(args), *also]
         with terminal_progress() as progress:
             part = self._part(configuration, kinds, whole, progress)
             host = load_cluster(configuration, part.items, progress)
-        asyncio.run(host.close())
+        # Plugins may spawn work for as long as they are questioned. None of it is to run.
+        click.get_current_context().call_on_close(lambda: asyncio.run(host.close()))
         engine = host.engine
         for resource in (each for each in also if each not in engine.intake.watched):
             for item in part.items:
@@ -69,7 +71,8 @@ class Access:
         faults = dict.fromkeys(f"A plugin failed: {error}" for error in host.errors)
         return ClusterView(
             engine.cluster,
-            engine.profiles[profile.name].plugins[plugin],
+            engine.profiles[profiles[0].name].plugins[plugin],
+            [each.name for each in profiles],
             [entry.pod for entry in engine.queue.entries.values()],
             part.is_whole,
             [*part.notes, *host.warnings(), *faults],

@@ -6,15 +6,19 @@ import re
 import signal
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from berth.cli.feature_gates import check_gates
 from berth.cli.upstream_flags import check_ignored, upstream_flags
-from berth.config.shorthand import Shorthand
 from berth.daemon.settings import ConfigMapKey, ServingSettings, Settings
 from berth.errors import RunError
 from berth.model.duration import parse_duration
+
+if TYPE_CHECKING:
+    # It would load numba, which `berth --help` must not wait for.
+    from berth.config.shorthand import Shorthand
 
 _ELECTION = (
     "leader_elect",
@@ -34,7 +38,9 @@ _POLICY = {
 _HEAT_WEIGHT = 5
 
 
-def _policy(flags: dict[str, object]) -> Shorthand | None:
+def _policy(flags: dict[str, object]) -> "Shorthand | None":
+    from berth.config.shorthand import Shorthand
+
     args = {name: flags[flag] for flag, name in _POLICY.items() if flags[flag] is not None}
     weight = _HEAT_WEIGHT if args.get("policy") == "adaptive" else None
     return Shorthand("Heat", args, weight) if args else None

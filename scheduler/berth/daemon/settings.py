@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from berth.config.shorthand import Shorthand
+if TYPE_CHECKING:
+    # It would load numba, which `berth --help` must not wait for.
+    from berth.config.shorthand import Shorthand
 
 
 class ConfigMapKey(NamedTuple):
@@ -37,7 +39,7 @@ class Settings:
     #: The attributes of `LeaderElection` that flags override.
     election: Mapping[str, object]
     #: The plugin's args that flags override.
-    shorthand: Shorthand | None
+    shorthand: "Shorthand | None"
     seed: int
     #: The scheduler whose binds to judge, in place of scheduling.
     shadow: str | None

@@ -16,6 +16,8 @@ class ClusterView(NamedTuple):
     cluster: Cluster
     #: From the first profile that has it.
     plugin: Plugin
+    #: The names of all those that have it.
+    profiles: Sequence[str]
     #: The pods that have no node, whichever scheduler they name.
     pending: Sequence[Pod]
     #: False if only one namespace was read.

@@ -3,12 +3,22 @@
 import json
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import click
 import msgspec
 
 from berth.framework import Terminal
+
+T = TypeVar("T")
+
+
+def show(result: T, output: str, print_text: Callable[[T], None]) -> None:
+    if output == "json":
+        print_json(result, indent=2)
+    else:
+        print_text(result)
 
 
 def print_json(value: object, indent: int | None = None) -> None:
@@ -18,7 +28,7 @@ def print_json(value: object, indent: int | None = None) -> None:
         return found[0] if found[0].isprintable() else json.dumps(found[0])[1:-1]
 
     plain = msgspec.to_builtins(value)
-    text = json.dumps(plain, indent=indent, ensure_ascii=not stdout_is_utf8())
+    text = json.dumps(plain, indent=indent, ensure_ascii=not _stdout_is_utf8())
     click.echo(re.sub(r"[^\n -~]", escaped, text))
 
 
@@ -28,7 +38,7 @@ def print_notes(notes: Iterable[str]) -> None:
         errors.line(f"Note: {note}", "yellow")
 
 
-def stdout_is_utf8() -> bool:
+def _stdout_is_utf8() -> bool:
     return (sys.stdout.encoding or "").lower().replace("-", "") == "utf8"
 
 

@@ -1,0 +1,187 @@
+"""How many of a workload's pods stand where a rule wants them. docs/hint-commands.md defines it."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from berth.framework import Cluster, Column, Ints, NodeInfo, Pod, PodSelector
+from berth_plugins.common.node_matching import NodeRule
+from berth_plugins.common.taints import REPELLING, untolerated_column
+from berth_plugins.hints.costs import CoreCosts
+from berth_plugins.hints.insight.cohorts import Cohort
+from berth_plugins.hints.live import LiveVocabulary
+from berth_plugins.hints.rules import Rule
+
+#: A difference in load, as a share of a node, or in price, as a share of it, too slight to matter.
+SLACK = 0.05
+#: No pod on a node as full as this needs a busier one.
+PACKED = 0.8
+_LOADS = ("cpu", "memory", "pods")
+
+Flags = NDArray[np.bool_]
+
+
+class Tally(NamedTuple):
+    #: A fraction, if pods of several cohorts share the blame for a crowded domain.
+    met: float = 0
+    judged: int = 0
+    #: Why no pod was judged.
+    note: str = ""
+
+    @property
+    def share(self) -> float | None:
+        return self.met / self.judged if self.judged else None
+
+
+class Judge:
+    """For one survey. With `is_whole` false, other namespaces' pods are missing from `cluster`."""
+
+    def __init__(
+        self, cluster: Cluster, live: LiveVocabulary, costs: CoreCosts, *, is_whole: bool = True
+    ) -> None:
+        self._cluster, self._live, self._costs = cluster, live, costs
+        self._is_whole = is_whole
+        # A column that nothing holds is computed from every node each time.
+        self._held: dict[Hashable, Column | None] = {}
+
+    def tally(self, cohort: Cohort, rule: Rule) -> Tally:
+        """As the cluster is at this moment, which may be later than when `cohort` was gathered."""
+        placements, nodes = self._cluster.placements, self._cluster.nodes
+        present = (placements[uid].node_name for uid in cohort.placed if uid in placements)
+        homes = [nodes[name] for name in present if name in nodes]
+        if not homes:
+            return Tally(note="no pod has a node")
+        if rule.action in ("prefer", "avoid"):
+            matching = sum(home.labels.get(rule.label or "") in rule.values for home in homes)
+            return Tally(matching if rule.action == "prefer" else len(homes) - matching, len(homes))
+        rows = np.array([home.row for home in homes], np.int64)
+        if rule.level is not None:
+            return self._by_pods(cohort, rule, rows)
+        if not self._is_whole:
+            return Tally(note="it depends on pods that you may not list")
+        by_nodes = {"balance": self._balance, "pack": self._pack, "cheap": self._cheap}
+        return by_nodes[rule.action](cohort.sample, rows)
+
+    def _by_pods(self, cohort: Cohort, rule: Rule, rows: Ints) -> Tally:
+        pod = cohort.sample
+        if (domains := self._domains(pod.namespace, rule)) is None:
+            return Tally(note=f"no node says which {rule.level} it is in")
+        homes = domains[rows]
+        if rule.workload is not None:
+            others = self._live.pods_of(pod.namespace, rule.workload)
+            counts, itself = (
+                self._counts(others, domains),
+                others.selects(pod.namespace, pod.labels),
+            )
+            if rule.action == "near" and self._cluster.count(others).values.sum() <= itself:
+                return Tally(note=f"no {'other ' * itself}pod of {rule.workload} has a node")
+            is_met = (counts[homes] > itself) == (rule.action == "near")
+            return Tally(int((is_met & (homes != 0)).sum()), rows.size)
+        if cohort.replicas is None:
+            return Tally(note="no label tells which pods are its replicas")
+        if self._cluster.count(cohort.replicas).values.sum() < 2:
+            return Tally(note="only one replica has a node")
+        counts = self._counts(cohort.replicas, domains)
+        if rule.action == "together":
+            return Tally(int(((homes == counts.argmax()) & (homes != 0)).sum()), rows.size)
+        is_open = counts > 0
+        is_open[domains[self._usable(pod)]] = True
+        is_open[0] = False
+        if (choices := np.flatnonzero(is_open)).size < 2:
+            return Tally(note=f"it may use only one {rule.level}")
+        each, spare = divmod(int(counts.sum()), choices.size)
+        quota = np.where(is_open, each, 0)
+        quota[choices[np.argsort(-counts[choices], kind="stable")[:spare]]] += 1
+        staying = np.minimum(quota, counts) / np.maximum(counts, 1)
+        return Tally(float(staying[homes].sum()), rows.size)
+
+    def _domains(self, namespace: str, rule: Rule) -> Ints | None:
+        """An id for each node's domain, or 0 if it is in none."""
+        if rule.level in ("node", None):
+            return np.arange(1, self._cluster.live.values.size + 1)
+        if (label := self._live.of(namespace).levels.get(rule.level or "node")) is None:
+            return None
+        column = self._held[label] = self._cluster.label(label)
+        return column.values.copy()
+
+    def _counts(self, pods: PodSelector, domains: Ints) -> Ints:
+        column = self._cluster.count(pods)
+        counts: Ints = np.bincount(domains, column.values).astype(np.int64)
+        counts[0] = 0
+        return counts
+
+    def _balance(self, pod: Pod, rows: Ints) -> Tally:
+        peers = self._usable(pod)
+        peers[rows] = True
+        limit = self._load()[peers].mean() + SLACK
+        return Tally(int((self._load(without=pod)[rows] <= limit).sum()), rows.size)
+
+    def _pack(self, pod: Pod, rows: Ints) -> Tally:
+        load = self._load()
+        order = np.argsort(-load, kind="stable")
+        ranks = np.argsort(order)[rows[load[rows] < PACKED]]
+        return Tally(rows.size - _movable(ranks, self._room(pod)[order]), rows.size)
+
+    def _cheap(self, pod: Pod, rows: Ints) -> Tally:
+        column = self._held["costs"] = self._costs.column()
+        costs = column.values.astype(np.float64)
+        if not (paid := costs[rows][costs[rows] > 0]).size:
+            return Tally(note="its nodes have no price")
+        if costs[costs > 0].min() == costs.max():
+            return Tally(note="no node is known to be cheaper than another")
+        order = np.argsort(costs, kind="stable")
+        ranks = np.searchsorted(costs[order], paid * (1 - SLACK))
+        room = np.where(costs > 0, self._room(pod), 0)
+        return Tally(paid.size - _movable(ranks, room[order]), paid.size)
+
+    def _load(self, without: Pod | None = None) -> NDArray[np.float64]:
+        """The share that is requested of whichever resource a node has least left of."""
+        less = {**without.requests, "pods": 1} if without else {}
+        shares = []
+        for name in _LOADS:
+            allocatable, requested = self._amounts(name)
+            shares.append((requested - less.get(name, 0)) / np.maximum(allocatable, 1))
+        load: NDArray[np.float64] = np.max(shares, axis=0)
+        return load
+
+    def _room(self, pod: Pod) -> Ints:
+        """How many more such pods each node could take."""
+        room = np.where(self._usable(pod), 2**31, 0)
+        for name, amount in {**pod.requests, "pods": 1}.items():
+            if amount > 0:
+                allocatable, requested = self._amounts(name)
+                room = np.minimum(room, np.maximum(allocatable - requested, 0) // amount)
+        return room
+
+    def _amounts(self, name: str) -> tuple[Ints, Ints]:
+        allocatable = self._held["allocatable", name] = self._cluster.allocatable(name)
+        requested = self._held["requested", name] = self._cluster.requested(name)
+        return allocatable.values.copy(), requested.values.copy()
+
+    def _usable(self, pod: Pod) -> Flags:
+        """The nodes that no cordon, taint, node selector or node affinity bars it from."""
+        cluster, demands = self._cluster, NodeRule.of(pod)
+        cordons = self._held["cordons"] = cluster.per_node(_is_cordoned)
+        usable: Flags = (cluster.live.values != 0) & (cordons.values == 0)
+        if taints := untolerated_column(cluster, pod.spec.tolerations, REPELLING):
+            self._held["taints"] = taints
+            usable &= taints.values == 0
+        if demands is not None:
+            column = self._held["demands"] = demands.column(cluster)
+            usable &= column.values != 0
+        return usable
+
+
+def _movable(ranks: Ints, room: Ints) -> int:
+    """How many pods could move, if each would take any of the first `rank` nodes that has room."""
+    before = np.concatenate([[0], np.cumsum(room)])
+    moved = 0
+    for places in before[np.sort(ranks)].tolist():
+        moved += places > moved
+    return moved
+
+
+def _is_cordoned(node: NodeInfo) -> int:
+    return node.node.spec.unschedulable

@@ -1,0 +1,147 @@
+"""Reads every workload's wishes, and finds how well they are met."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import Struct
+
+from berth.framework import Pod
+from berth_plugins.hints.costs import CoreCosts
+from berth_plugins.hints.insight.cohorts import Cohort, gather
+from berth_plugins.hints.insight.judge import Judge, Tally
+from berth_plugins.hints.notes import verdict_on
+from berth_plugins.hints.policies.objects import POLICIES, PlacementPolicy
+from berth_plugins.hints.policies.status import wish_of
+from berth_plugins.hints.rules import Rule, Understanding
+from berth_plugins.hints.wishes import Wish
+
+if TYPE_CHECKING:
+    from berth_plugins.hints.plugin import Hints
+
+_Asked = tuple[str, Wish]
+
+
+class Outcome(Struct, frozen=True):
+    rule: Rule
+    #: In pods.
+    met: int
+    judged: int
+    #: None if no pod could be judged, and then `note` says why.
+    share: float | None
+    note: str
+
+
+class Finding(Struct):
+    """One wish of one workload."""
+
+    namespace: str
+    workload: str
+    source: str
+    text: str
+    placed: int = 0
+    pending: int = 0
+    #: Why it is refused, or "".
+    reason: str = ""
+    rules: list[Outcome] = []
+
+
+class _Memory(NamedTuple):
+    understanding: Understanding
+    edition: tuple[int, int]
+    round: int
+
+
+class Surveyor:
+    """It keeps its own answers, since a cluster may have more hints than the interpreter keeps."""
+
+    def __init__(self, plugin: "Hints", *, texts_a_round: int | None = None) -> None:
+        self._plugin, self._texts_a_round = plugin, texts_a_round
+        self._cluster, self._live = plugin.cluster, plugin.vocabulary
+        self._interpreter = plugin.interpreter
+        self._memory: dict[_Asked, _Memory] = {}
+        self._round = 0
+
+    def judge(self, *, is_whole: bool = True) -> Judge:
+        costs = CoreCosts(self._plugin.args, self._plugin.context)
+        return Judge(self._cluster, self._live, costs, is_whole=is_whole)
+
+    async def cohorts(
+        self, pending: Iterable[Pod] = (), *, namespace: str = "", everyone: bool = False
+    ) -> list[Cohort]:
+        """Those of `namespace`, or of all, with their answers and rules."""
+        cohorts = await gather(self._cluster, self._plugin.sources, pending, everyone=everyone)
+        cohorts = [each for each in cohorts if namespace in ("", each.namespace)]
+        await self._read({(c.namespace, wish): None for c in cohorts for wish in c.wishes})
+        for cohort in cohorts:
+            known = [(wish, self._memory.get((cohort.namespace, wish))) for wish in cohort.wishes]
+            cohort.answers = [(wish, each.understanding) for wish, each in known if each]
+            answers = tuple([(wish.origin, answer) for wish, answer in cohort.answers])
+            cohort.rules = verdict_on(answers).rules
+        return cohorts
+
+    async def refused_policies(self, namespace: str = "") -> list[tuple[PlacementPolicy, str]]:
+        """Ask first: until a policy's text has been read, its last good rules are not offered."""
+        refused = []
+        for policy in list(self._cluster.objects(POLICIES)):
+            if namespace in ("", policy.namespace):
+                if isinstance(answer := wish_of(policy), Wish):
+                    answer = await self._interpreter.learn(policy.namespace, answer)
+                if not answer.rules:
+                    refused.append((policy, answer.reason))
+        return refused
+
+    async def _read(self, wanted: Iterable[_Asked]) -> None:
+        """New texts go first, and then those whose vocabulary changed longest ago."""
+        old, self._memory, self._round = self._memory, {}, self._round + 1
+        due: list[tuple[int, _Asked]] = []
+        for asked in wanted:
+            if kept := old.get(asked):
+                self._memory[asked] = kept
+            if kept is None or kept.edition != self._edition(asked[0]):
+                due.append((kept.round if kept else 0, asked))
+        left = self._texts_a_round or len(due)
+        for _, (namespace, wish) in sorted(due, key=lambda each: each[0]):
+            if wish.text and (left := left - 1) < 0:
+                continue
+            await asyncio.sleep(0)
+            edition = self._edition(namespace)
+            answer = await self._interpreter.learn(namespace, wish)
+            # A reading that ran out of time says nothing of the text.
+            if answer.rules or self._interpreter.known(namespace, wish) == answer:
+                if wish.otherwise and not answer.rules:
+                    answer = Understanding(wish.otherwise)
+                self._memory[namespace, wish] = _Memory(answer, edition, self._round)
+
+    def _edition(self, namespace: str) -> tuple[int, int]:
+        self._live.of(namespace)
+        return self._live.edition(namespace)
+
+
+async def findings_on(cohorts: Iterable[Cohort], judge: Judge) -> list[Finding]:
+    findings: dict[tuple[str, str, Wish], Finding] = {}
+    tallies: dict[tuple[str, str, Wish], dict[Rule, list[Tally]]] = {}
+    for cohort in cohorts:
+        for wish, answer in cohort.answers:
+            key = cohort.namespace, cohort.workload, wish
+            new = Finding(*key[:2], wish.origin, wish.text or wish.written, reason=answer.reason)
+            finding = findings.setdefault(key, new)
+            finding.placed += len(cohort.placed)
+            finding.pending += cohort.pending
+            for rule in answer.rules:
+                tally = Tally(note="an earlier rule takes its place")
+                if rule in cohort.rules:
+                    tally = judge.tally(cohort, rule)
+                    await asyncio.sleep(0)
+                tallies.setdefault(key, {}).setdefault(rule, []).append(tally)
+    for key, by_rule in tallies.items():
+        findings[key].rules = [outcome_of(rule, each) for rule, each in by_rule.items()]
+    return list(findings.values())
+
+
+def outcome_of(rule: Rule, tallies: Sequence[Tally]) -> Outcome:
+    # Thirds that add up to a whole pod must not be rounded down.
+    met = int(sum(each.met for each in tallies) + 1e-6)
+    if judged := sum(each.judged for each in tallies):
+        return Outcome(rule, met, judged, round(met / judged, 4), "")
+    return Outcome(rule, 0, 0, None, tallies[0].note)

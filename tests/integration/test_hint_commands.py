@@ -1,0 +1,98 @@
+import asyncio
+import json
+
+import yaml
+
+from berth.testing import make_pod
+from tests.support.account import in_force, token_for
+from tests.support.hint_commands import CAPACITY, answer, hint, nodes, rule, workload
+from tests.support.live import eventually
+
+
+async def test_the_report_and_the_daemons_gauges_agree(cluster):
+    berth = cluster.launch(serve=True)
+    placed = [
+        *workload("cache", "a1"),
+        *workload("odd", "a1", hint="sing a song", schedulerName="another"),
+        *workload("web", "a2 b1 c1 a1", hint="same zone as cache"),
+    ]
+    await cluster.create_all([*nodes(), *placed])
+    expected = {
+        ("berth_hint_met_ratio", "near", "zone", "default", "cache", "web"): 0.5,
+        ("berth_hint_refused_pods", "default", "odd"): 1,
+        ("berth_hint_rule_pods", "near", "unmet"): 2,
+    }
+
+    found = await asyncio.to_thread(answer, "report", "--kubeconfig", cluster.plane.kubeconfig)
+
+    assert [[r["share"] for r in each["rules"]] for each in found["hints"]] == [[], [0.5]]
+    assert any("the scheduler another: default/odd" in note for note in found["notes"])
+
+    async def gauges():
+        return await berth.metrics(cluster.plane.admin_token)
+
+    async def are_as_reported():
+        return expected.items() <= (await gauges()).items()
+
+    async def are_gone():
+        return not any(key[0] == "berth_hint_met_ratio" for key in await gauges())
+
+    await eventually(lambda: berth.records("ready"), 180)
+    await eventually(are_as_reported)
+    await cluster.empty()
+    await eventually(are_gone)
+
+
+async def test_the_api_server_accepts_the_native_yaml(cluster):
+    rules = [
+        *(rule("near", "cache", "zone", strength="strong"), rule("away", "cache", "node")),
+        *(
+            rule("together", "zone"),
+            rule("spread", "node"),
+            rule("spread", "node", strength="weak"),
+        ),
+        *(rule("avoid", CAPACITY, "spot"), rule("prefer", CAPACITY, "on-demand"), rule("cheap")),
+    ]
+    objects = [*nodes(), *workload("cache", "a1")]
+    for name, flags in ("any", []), ("named", ["--workload", "web"]):
+        words = "parse", "--rules", json.dumps(rules), "-o", "affinity", *flags
+        printed = (await asyncio.to_thread(hint, *words, objects=objects)).stdout
+        pod = make_pod(name, labels={"app": "web"})
+        manifest = yaml.safe_dump({key: pod[key] for key in ("apiVersion", "kind", "metadata")})
+        spec = yaml.safe_dump(pod["spec"]) + printed
+        manifest += "spec:\n" + "".join(f"  {line}\n" for line in spec.splitlines())
+
+        cluster.kubectl("create", "--validate=strict", "-f", "-", stdin=manifest)
+
+        stored = (await cluster.get(pod))["spec"]
+        assert sorted(stored["affinity"]) == ["nodeAffinity", "podAffinity", "podAntiAffinity"]
+        assert len(stored["topologySpreadConstraints"]) == 1
+
+
+async def test_a_user_who_may_list_only_nodes_and_one_namespace(cluster):
+    name, rbac = "hint-reader", "rbac.authorization.k8s.io"
+    account = {"kind": "ServiceAccount", "name": name, "namespace": "default"}
+    access = [{"apiVersion": "v1", "kind": "ServiceAccount"}]
+    for kind, resource in ("Role", "pods"), ("ClusterRole", "nodes"):
+        rules = [{"apiGroups": [""], "resources": [resource], "verbs": ["list"]}]
+        binding = {"subjects": [account], "roleRef": {"apiGroup": rbac, "kind": kind, "name": name}}
+        access.append({"apiVersion": f"{rbac}/v1", "kind": kind, "rules": rules})
+        access.append({"apiVersion": f"{rbac}/v1", "kind": f"{kind}Binding", **binding})
+    for each in access:
+        scope = {} if each["kind"].startswith("Cluster") else {"namespace": "default"}
+        each["metadata"] = {"name": name, **scope}
+        await cluster.apply(each)
+    await eventually(lambda: in_force(cluster, access))
+    web = workload("web", "a1 a2", rule("spread", "zone"), rule("pack"))
+    await cluster.create_all([*nodes(), *web])
+    token = await token_for(cluster, "default", name)
+    flags = "--kubeconfig", cluster.plane.write_kubeconfig(name, token)
+
+    parsed = await asyncio.to_thread(answer, "parse", "same zone as web", *flags)
+    report = await asyncio.to_thread(answer, "report", "-A", *flags)
+    refused = await asyncio.to_thread(hint, "parse", "spread", "-n", "kube-system", *flags)
+
+    assert parsed["rules"] == [rule("near", "web", "zone")]
+    assert [each["share"] for each in report["hints"][0]["rules"]] == [0.5, None]
+    assert "Not allowed to list all pods, so this is only default." in report["notes"]
+    assert (refused.exit_code, "cannot list pods" in refused.stderr) == (1, True)
