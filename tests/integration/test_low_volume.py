@@ -13,7 +13,9 @@ from berth.framework import ApiError, Resource
 from berth.kube.client import KubeClient
 from berth.kube.credentials import Endpoint
 from berth.kube.low_volume import LowVolumeReflector
+from berth_plugins.hints.policies.objects import POLICIES
 from tests.support.live import eventually
+from tests.support.policies import install_crd, make_policy, remove_crd
 from tests.support.proxy import Proxy
 
 NAMED = Resource("v1", "ConfigMap", "configmaps", ConfigMap, optional=True).named("default", "few")
@@ -26,7 +28,7 @@ def config_map(value, name="few"):
 
 class Values(list):
     def put(self, resource, item):
-        self.append(item.data["key"])
+        self.append(item.data["key"] if resource is NAMED else item.name)
 
     def delete(self, resource, item):
         self.append(None)
@@ -41,9 +43,9 @@ async def cluster(cluster):
 
 
 @asynccontextmanager
-async def following(kubeconfig, **options):
+async def following(kubeconfig, resource=NAMED, **options):
     async with KubeClient.connect(Endpoint(str(kubeconfig))) as client:
-        reflector = LowVolumeReflector(client, NAMED, values := Values(), **options)
+        reflector = LowVolumeReflector(client, resource, values := Values(), **options)
         task = asyncio.create_task(reflector.run())
         try:
             await reflector.synced.wait()
@@ -97,6 +99,23 @@ async def test_a_deletion_that_no_watch_reports_is_found(cluster):
             await cluster.delete(made)
 
             await eventually(lambda: values == ["first", None])
+
+
+async def test_a_crd_may_come_and_go_without_a_warning(cluster, monkeypatch):
+    monkeypatch.setattr("berth.kube.reflector._ABSENT_RESOURCE_RETRY", 0.05)
+
+    with capture_logs() as logs:
+        async with following(cluster.berth_kubeconfig, POLICIES) as names:
+            try:
+                await install_crd(cluster)
+                await cluster.create(make_policy("late", hint="spread"))
+                await eventually(lambda: names)
+            finally:
+                await remove_crd(cluster)
+            await eventually(lambda: names[-1] is None)
+
+    assert set(names) == {"late", None}
+    assert [each for each in logs if each["log_level"] != "info"] == []
 
 
 async def test_a_forbidden_object_holds_nothing_up_and_is_no_cause_for_warnings(cluster):

@@ -167,3 +167,21 @@ async def test_the_schema_and_rollback_refuse_what_they_should(cluster):
         said = await rollback("shared", "--to-revision=2", meanwhile=status_write)
         assert said.startswith("0 ")
         assert (await cluster.get(POLICY))["spec"] == old
+
+
+async def test_check_asks_for_the_terms_once_they_exist(cluster, monkeypatch):
+    monkeypatch.setattr("berth.check.server._SAMPLES", 1)
+
+    async def lacking():
+        flags = "--service-account=default/nobody", "-o", "json"
+        _, said = await berth_command(cluster.plane.kubeconfig, "check", *flags)
+        (found,) = [each for each in json.loads(said)["checks"] if each["name"] == "permissions"]
+        return {each.removesuffix(" (for Hints)") for each in found["items"] if "Hints" in each}
+
+    kind = "placementpolicies.berth.scheduler"
+    for_policies = {f"list {kind}", f"watch {kind}", f"patch {kind}/status"}
+    assert await lacking() == for_policies
+    await cluster.create(make_terms("version: 1"))
+    assert await lacking() - for_policies == {
+        f"{verb} configmaps berth-hint-terms in kube-system" for verb in ("list", "watch")
+    }

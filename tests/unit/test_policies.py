@@ -123,6 +123,7 @@ async def test_the_stored_format():
     ("spec", "saying"),
     [
         ({"hint": NONSENSE}, "lemon"),
+        ({"hint": f"\x1b[2J{NONSENSE}"}, "refused"),
         ({"rules": prefer("sdd")}, "no node has 'sdd' as its disk"),
         ({"rules": [{"action": "near"}]}, "near needs the field workload"),
         ({"rules": [*prefer("hdd"), *prefer("hdd", action="avoid")]}, "contradicts"),
@@ -140,6 +141,7 @@ async def test_a_refused_edit_leaves_the_last_rules_and_selector_in_force(spec, 
     assert (condition["status"], status["observedGeneration"]) == ("False", 2)
     assert condition["message"].startswith("Revision 1 stays in force.")
     assert saying in condition["message"]
+    assert condition["message"].isprintable()
     assert (status["rules"], status["revisions"]) == (good["rules"], good["revisions"])
     assert await place(harness) == "ssd"
     assert await place(harness, {"app": "other"}) == "tape"

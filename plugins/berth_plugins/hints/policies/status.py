@@ -47,7 +47,8 @@ def next_status(policy: PlacementPolicy, understanding: Understanding, now: floa
     else:
         kept = f"Revision {newest.revision} stays in force" if newest else "No rules are in force"
         state, reason = "False", "Refused"
-        message = f"{kept}. The spec was refused: {understanding.reason}"[:_MAX_MESSAGE]
+        why = "".join(c if c.isprintable() else repr(c)[1:-1] for c in understanding.reason)
+        message = f"{kept}. The spec was refused: {why}"[:_MAX_MESSAGE]
     before = verdict_of(old)
     since = before.last_transition_time if before and before.status == state else date
     verdict = Condition(ACCEPTED, state, reason, message, generation, since)
