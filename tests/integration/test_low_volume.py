@@ -110,11 +110,12 @@ async def test_a_crd_may_come_and_go_without_a_warning(cluster, monkeypatch):
                 await install_crd(cluster)
                 await cluster.create(make_policy("late", hint="spread"))
                 await eventually(lambda: names)
+                await cluster.delete(make_policy("late"))
+                await eventually(lambda: None in names)
             finally:
                 await remove_crd(cluster)
-            await eventually(lambda: names[-1] is None)
 
-    assert set(names) == {"late", None}
+    assert names == ["late", None]
     assert [each for each in logs if each["log_level"] != "info"] == []
 
 

@@ -53,16 +53,14 @@ class LowVolumeReflector(Reflector):
         if until:
             await super()._watch(until)
             return
-        if not self._known:
-            self._stop_kopf()
-        elif self._kopf is None:
+        if self._known and self._kopf is None:
             self._kopf = asyncio.create_task(self._run_kopf())
         if self._reports is None:
             await self._stand_in()
             return
         with suppress(TimeoutError):
             async with asyncio.timeout(self._reconcile_seconds):
-                while self._known:
+                while self._reports is not None:
                     self._take(*await self._reports.get())
         self.resource_version = ""
 
@@ -83,6 +81,11 @@ class LowVolumeReflector(Reflector):
         super()._put(item)
         if self._kopf is None:
             self._hand_over()
+
+    def _delete(self, item: KubeObject) -> None:
+        super()._delete(item)
+        if not self._known:
+            self._stop_kopf()
 
     async def _run_kopf(self) -> None:
         # Importing kopf would hold up the event loop for half a second.
