@@ -9,8 +9,11 @@ import threading
 import pytest
 import yaml
 from click.testing import CliRunner
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from berth.cli import main
+from berth.telemetry.identity import TraceIdentity
+from berth.telemetry.traces import Tracing
 from berth_plugins.hints import interpreter, language, scorer
 from berth_plugins.hints.rules import Rule, Understanding
 from berth_plugins.hints.vocabulary import Term
@@ -185,6 +188,17 @@ async def test_a_pods_own_rules_come_before_those_of_other_sources():
     assert decision.node == "b2"
     assert "The policy was understood as" in said(decision, "HintUnderstood")
     assert said(decision, "HintAdjusted").startswith("'different zone from db' was left out")
+
+
+async def test_the_attempts_span_has_the_echo():
+    decision = await zoned().schedule(hinted(rules="{action: cheap}"))
+    tracing = Tracing(exporter := InMemorySpanExporter())
+
+    tracing.record(decision, TraceIdentity(1, 2, None))
+    tracing.close(timeout=30)
+
+    (span,) = [each for each in exporter.get_finished_spans() if each.name == "attempt"]
+    assert span.attributes["berth.notes"] == (f"HintUnderstood: {decision.notes[0].text}",)
 
 
 def test_simulate_and_explain_show_what_became_of_rules(tmp_path):

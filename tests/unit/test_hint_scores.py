@@ -95,6 +95,25 @@ async def test_replicas_spread_evenly_over_unequal_zones():
     assert zones == {"a": 4, "b": 4, "c": 4}
 
 
+@pytest.mark.parametrize(
+    ("rule", "spread", "counts"),
+    [
+        (NEAR_CACHE, "", [3, 3]),
+        ("{action: together, level: zone}", "", [3, 3]),
+        (NEAR_CACHE, "strong", [1] * 6),
+    ],
+)
+async def test_a_spread_keeps_within_rules_that_are_as_strong(rule, spread, counts):
+    harness = zoned(running("cache", "c1"))
+    rules = f"[{strength('{action: spread}', spread)}, {rule}]"
+    harness.put(*(hinted(f"w{n}", rules=rules) for n in range(6)))
+
+    nodes = Counter(decision.node for decision in await harness.settle())
+
+    assert list(nodes.values()) == counts
+    assert len({name[0] for name in nodes}) == len(counts) // 2
+
+
 async def test_a_hint_never_overrides_a_hard_rule():
     decision = await zoned().schedule(
         hinted(rules=strength(SSD, "strong"), nodeSelector={ZONE: "zone-a"})
@@ -261,6 +280,14 @@ async def test_a_failing_zone_is_no_place_to_spread_to():
     harness.put(*(hinted(f"w{n}", rules="{action: spread, level: zone}") for n in range(4)))
 
     assert Counter(decision.node[0] for decision in await harness.settle()) == {"b": 2, "c": 2}
+
+
+async def test_a_spread_does_not_miss_a_zone_of_control_plane_nodes():
+    harness = zoned(tainted("d1", "node-role.kubernetes.io/control-plane"))
+
+    decision = await harness.schedule(hinted(rules="{action: spread, level: zone}"))
+
+    assert [note.reason for note in decision.notes] == ["HintUnderstood"]
 
 
 async def test_a_rule_that_can_have_no_effect_says_why():

@@ -55,10 +55,10 @@ def failing_domain(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
 
 
 @kernel_helper
-def _range(amounts: Ints, eligible: Ints, feasible: Ints) -> tuple[int, int]:
+def _range(amounts: Ints, eligible: Ints, rivals: Ints) -> tuple[int, int]:
     low, high = _HUGE, 0
     for row in range(amounts.size):
-        amount, counts = amounts[row], (feasible[row] != 0) & (eligible[row] != 0)
+        amount, counts = amounts[row], (rivals[row] != 0) & (eligible[row] != 0)
         low = min(low, amount if counts else _HUGE)
         high = max(high, amount if counts else 0)
     return low, high
@@ -79,26 +79,36 @@ def _how_well_met(way: int, amounts: Ints, low: int, high: int) -> NDArray[np.fl
         step = one / np.float32(max(high, 1))
         for row in range(met.size):
             met[row] = np.float32(np.int32(amounts[row])) * step
-    else:
+    elif way == FEWEST:
         # Second best earns under half, or a little more headroom would undo an even spread.
-        best, worst = (low, high) if way == FEWEST else (max(high, 1), 0)
-        step = np.float32(0.5 / max(abs(best - worst), 1))
+        step = np.float32(0.5 / max(high - low, 1))
         for row in range(met.size):
-            lead = np.float32(np.int32(abs(amounts[row] - worst))) * step
-            met[row] = one if amounts[row] == best else lead
+            lead = np.float32(np.int32(max(high - amounts[row], 0))) * step
+            met[row] = one if amounts[row] <= low else lead
+    else:
+        step = np.float32(0.5 / max(high, 1))
+        for row in range(met.size):
+            lead = np.float32(np.int32(amounts[row])) * step
+            met[row] = one if amounts[row] >= max(high, 1) else lead
     return met
 
 
-@compiled("void(i8, i8[::1], i8[::1], i8[::1], i8[::1], i4[::1])")
+@compiled("void(i8, i8[::1], i8[::1], i8[::1], i8[::1], i8[::1], i4[::1])")
 def merits(
-    way: int, amounts: Ints, eligible: Ints, load: Ints, feasible: Ints, out: NDArray[np.int32]
+    way: int,
+    amounts: Ints,
+    eligible: Ints,
+    load: Ints,
+    feasible: Ints,
+    rivals: Ints,
+    out: NDArray[np.int32],
 ) -> None:
     """0 to 100: how well each feasible node meets the rule, times its headroom.
 
-    A node that is not eligible earns 0. The rows that are not feasible repeat the first that is,
-    so that the best and the worst of `out` are those of the feasible nodes.
+    A node that is not eligible earns 0. The fewest and the most are those among `rivals`. The rows
+    that are not feasible repeat the first that is, so they add no new best or worst to `out`.
     """
-    low, high = _range(amounts, eligible, feasible) if way >= FEWEST else (0, 0)
+    low, high = _range(amounts, eligible, rivals) if way >= FEWEST else (0, 0)
     met = _how_well_met(way, amounts, low, high)
     scale, half, one = np.float32(MAX_SCORE / ONE), np.float32(0.5), np.float32(1)
     for row in range(out.size):
@@ -111,3 +121,14 @@ def merits(
     for row in range(out.size):
         merit = out[row]
         out[row] = merit if feasible[row] != 0 else filler
+
+
+@compiled("i8[::1](i8[::1], i4[::1])")
+def those_with_merit(nodes: Ints, earned: NDArray[np.int32]) -> Ints:
+    """The nodes that earned something, or all of them if none did."""
+    kept, count = np.empty_like(nodes), 0
+    for row in range(nodes.size):
+        is_kept = np.int64((nodes[row] != 0) & (earned[row] != 0))
+        kept[row] = is_kept
+        count += is_kept
+    return kept if count else nodes

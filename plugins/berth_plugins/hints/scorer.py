@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from berth.framework import Column, Context, Pod
+from berth.framework import Column, Context, Ints, Pod
 from berth_plugins.common.topsis import topsis
 from berth_plugins.hints import kernels
 from berth_plugins.hints.args import HintsArgs
@@ -35,13 +35,18 @@ class _Plan:
         self.load = source.load(subject)
         self.criteria: list[Criterion] = []
         self.idle: list[str] = []
-        for rule in subject.rules:
+        for rule in sorted(subject.rules, key=lambda each: each.action == "spread"):
             if isinstance(found := source.of(rule, subject), str):
                 self.idle.append(_no_effect(rule, found))
             else:
                 self.criteria.append(found)
         self.weights = np.array([BASE_WEIGHTS[c.rule.strength] for c in self.criteria], np.int64)
         self.length = math.hypot(*self.weights.tolist())
+        #: For each criterion, the places of the earlier ones within whose nodes it is judged.
+        self.bounds = [
+            [place for place, other in enumerate(self.criteria) if _bounds(other.rule, each.rule)]
+            for each in self.criteria
+        ]
 
 
 class Scorer:
@@ -55,8 +60,11 @@ class Scorer:
         plan, adjustments = self._plan(pod, rules), []
         scores = self._scores = self._scores or self._cluster.new_column()
         table = np.empty((len(plan.criteria), scores.values.size), np.int32)
-        for criterion, out in zip(plan.criteria, table, strict=True):
-            if said := self._judge(criterion, plan.load, out):
+        for criterion, bounds, out in zip(plan.criteria, plan.bounds, table, strict=True):
+            rivals = self._cluster.feasible.values
+            for place in bounds:
+                rivals = kernels.those_with_merit(rivals, table[place])
+            if said := self._judge(criterion, plan.load, rivals, out):
                 adjustments.append(said)
         if len(table) > 1:
             ranking = topsis(table, plan.weights)
@@ -80,23 +88,34 @@ class Scorer:
         self._plans.move_to_end(subject)
         return plan
 
-    def _judge(self, criterion: Criterion, load: Column, out: NDArray[np.int32]) -> str:
+    def _judge(
+        self, criterion: Criterion, load: Column, rivals: Ints, out: NDArray[np.int32]
+    ) -> str:
         """Fill `out`, and say if the rule was not followed as it stands."""
         rule, way, amounts, eligible, domains = criterion
-        detour = None
+        detour, feasible = None, self._cluster.feasible.values
         if domains is not None and domains.any_fails():
-            detour = domains.detour((eligible if way == kernels.FEWEST else amounts).values != 0)
-        feasible = self._cluster.feasible.values
+            # A spread wants no zone in particular, so it misses none that the pod cannot use.
+            detour = domains.detour((rivals if rule.action == "spread" else amounts.values) != 0)
         if detour is not None:
             way = kernels.SOME if detour.is_substitute else way
             values = detour.eligible if detour.is_substitute else amounts.values
-            kernels.merits(way, values, detour.eligible, load.values, feasible, out)
+            kernels.merits(way, values, detour.eligible, load.values, feasible, rivals, out)
             return f"For {describe(rule)!r}: {detour.story}."
         values = amounts.values
-        kernels.merits(way, values, eligible.values, load.values, feasible, out)
+        kernels.merits(way, values, eligible.values, load.values, feasible, rivals, out)
         if rule.action == "near" and not np.count_nonzero(values):
             return _no_effect(rule, f"no pod of {rule.workload} has a node yet")
         return ""
+
+
+def _bounds(other: Rule, rule: Rule) -> bool:
+    """`same zone as the cache, spread over nodes` means over the nodes of that zone."""
+    return (
+        rule.action == "spread"
+        and other.action in ("near", "away", "together", "prefer", "avoid")
+        and BASE_WEIGHTS[other.strength] >= BASE_WEIGHTS[rule.strength]
+    )
 
 
 def _no_effect(rule: Rule, why: str) -> str:

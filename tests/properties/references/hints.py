@@ -37,13 +37,13 @@ def failing_domain(draw):
 
 
 def how_well_met(way, amount, rivals):
-    """`rivals` are the amounts of all nodes that are feasible and eligible."""
+    """`rivals` are the amounts of the eligible nodes that it is compared with."""
     low, high = min(rivals), max(rivals)
     match way:
         case kernels.SOME | kernels.NONE:
             return (amount > 0) == (way == kernels.SOME)
         case kernels.FEWEST:
-            return 1 if amount == low else (high - amount) / (high - low) / 2
+            return 1 if amount <= low else max(high - amount, 0) / max(high - low, 1) / 2
         case kernels.MOST:
             return amount and (1 if amount == high else amount / high / 2)
         case kernels.CHEAPEST:
