@@ -149,12 +149,13 @@ def main(nodes: int, pods: int, repeats: int) -> None:
             soft, hint = (min(run[form][turn] for run in runs) for form in (0, 1))
             cells += [f"{soft:.1f}", f"{hint:.1f}", f"{hint / soft:.2f}"]
         print(f"| {case.hint} | {' | '.join(cells)} |")
-    print("\n| 240 pods, 60 nodes | Pending | In the cache's zone | Alone on a node | Off spot |")
-    print(f"|---|{'--:|' * 4}")
-    forms = {"Required affinity": "hard", "Preferred affinity": "soft", "Hint": "hint"}
-    for title, form in (forms | {"No wishes": "none"}).items():
-        counts = asyncio.run(outcome(form, nodes=60, apps=12, replicas=20))
-        print(f"| {title} | {' | '.join(map(str, counts))} |")
+    print("\n| Pods | Wishes as | Pending | In the cache's zone | Alone on a node | Off spot |")
+    print(f"|--:|---|{'--:|' * 4}")
+    forms = {"Required affinity": "hard", "Preferred affinity": "soft", "A hint": "hint"}
+    for apps in 3, 12:
+        for title, form in (forms | {"Nothing": "none"}).items():
+            counts = asyncio.run(outcome(form, nodes=60, apps=apps, replicas=20))
+            print(f"| {apps * 20} | {title} | {' | '.join(map(str, counts))} |")
 
 
 if __name__ == "__main__":

@@ -128,7 +128,7 @@ def those_with_merit(nodes: Ints, earned: NDArray[np.int32]) -> Ints:
     """The nodes that earned something, or all of them if none did."""
     kept, count = np.empty_like(nodes), 0
     for row in range(nodes.size):
-        is_kept = np.int64((nodes[row] != 0) & (earned[row] != 0))
+        is_kept = 1 if (nodes[row] != 0) & (earned[row] != 0) else 0
         kept[row] = is_kept
         count += is_kept
     return kept if count else nodes
