@@ -6,7 +6,7 @@ import yaml
 from berth.testing import make_pod
 from tests.support.account import in_force, token_for
 from tests.support.hint_commands import CAPACITY, answer, hint, nodes, rule, workload
-from tests.support.live import eventually
+from tests.support.live import START_PATIENCE, eventually
 
 
 async def test_the_report_and_the_daemons_gauges_agree(cluster):
@@ -28,19 +28,11 @@ async def test_the_report_and_the_daemons_gauges_agree(cluster):
     assert [[r["share"] for r in each["rules"]] for each in found["hints"]] == [[], [0.5]]
     assert any("the scheduler another: default/odd" in note for note in found["notes"])
 
-    async def gauges():
-        return await berth.metrics(cluster.plane.admin_token)
-
     async def are_as_reported():
-        return expected.items() <= (await gauges()).items()
+        return expected.items() <= (await berth.metrics(cluster.plane.admin_token)).items()
 
-    async def are_gone():
-        return not any(key[0] == "berth_hint_met_ratio" for key in await gauges())
-
-    await eventually(lambda: berth.records("ready"), 180)
+    await eventually(lambda: berth.records("ready"), START_PATIENCE)
     await eventually(are_as_reported)
-    await cluster.empty()
-    await eventually(are_gone)
 
 
 async def test_the_api_server_accepts_the_native_yaml(cluster):

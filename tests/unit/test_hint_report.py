@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from berth.simulate.host import MemoryHost
 from berth.testing import Harness, make_node
 from berth_plugins.hints.insight import meter
 from tests.support.hint_commands import CAPACITY, ZONE, answer, hint, nodes, rule, workload
@@ -220,3 +221,28 @@ async def test_gauges_follow_the_vocabulary_and_read_a_few_texts_a_round(monkeyp
     harness.put(*workload("ledger", "a1"))
     assert await workloads_in("met_ratio") == ["one"]
     assert await workloads_in("met_ratio") == ["two", "one"]
+
+
+async def test_the_daemon_surveys_only_hinted_clusters_and_rests_in_between(monkeypatch):
+    monkeypatch.setattr(MemoryHost, "is_live", True)
+    monkeypatch.setattr(meter, "SECONDS_A_RULE", 3)
+    harness, (pod,) = Harness(), workload("web", "a2", NO_SPOT)
+
+    async def ratios(ticks):
+        seen = []
+        for _ in range(ticks):
+            await harness.settle()
+            harness.advance(meter.TICK_SECONDS)
+            readings = harness.plugin("Hints").readings()
+            seen.append(next((r.value for r in readings if r.name.endswith("ratio")), None))
+        return seen
+
+    harness.put(*nodes(), pod)
+    assert await ratios(2) == [None, 0]
+    harness.put(*workload("web", "a1", NO_SPOT))
+    assert await ratios(4) == [0, 0, 0, 1]
+
+    harness.put(*workload("web", "a1"))
+    monkeypatch.setattr(meter.Meter, "refresh", None)
+    assert await ratios(6) == [None] * 6
+    assert harness.errors == []

@@ -1,16 +1,19 @@
 """Sorts pods into sets of replicas that ask for the same things."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from berth.framework import Cluster, Pod, PodSelector
 from berth_plugins.hints.live import WORKLOAD_LABELS, replicas_of
 from berth_plugins.hints.rules import Rule, Understanding
 from berth_plugins.hints.wishes import Source, Wish
 
-# About a millisecond's work.
-_PODS_A_TURN = 200
+T = TypeVar("T")
+
+# Each is about a millisecond's work.
+_PODS_A_TURN, _WORKLOADS_A_TURN = 200, 50
 
 
 @dataclass(eq=False)
@@ -48,6 +51,14 @@ def controller_name(pod: Pod) -> str:
     if (owner := pod.metadata.controller) is None:
         return pod.name
     return owner.name.removesuffix(f"-{pod.labels.get('pod-template-hash', '')}")
+
+
+async def paced(items: Iterable[T]) -> AsyncIterator[T]:
+    """For a loop over workloads, which must let decisions through."""
+    for number, item in enumerate(items):
+        if number % _WORKLOADS_A_TURN == 0:
+            await asyncio.sleep(0)
+        yield item
 
 
 async def gather(

@@ -71,31 +71,29 @@ class Judge:
         homes = domains[rows]
         if rule.workload is not None:
             others = self._live.pods_of(pod.namespace, rule.workload)
-            counts, itself = (
-                self._counts(others, domains),
-                others.selects(pod.namespace, pod.labels),
-            )
-            if rule.action == "near" and self._cluster.count(others).values.sum() <= itself:
+            counts, total = self._counts(others, domains)
+            itself = others.selects(pod.namespace, pod.labels)
+            if rule.action == "near" and total <= itself:
                 return Tally(note=f"no {'other ' * itself}pod of {rule.workload} has a node")
             is_met = (counts[homes] > itself) == (rule.action == "near")
             return Tally(int((is_met & (homes != 0)).sum()), rows.size)
         if cohort.replicas is None:
             return Tally(note="no label tells which pods are its replicas")
-        if self._cluster.count(cohort.replicas).values.sum() < 2:
+        counts, total = self._counts(cohort.replicas, domains)
+        if total < 2:
             return Tally(note="only one replica has a node")
-        counts = self._counts(cohort.replicas, domains)
         if rule.action == "together":
             return Tally(int(((homes == counts.argmax()) & (homes != 0)).sum()), rows.size)
         is_open = counts > 0
         is_open[domains[self._usable(pod)]] = True
         is_open[0] = False
-        if (choices := np.flatnonzero(is_open)).size < 2:
+        if (choices := int(is_open.sum())) < 2:
             return Tally(note=f"it may use only one {rule.level}")
-        each, spare = divmod(int(counts.sum()), choices.size)
-        quota = np.where(is_open, each, 0)
-        quota[choices[np.argsort(-counts[choices], kind="stable")[:spare]]] += 1
-        staying = np.minimum(quota, counts) / np.maximum(counts, 1)
-        return Tally(float(staying[homes].sum()), rows.size)
+        each, spare = divmod(int(counts.sum()), choices)
+        staying = np.minimum(counts, each)
+        # Which of the fuller domains keep a spare pod makes no difference to how many stay.
+        staying[np.flatnonzero(counts > each)[:spare]] += 1
+        return Tally(float((staying[homes] / np.maximum(counts[homes], 1)).sum()), rows.size)
 
     def _domains(self, namespace: str, rule: Rule) -> Ints | None:
         """An id for each node's domain, or 0 if it is in none."""
@@ -106,11 +104,12 @@ class Judge:
         column = self._held[label] = self._cluster.label(label)
         return column.values.copy()
 
-    def _counts(self, pods: PodSelector, domains: Ints) -> Ints:
+    def _counts(self, pods: PodSelector, domains: Ints) -> tuple[Ints, int]:
+        """By domain, and in all, which takes in the nodes that are in none."""
         column = self._cluster.count(pods)
         counts: Ints = np.bincount(domains, column.values).astype(np.int64)
-        counts[0] = 0
-        return counts
+        total, counts[0] = int(counts.sum()), 0
+        return counts, total
 
     def _balance(self, pod: Pod, rows: Ints) -> Tally:
         peers = self._usable(pod)
@@ -121,7 +120,9 @@ class Judge:
     def _pack(self, pod: Pod, rows: Ints) -> Tally:
         load = self._load()
         order = np.argsort(-load, kind="stable")
-        ranks = np.argsort(order)[rows[load[rows] < PACKED]]
+        places = np.empty_like(order)
+        places[order] = np.arange(order.size)
+        ranks = places[rows[load[rows] < PACKED]]
         return Tally(rows.size - _movable(ranks, self._room(pod)[order]), rows.size)
 
     def _cheap(self, pod: Pod, rows: Ints) -> Tally:

@@ -1,11 +1,12 @@
 """The figures of `berth hint report` as gauges. A scrape only copies out the last survey's."""
 
+import heapq
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import TYPE_CHECKING
 
 from berth.framework import Cluster, Placement, Reading
-from berth_plugins.hints.insight.cohorts import labelled_name
+from berth_plugins.hints.insight.cohorts import labelled_name, paced
 from berth_plugins.hints.insight.survey import Finding, Surveyor, findings_on
 from berth_plugins.hints.policies.objects import POLICIES
 from berth_plugins.hints.wishes import HINT, RULES
@@ -17,9 +18,10 @@ if TYPE_CHECKING:
 MAX_SERIES = 500
 #: So that the parser is mostly free for pending pods.
 TEXTS_A_ROUND = 100
-TICK_SECONDS = 2.0
-#: Surveys come less often as they take longer: every 30 s with 150,000 pods.
-PODS_A_SECOND = 5000
+TICK_SECONDS = 1.0
+_TICKS_AFTER_A_FAULT = 60
+#: After a survey comes a rest of about 25 times its work, so it takes little of the loop.
+SECONDS_A_POD, SECONDS_A_RULE = 0.0003, 0.01
 
 
 class Meter:
@@ -30,7 +32,8 @@ class Meter:
         self._cluster = cluster
         self._surveyor: Surveyor | None = None
         self._annotated = 0
-        self._ticks_to_skip = 0
+        # Berth is not ready until the first tick is over.
+        self._ticks_to_skip = 1
 
     def start(self, plugin: "Hints") -> None:
         if self._surveyor is None:
@@ -46,15 +49,19 @@ class Meter:
         for cohort in cohorts:
             # Names of bare pods and of Jobs would make a new series with each run.
             cohort.workload = labelled_name(cohort.sample)
-        self.readings = list(readings_of(await findings_on(cohorts, self._surveyor.judge())))
+        findings = await findings_on(cohorts, self._surveyor.judge())
+        self.readings = [each async for each in _readings_of(findings)]
+        rules = sum(len(cohort.rules) for cohort in cohorts)
+        rest = len(self._cluster.placements) * SECONDS_A_POD + rules * SECONDS_A_RULE
+        self._ticks_to_skip = int(rest / TICK_SECONDS)
 
     async def _tick(self) -> None:
         if not (self._annotated or any(self._cluster.objects(POLICIES))):
-            self.readings = ()
+            self.readings, self._ticks_to_skip = (), 0
         elif self._ticks_to_skip > 0:
             self._ticks_to_skip -= 1
         else:
-            self._ticks_to_skip = int(len(self._cluster.placements) / PODS_A_SECOND / TICK_SECONDS)
+            self._ticks_to_skip = _TICKS_AFTER_A_FAULT
             await self.refresh()
 
     def _on_placed(self, old: Placement | None, new: Placement | None) -> None:
@@ -64,14 +71,14 @@ class Meter:
             self._annotated += 1
 
 
-def readings_of(findings: Sequence[Finding]) -> Iterator[Reading]:
+async def _readings_of(findings: Sequence[Finding]) -> AsyncIterator[Reading]:
     if not findings:
         return
     met: Counter[tuple[str, ...]] = Counter()
     judged: Counter[tuple[str, ...]] = Counter()
     refused: Counter[tuple[str, ...]] = Counter()
     totals: Counter[tuple[str, str]] = Counter()
-    for finding in findings:
+    async for finding in paced(findings):
         if finding.reason:
             refused[finding.namespace, finding.workload] += finding.placed
         for outcome in finding.rules:
@@ -90,9 +97,8 @@ def readings_of(findings: Sequence[Finding]) -> Iterator[Reading]:
         yield Reading("berth_hint_rule_pods", text, {"action": action, "outcome": state}, pods)
     text = f"The share of a workload's pods that meet a rule, for the {MAX_SERIES} least met."
     names = "namespace", "workload", "action", "level", "target"
-    for share, series in sorted((met[key] / pods, key) for key, pods in judged.items())[
-        :MAX_SERIES
-    ]:
+    shares = [(met[key] / pods, key) for key, pods in judged.items()]
+    for share, series in heapq.nsmallest(MAX_SERIES, shares):
         yield Reading("berth_hint_met_ratio", text, dict(zip(names, series, strict=True)), share)
     text = f"Placed pods whose hint is refused, for the {MAX_SERIES} workloads with most."
     for series, pods in refused.most_common(MAX_SERIES):

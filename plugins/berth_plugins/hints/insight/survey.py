@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from berth.framework import Pod
 from berth_plugins.hints.costs import CoreCosts
-from berth_plugins.hints.insight.cohorts import Cohort, gather
+from berth_plugins.hints.insight.cohorts import Cohort, gather, paced
 from berth_plugins.hints.insight.judge import Judge, Tally
 from berth_plugins.hints.notes import verdict_on
 from berth_plugins.hints.policies.objects import POLICIES, PlacementPolicy
@@ -73,7 +73,7 @@ class Surveyor:
         cohorts = await gather(self._cluster, self._plugin.sources, pending, everyone=everyone)
         cohorts = [each for each in cohorts if namespace in ("", each.namespace)]
         await self._read({(c.namespace, wish): None for c in cohorts for wish in c.wishes})
-        for cohort in cohorts:
+        async for cohort in paced(cohorts):
             known = [(wish, self._memory.get((cohort.namespace, wish))) for wish in cohort.wishes]
             cohort.answers = [(wish, each.understanding) for wish, each in known if each]
             answers = tuple([(wish.origin, answer) for wish, answer in cohort.answers])
@@ -95,7 +95,7 @@ class Surveyor:
         """New texts go first, and then those whose vocabulary changed longest ago."""
         old, self._memory, self._round = self._memory, {}, self._round + 1
         due: list[tuple[int, _Asked]] = []
-        for asked in wanted:
+        async for asked in paced(wanted):
             if kept := old.get(asked):
                 self._memory[asked] = kept
             if kept is None or kept.edition != self._edition(asked[0]):
@@ -121,7 +121,7 @@ class Surveyor:
 async def findings_on(cohorts: Iterable[Cohort], judge: Judge) -> list[Finding]:
     findings: dict[tuple[str, str, Wish], Finding] = {}
     tallies: dict[tuple[str, str, Wish], dict[Rule, list[Tally]]] = {}
-    for cohort in cohorts:
+    async for cohort in paced(cohorts):
         for wish, answer in cohort.answers:
             key = cohort.namespace, cohort.workload, wish
             new = Finding(*key[:2], wish.origin, wish.text or wish.written, reason=answer.reason)
@@ -134,7 +134,7 @@ async def findings_on(cohorts: Iterable[Cohort], judge: Judge) -> list[Finding]:
                     tally = judge.tally(cohort, rule)
                     await asyncio.sleep(0)
                 tallies.setdefault(key, {}).setdefault(rule, []).append(tally)
-    for key, by_rule in tallies.items():
+    async for key, by_rule in paced(tallies.items()):
         findings[key].rules = [outcome_of(rule, each) for rule, each in by_rule.items()]
     return list(findings.values())
 
