@@ -9,11 +9,13 @@ import yaml
 from berth.framework import Terminal
 from berth_plugins.hints.insight.printing import shortened
 from berth_plugins.hints.live import LiveVocabulary
-from berth_plugins.hints.rules import Rule, Strength, Understanding, describe
+from berth_plugins.hints.rules import Rule, Understanding, describe
+from berth_plugins.hints.weights import BASE_WEIGHTS
 
 Manifest = dict[str, Any]
 
-WEIGHTS: dict[Strength | None, int] = {"weak": 25, None: 50, "strong": 100}
+#: In a hint's own proportions, up to the most that Kubernetes allows.
+WEIGHTS = {key: 100 * each // BASE_WEIGHTS["strong"] for key, each in BASE_WEIGHTS.items()}
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _NO_EQUIVALENT = {
     "balance": "NodeResourcesFit's LeastAllocated does this for a whole profile.",

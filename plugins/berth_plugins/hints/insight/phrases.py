@@ -1,5 +1,6 @@
 """Puts rules into words, and offers only words that are read back as those rules."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -33,10 +34,14 @@ _WORDINGS: dict[Language, dict[str, tuple[str, ...]]] = {
         "cheap": ("用便宜的节点",),
     },
 }
-_STRENGTHS = {
-    "en": {None: ("{}",), "weak": ("{} if possible",), "strong": ("must {}", "must be {}")},
-    "zh": {None: ("{}",), "weak": ("尽量{}",), "strong": ("必须{}", "千万{}")},
+_HEDGES = {"en": "{} if possible", "zh": "尽量{}"}
+#: What the start of a wording becomes when it insists. The first that matches is used.
+_INSISTING = {
+    "en": {"not": "never", "prefer": "must use", "same": "must be in the same", "": "must "},
+    "zh": {"不要": "千万不要", "": "必须"},
 }
+# These say nothing without their label.
+_BARE_VALUE = re.compile(r"true|false|yes|no|enabled|disabled|[0-9.]*")
 _LEVELS = {"node": "节点", "rack": "机架", "zone": "可用区", "region": "地域"}
 _OR = {"en": " or ", "zh": " 或 "}
 _COMMA = {"en": ", ", "zh": "\uff0c"}
@@ -65,14 +70,13 @@ def phrase(rules: Sequence[Rule], vocabulary: Vocabulary, language: Language) ->
 def _wordings(rule: Rule, language: Language) -> Iterator[str]:
     level = _LEVELS[rule.level or "node"] if language == "zh" else rule.level
     values = _OR[language].join(rule.values)
-    for wording in _WORDINGS[language][rule.action]:
-        if language == "en" and level == "node":
+    is_bare = any(map(_BARE_VALUE.fullmatch, rule.values))
+    for wording in _WORDINGS[language][rule.action][is_bare:]:
+        if rule.strength == "weak":
+            wording = _HEDGES[language].format(wording)
+        elif rule.strength == "strong":
+            start = next(each for each in _INSISTING[language] if wording.startswith(each))
+            wording = _INSISTING[language][start] + wording.removeprefix(start)
+        if level == "node":
             wording = wording.replace("in the same", "on the same").replace("in one", "on one")
-        plain = wording.format(level=level, workload=rule.workload, label=rule.label, values=values)
-        if rule.strength == "strong" and plain.startswith(("not ", "prefer ", "same ")):
-            first, _, rest = plain.partition(" ")
-            yield {"not": "never", "prefer": "must use", "same": "must share a"}[first] + (
-                f" {level} with {rule.workload}" if first == "same" else f" {rest}"
-            )
-        for frame in _STRENGTHS[language][rule.strength]:
-            yield frame.format(plain)
+        yield wording.format(level=level, workload=rule.workload, label=rule.label, values=values)
