@@ -13,11 +13,17 @@ LAST_RESOURCE_BIT = 54
 
 
 @kernel_helper
+def _ratio(part: int, whole: int) -> float:
+    """Without AVX-512, only unsigned integers become floats in vectors, and only 32 bits return."""
+    return float(np.float64(np.uint64(part)) / np.float64(np.uint64(max(whole, 1))))
+
+
+@kernel_helper
 def _percent(part: int, whole: int) -> int:
     """`part * 100 // whole` for 0 <= part <= whole, and 0 if whole is 0."""
     divisor = max(whole, 1)
     # Float division vectorises; the remainder repairs its rounding.
-    guess = int(part * 100 / divisor)
+    guess = int(np.int32(_ratio(part * 100, divisor)))
     remainder = part * 100 - guess * divisor
     return guess - (remainder < 0) + (remainder >= divisor)
 
@@ -51,7 +57,7 @@ def allocation_score(params: Ints, store: Ints, columns: Ints, out: Ints) -> Non
             out[row] += weight * _percent(part, allocatable[row])
             weights[row] += weight if allocatable[row] else 0
     for row in range(out.size):
-        out[row] = int(out[row] / max(weights[row], 1))
+        out[row] = np.int32(_ratio(out[row], weights[row]))
 
 
 @kernel
@@ -71,12 +77,12 @@ def shaped_score(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
             weights[row] += weight if score else 0
     for row in range(out.size):
         # Rounds half up.
-        out[row] = int((2 * out[row] + weights[row]) / max(2 * weights[row], 1))
+        out[row] = np.int32(_ratio(2 * out[row] + weights[row], 2 * weights[row]))
 
 
 @kernel_helper
 def _share(wanted: int, requested: int, allocatable: int) -> float:
-    return min((requested + wanted) / max(allocatable, 1), 1.0)
+    return min(_ratio(requested + wanted, allocatable), 1.0)
 
 
 @kernel
@@ -88,7 +94,7 @@ def balance_of_two(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
     for row in range(out.size):
         first = _share(first_wanted, first_use[row], first_limit[row])
         second = _share(second_wanted, second_use[row], second_limit[row])
-        score = int((1 - abs((first - second) / 2)) * 100)
+        score = np.int32((1 - abs((first - second) / 2)) * 100)
         out[row] = score if (first_limit[row] != 0) & (second_limit[row] != 0) else 100
 
 
