@@ -1,0 +1,117 @@
+"""Scores the hint parser on labelled texts.
+
+    python -m perf.hint_accuracy CLUSTER.yaml HINTS.jsonl... [--errors]
+
+Each line has `text`, `lang` and `rules`, where no rules means that it should be refused.
+"""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+import click
+import msgspec
+import yaml
+
+from berth_plugins.hints.language import Classifier, understand, warm_up
+from berth_plugins.hints.live import WORKLOAD_LABELS, levels_in
+from berth_plugins.hints.rules import Rule, Understanding
+from berth_plugins.hints.vocabulary import Vocabulary
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+class Labelled(msgspec.Struct):
+    text: str
+    lang: str
+    rules: list[Rule]
+
+
+class Outcome(NamedTuple):
+    hint: Labelled
+    found: Understanding
+    seconds: float
+
+    @property
+    def is_right(self) -> bool:
+        """The whole set of rules must match. Strength counts only where the label has one."""
+        found = {_without_strength(rule): rule.strength for rule in self.found.rules}
+        wanted = {_without_strength(rule): rule.strength for rule in self.hint.rules}
+        return (
+            len(self.found.rules) == len(wanted)
+            and found.keys() == wanted.keys()
+            and all(strength in (None, found[rule]) for rule, strength in wanted.items())
+        )
+
+
+def _without_strength(rule: Rule) -> Rule:
+    return msgspec.structs.replace(rule, values=tuple(sorted(rule.values)), strength=None)
+
+
+def read_vocabulary(path: Path) -> Vocabulary:
+    """From a List of nodes and of one namespace's pods."""
+    workloads: set[str] = set()
+    values: dict[str, set[str]] = {}
+    for item in yaml.safe_load(path.read_text(encoding="utf-8"))["items"]:
+        labels = item["metadata"].get("labels", {})
+        if item["kind"] == "Pod":
+            workloads.update(labels[key] for key in WORKLOAD_LABELS if key in labels)
+        elif item["kind"] == "Node":
+            for key, value in labels.items():
+                values.setdefault(key, set()).add(value)
+    frozen = {key: frozenset(found) for key, found in values.items()}
+    return Vocabulary(frozenset(workloads), frozen, levels_in(frozen))
+
+
+def score(
+    path: Path, vocabulary: Vocabulary, classifier: Classifier | None = None
+) -> list[Outcome]:
+    outcomes = []
+    for line in filter(str.strip, path.read_text(encoding="utf-8-sig").split("\n")):
+        hint = msgspec.json.decode(line, type=Labelled)
+        start = time.perf_counter()
+        found = understand(hint.text, vocabulary, classifier)
+        outcomes.append(Outcome(hint, found, time.perf_counter() - start))
+    return outcomes
+
+
+def summary(name: str, outcomes: Sequence[Outcome]) -> str:
+    right = sum(outcome.is_right for outcome in outcomes)
+    misread = sum(bool(o.found.rules) and not o.is_right for o in outcomes)
+    counts = {"right": right, "refused": len(outcomes) - right - misread, "misread": misread}
+    shares = "  ".join(f"{n:3} {what} {n / len(outcomes):6.1%}" for what, n in counts.items())
+    times = [outcome.seconds * 1000 for outcome in outcomes]
+    return (
+        f"{name:4}{len(outcomes):4}: {shares}  median {median(times):.1f} ms, most {max(times):.1f}"
+    )
+
+
+@click.command()
+@click.argument("cluster", type=_FILE)
+@click.argument("files", type=_FILE, nargs=-1, required=True)
+@click.option("--errors", is_flag=True, help="List the texts that were not right.")
+def main(cluster: Path, files: tuple[Path, ...], errors: bool) -> None:
+    """Count the texts that are right, wrongly refused, and misread (accepted but wrong)."""
+    vocabulary = read_vocabulary(cluster)
+    warm_up()
+    for path in files:
+        outcomes = score(path, vocabulary)
+        click.echo(path.name)
+        for hint, found, _ in (o for o in outcomes if errors and not o.is_right):
+            click.echo(f"{hint.text!r}\n  wanted {_shown(hint.rules) or 'a refusal'}")
+            click.echo(f"  found  {_shown(found.rules) or found.reason}")
+        for language in sorted({outcome.hint.lang for outcome in outcomes}):
+            click.echo(summary(language, [o for o in outcomes if o.hint.lang == language]))
+        if outcomes:
+            click.echo(summary("all", outcomes))
+
+
+def _shown(rules: Sequence[Rule]) -> str:
+    fields = ((r.action, r.workload, r.level, *r.values, r.strength) for r in rules)
+    return "; ".join(" ".join(filter(None, words)) for words in fields)
+
+
+if __name__ == "__main__":
+    main()

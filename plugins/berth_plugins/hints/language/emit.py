@@ -1,0 +1,223 @@
+"""The last step: turn the classifier's tags into rules, or say why there are none."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from msgspec.structs import replace
+
+from berth_plugins.hints.language import tags
+from berth_plugins.hints.language.cluster import no_level
+from berth_plugins.hints.language.lexicon import PLAIN, lexicon
+from berth_plugins.hints.language.tags import COLUMN, Floats, Wish
+from berth_plugins.hints.language.text import is_han, quote
+from berth_plugins.hints.language.tokens import Token
+from berth_plugins.hints.rules import LEVELS, Rule, Strength, Understanding
+from berth_plugins.hints.vocabulary import Vocabulary
+
+#: A tag is taken above the first and dropped below the second. In between, the hint is refused.
+SURE, UNLIKELY = 0.6, 0.35
+_FIRST_NOT_LATIN = "\u0370"
+_EXAMPLE = 'such as "same zone as the cache" or "spread over nodes"'
+_OPPOSITES = (("near", "away"), ("together", "spread"), ("prefer", "avoid"), ("pack", "balance"))
+
+
+class _RefusalError(Exception):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class _Found:
+    rule: Rule
+    #: The token that carries it.
+    at: int
+
+
+def emit(text: str, tokens: list[Token], scores: Floats, vocabulary: Vocabulary) -> Understanding:
+    try:
+        return Understanding(_Reading(text, tokens, scores, vocabulary).rules())
+    except _RefusalError as refusal:
+        return Understanding(reason=str(refusal))
+
+
+class _Reading:
+    def __init__(
+        self, text: str, tokens: list[Token], scores: Floats, vocabulary: Vocabulary
+    ) -> None:
+        self._text, self._tokens, self._scores = text, tokens, scores
+        self._vocabulary = vocabulary
+        self._levels = {None, "node"} | {token.meaning.level for token in tokens if token.meaning}
+        self._clauses = _clauses(tokens)
+        self._doubts: list[int] = []
+
+    def rules(self) -> tuple[Rule, ...]:
+        self._check_language()
+        found = sorted([*self._of_mentions(), *self._of_clauses()], key=lambda one: one.at)
+        self._check_names()
+        unsupported, at = self._anywhere(tags.UNSUPPORTED)
+        if unsupported > 0.5 or not (found or self._doubts):
+            words = self._run(at, "off topic") if found else quote(self._text)
+            raise _RefusalError(
+                f"{words} is not a wish about placement that Berth knows; "
+                f"leave it out, or write one {_EXAMPLE}"
+            )
+        self._check_levels(found)
+        self._check_intents(found)
+        if self._doubts:
+            raise _RefusalError(
+                f"{self._clause(self._doubts[0])} is unclear; say it more plainly, {_EXAMPLE}"
+            )
+        for one, other in combinations({one.rule: one for one in found}.values(), 2):
+            if _contradict(one.rule, other.rule) or _contradict(other.rule, one.rule):
+                first, second = self._clause(one.at), self._clause(other.at)
+                clash = "itself" if first == second else second
+                raise _RefusalError(f"{first} contradicts {clash}; keep one of the two wishes")
+        return _merged([one.rule for one in found])
+
+    def _of_mentions(self) -> Iterator[_Found]:
+        for at, token in enumerate(self._tokens):
+            if token.meaning is None or not token.is_mention:
+                continue
+            meaning, row = token.meaning, self._scores[at]
+            wishes = tags.ON_WORKLOAD if token.sort == "workload" else tags.ON_VALUE
+            taken = [wish for wish in wishes if self._holds(wish, row[COLUMN[wish]], at)]
+            wanted = row[COLUMN[tags.IGNORED]] < 0.5
+            if meaning.problem and (taken or wanted):
+                raise _RefusalError(f"{self._words(at, at)} {meaning.problem}")
+            if wanted and not taken:
+                self._doubts.append(at)
+            for action, level in taken:
+                strength = self._strength(at, (action, level))
+                rule = Rule(
+                    action, meaning.workload, level, meaning.label, meaning.values, strength
+                )
+                yield _Found(rule, at)
+
+    def _of_clauses(self) -> Iterator[_Found]:
+        for wish in tags.ON_CLAUSE:
+            probability, at = self._anywhere(wish)
+            if self._holds(wish, probability, at):
+                yield _Found(Rule(wish[0], level=wish[1], strength=self._strength(at, wish)), at)
+
+    def _holds(self, wish: Wish, probability: float, at: int) -> bool:
+        if wish[1] not in self._levels or probability < UNLIKELY:
+            return False
+        if probability < SURE:
+            self._doubts.append(at)
+        return probability >= SURE
+
+    def _anywhere(self, tag: object) -> tuple[float, int]:
+        column = self._scores[:, COLUMN[tag]]
+        return 1 - float(np.prod(1 - column)), int(column.argmax())
+
+    def _strength(self, at: int, wish: Wish) -> Strength | None:
+        weak, strong = (self._scores[at, COLUMN[s, wish[1] or "node"]] for s in ("weak", "strong"))
+        if max(weak, strong) < UNLIKELY:
+            return None
+        return "weak" if weak > strong else "strong"
+
+    def _check_language(self) -> None:
+        """Without this, "nicht in zone-a" would be read for the words that look English."""
+        spellings = lexicon().spellings
+        words = {at: token.word for at, token in enumerate(self._tokens) if token.word}
+        words = {at: word for at, word in words.items() if word.lemma[0].isalpha()}
+        foreign = [
+            at
+            for at, word in words.items()
+            if word.word_class == PLAIN and not is_han(word.lemma) and word.lemma not in spellings
+        ]
+        other_script = any(words[at].lemma[0] >= _FIRST_NOT_LATIN for at in foreign)
+        unexplained = [at for at in foreign if self._scores[at, COLUMN[tags.UNKNOWN]] < 0.5]
+        if other_script or (unexplained and 2 * len(unexplained) >= len(words)):
+            raise _RefusalError(
+                f"{self._clause(foreign[0])} has words that Berth does not know; "
+                f"write a wish in plain English or Chinese, {_EXAMPLE}"
+            )
+
+    def _check_names(self) -> None:
+        column = self._scores[:, COLUMN[tags.UNKNOWN]]
+        if column.max() > 0.5:
+            raise _RefusalError(
+                f"{self._run(int(column.argmax()), tags.UNKNOWN)} is not a workload in this "
+                "namespace, a node's label value or a level; check its name"
+            )
+
+    def _check_levels(self, found: list[_Found]) -> None:
+        used = {one.rule.level for one in found}
+        for one in found:
+            level = one.rule.level
+            if level and level != "node" and level not in self._vocabulary.levels:
+                raise _RefusalError(f"{self._clause(one.at)} {no_level(level)}")
+        if any(one.rule.level is None for one in found):
+            return
+        # A level that was asked for and is in no rule shows that a rule has the wrong one.
+        for at, token in enumerate(self._tokens):
+            level = token.meaning.level if token.meaning and token.sort == "level" else "node"
+            if level != "node" and level not in used and self._scores[at, COLUMN["aside"]] < 0.1:
+                self._doubts.append(at)
+
+    def _check_intents(self, found: list[_Found]) -> None:
+        """A clause with an intent that no rule serves was only half understood."""
+        unserved = set(tags.INTENT_OF.values()) - {tags.INTENT_OF[one.rule.action] for one in found}
+        columns = [COLUMN[intent] for intent in unserved]
+        for clause in dict.fromkeys(self._clauses):
+            if (self._scores[clause.start : clause.stop, columns].mean(axis=0) > 0.8).any():
+                self._doubts.append(clause.start)
+
+    def _run(self, at: int, tag: str) -> str:
+        """The words around a token that share its tag, or else its clause."""
+        tagged, clause = self._scores[:, COLUMN[tag]] > 0.5, self._clauses[at]
+        if not tagged[at]:
+            return self._clause(at)
+        first = last = at
+        while first > clause.start and tagged[first - 1]:
+            first -= 1
+        while last + 1 < clause.stop and tagged[last + 1]:
+            last += 1
+        return self._words(first, last)
+
+    def _clause(self, at: int) -> str:
+        return self._words(self._clauses[at].start, self._clauses[at].stop - 1)
+
+    def _words(self, first: int, last: int) -> str:
+        last -= last > first and _is_pause(self._tokens[last])
+        return quote(self._text[self._tokens[first].start : self._tokens[last].end])
+
+
+def _is_pause(token: Token) -> bool:
+    return token.word_class in ("comma", "stop")
+
+
+def _clauses(tokens: list[Token]) -> list[range]:
+    """For each token, those between the same two pauses."""
+    clauses: list[range] = []
+    for at, token in enumerate(tokens, 1):
+        if _is_pause(token) or at == len(tokens):
+            clauses += [range(len(clauses), at)] * (at - len(clauses))
+    return clauses
+
+
+def _contradict(one: Rule, other: Rule) -> bool:
+    if (one.action, other.action) not in _OPPOSITES or one.workload != other.workload:
+        return False
+    if one.level and other.level:
+        # Pods can share a zone and not a node, but not a node and not a zone.
+        return LEVELS.index(one.level) <= LEVELS.index(other.level)
+    return one.label == other.label and set(one.values) <= set(other.values)
+
+
+def _merged(rules: list[Rule]) -> tuple[Rule, ...]:
+    """A wish said twice is one rule, and so are the values of one label."""
+    merged: list[Rule] = []
+    for rule in rules:
+        for at, old in enumerate(merged):
+            alike = replace(old, values=rule.values, strength=rule.strength) == rule
+            clash = {old.strength, rule.strength} == {"weak", "strong"}
+            if alike and not (clash and old.values != rule.values):
+                values = tuple(sorted({*old.values, *rule.values}))
+                merged[at] = replace(old, values=values, strength=old.strength or rule.strength)
+                break
+        else:
+            merged.append(rule)
+    return tuple(merged)

@@ -1,0 +1,180 @@
+"""Places that are named by a level and a letter or number: `zone b`, `racks 1 to 3`."""
+
+import re
+
+from berth_plugins.hints.language.cluster import Index, Meaning
+from berth_plugins.hints.language.text import is_han, squash
+from berth_plugins.hints.language.tokens import Token
+from berth_plugins.hints.rules import Level
+
+_DIGITS = "一二三四五六七八九"
+_SPELT = "one two three four five six seven eight nine ten eleven twelve"
+_NUMBERS = {word: str(number) for number, word in enumerate(_SPELT.split(), 1)}
+_NUMBERS |= {digit: str(number) for number, digit in enumerate(_DIGITS + "十", 1)}
+_NUMBER_SIGNS = ("号", "#", "number", "第")
+_RANGE_SIGNS = ("through", "thru", "~", "-", "至", "to", "到")
+_LIST_CLASSES = ("and", "or", "comma", "with")
+#: After these, a level is any one of its kind: "give each node a replica".
+_GENERAL = ("each", "same", "one", "different", "across")
+#: Before these, a number counts something: "rack r1, 2 replicas".
+_COUNTED = ("replica", "article", "each", "setting", "hardware", "much", "different", "service")
+#: "A" is an article unless one of these follows, or nothing does.
+_AFTER_A_NAME = (
+    *_LIST_CLASSES,
+    *("stop", "mark", "if", "hedge", "please", "only", "but", "because", "of", "at", "firmly"),
+    *("be", "as", "not", "except", "purpose", "instead"),
+)
+
+
+def name_places(text: str, tokens: list[Token], index: Index) -> list[Token]:
+    """Turn each level that has a name beside it, and the names listed with it, into values."""
+    if not any(token.meaning and token.meaning.level for token in tokens):
+        return tokens
+    reader = _Reader(text, tokens, index)
+    for step in (reader.join_level, reader.extend_list, reader.join_range):
+        at = 0
+        while at < len(tokens):
+            at = step(at) + 1
+    return tokens
+
+
+class _Reader:
+    """Each step looks at one token, may merge its neighbours into it, and says where it now is."""
+
+    def __init__(self, text: str, tokens: list[Token], index: Index) -> None:
+        self._text, self._tokens, self._index = text, tokens, index
+
+    def join_level(self, at: int) -> int:
+        level = self._level(at, "level")
+        if level is None:
+            return at
+        for other in (at + 1, at - 1):
+            named = self._level(other, "value")
+            # People say "zone" for a region and the reverse, but "zone-a nodes" are nodes.
+            if named == level or (named and other < at and {named, level} == {"zone", "region"}):
+                meaning = self._tokens[other].meaning
+                return self._merge(min(at, other), max(at, other), meaning)
+        first = at + 1 + (self._lemma(at + 1) in _NUMBER_SIGNS[1:3])
+        tail, last = self._name(first)
+        if tail and self._follows_as_name(at, first, last):
+            last += self._lemma(last + 1) == "号"
+            return self._merge(at, last, self._index.place(level, tail))
+        return self._join_name_before(at, level)
+
+    def _follows_as_name(self, at: int, first: int, last: int) -> bool:
+        if self._text[self._tokens[at].end : self._tokens[first].start] in ("-", "_"):
+            return True
+        before = {
+            self._class(at - 1),
+            self._class(at - 2) if self._class(at - 1) == "article" else "",
+        }
+        if not before.isdisjoint(_GENERAL) and not self._tokens[at].detail:
+            return False
+        lemma = self._lemma(first)
+        if lemma in _NUMBERS:
+            return self._lemma(last + 1) == "号" or (lemma.isascii() and self._ends_name(last))
+        if lemma.isdigit():
+            return self._class(last + 1) not in _COUNTED or self._lemma(last + 1) in ("a", "the")
+        return lemma != "i"
+
+    def _join_name_before(self, at: int, level: Level) -> int:
+        last = at - 1
+        counted = self._class(last) == "several"
+        last -= counted
+        last -= counted and self._class(last) == "this"
+        numbered = self._lemma(last) == "号"
+        last -= numbered or (self._lemma(last) in ("个", "台") and self._lemma(last - 2) == "第")
+        first = last - 1 if self._name(last - 1)[1] == last else last
+        tail = self._name(first)[0]
+        if ordinal := self._lemma(first - 1) == "第":
+            first -= 1
+        chinese = is_han(self._text[self._tokens[at].start])
+        lettered = tail[-1:].isalpha() and (chinese or tail not in ("a", "i"))
+        if not tail or not (numbered or ordinal or lettered):
+            return at
+        at = self._merge(first, at, self._index.place(level, tail))
+        earlier = at - 1
+        while self._class(earlier) in _LIST_CLASSES or self._lemma(earlier) in _RANGE_SIGNS:
+            last = earlier - 1
+            first = last - (self._lemma(last) == "号")
+            other = self._name(first)[0]
+            if not other or other[-1].isalpha() != lettered or (other == "a" and not chinese):
+                break
+            self._merge(first, last, self._index.place(level, other))
+            at, earlier = at - (last - first), first - 1
+        return at
+
+    def extend_list(self, at: int) -> int:
+        level = self._level(at, "value")
+        link = at + 1
+        if level is None or not self._links(link):
+            return at
+        first = link + 1 + (self._class(link) == "comma" and self._links(link + 1))
+        first += self._class(first) == "not"
+        tail, last = self._name(first)
+        if not tail or self._lemma(first) in (*_NUMBERS, "i"):
+            return at
+        lettered = self._text[self._tokens[at].start : self._tokens[at].end]
+        if not tail[-1].isalpha():
+            fits = bool(re.search(r"\d", lettered)) and self._class(last + 1) not in _COUNTED
+            fits = fits and self._level(last + 1, "level") is None
+        else:
+            fits = tail != "a" or self._ends_name(last)
+        if fits:
+            self._merge(first, last, self._index.place(level, tail))
+        return at
+
+    def join_range(self, at: int) -> int:
+        if not self._level(at, "value") or self._level(at, "value") != self._level(at + 2, "value"):
+            return at
+        low, high = self._tokens[at].meaning, self._tokens[at + 2].meaning
+        assert low is not None
+        assert high is not None
+        sign = self._lemma(at + 1)
+        moves = self._class(at - 1) in ("from", "prefer") and sign in ("to", "到")
+        if sign not in _RANGE_SIGNS or moves or not (low.label and high.label):
+            return at
+        return self._merge(
+            at, at + 2, self._index.between(low.label, low.values[0], high.values[0])
+        )
+
+    def _name(self, at: int) -> tuple[str, int]:
+        """The squashed letter, number or pair of both that starts here, and its last token."""
+        lemma = self._lemma(at)
+        if lemma in _NUMBERS:
+            return squash([_NUMBERS[lemma]]), at
+        if not _is_short_name(lemma):
+            return "", at
+        after = self._lemma(at + 1)
+        if _is_short_name(after) and self._tokens[at].end == self._tokens[at + 1].start:
+            return squash([lemma, after]), at + 1
+        return squash([lemma]), at
+
+    def _ends_name(self, at: int) -> bool:
+        if at + 1 == len(self._tokens) or self._class(at + 1) in _AFTER_A_NAME:
+            return True
+        return is_han(self._text[self._tokens[at + 1].start])
+
+    def _links(self, at: int) -> bool:
+        linking = self._class(at) in (*_LIST_CLASSES, "but", "except", "instead")
+        return linking or self._lemma(at) in (*_RANGE_SIGNS, "nor", "over")
+
+    def _merge(self, first: int, last: int, meaning: Meaning | None) -> int:
+        start, end = self._tokens[first].start, self._tokens[last].end
+        self._tokens[first : last + 1] = [Token(start, end, meaning=meaning)]
+        return first
+
+    def _level(self, at: int, sort: str) -> Level | None:
+        meaning = self._tokens[at].meaning if 0 <= at < len(self._tokens) else None
+        return meaning.level if meaning and meaning.sort == sort else None
+
+    def _lemma(self, at: int) -> str:
+        word = self._tokens[at].word if 0 <= at < len(self._tokens) else None
+        return word.lemma if word else ""
+
+    def _class(self, at: int) -> str:
+        return self._tokens[at].word_class if 0 <= at < len(self._tokens) else ""
+
+
+def _is_short_name(word: str) -> bool:
+    return word.isascii() and (word.isdigit() or (len(word) == 1 and word.isalpha()))

@@ -1,0 +1,1 @@
+"""Trains the built-in classifier. Nothing here is imported to read a hint."""
