@@ -99,10 +99,13 @@ async def test_the_life_of_a_policy_and_of_the_terms(cluster):
     assert [each["revision"] for each in (await settled(cluster))["revisions"]] == [3, 2]
     assert await disk_for(cluster) == "ssd"
 
+    hinted = {"labels": {"app": "hinted"}, "annotations": {"berth.scheduler/hint": "prefer zippy"}}
     terms = await cluster.create(make_terms(zippy("hdd")))
     await eventually(lambda: second.records("terms applied"))
     await cluster.patch(terms, {"data": {"terms.yaml": zippy("nvme")}})
     await eventually(lambda: len(second.records("terms applied")) == 2)
+    assert await disk_for(cluster, **hinted) == "nvme"
+    assert "prefer disk=nvme" in (await berth_command(admin, "hint", "parse", "prefer zippy"))[1]
     await berth_command(admin, "snapshot", "-o", str(cluster.folder / "snapshot.json"))
     saved = (cluster.folder / "snapshot.json").read_text("utf-8")
     assert ("快盘" in saved, '"prefer ssd"' in saved) == (True, True)
@@ -111,6 +114,7 @@ async def test_the_life_of_a_policy_and_of_the_terms(cluster):
     assert "line 2: the meaning of 'zippy'" in event["note"]
     config.write_text(json.dumps(json.loads(config.read_text()) | {"parallelism": 3}))
     await eventually(lambda: second.records("configuration applied"))
+    assert await disk_for(cluster, **hinted) == "nvme"
 
     async def is_left_alone():
         return await disk_for(cluster) == "tape"

@@ -302,7 +302,7 @@ def test_a_simulation_reads_policies_and_terms_from_files(tmp_path):
     objects = [
         *disk_nodes(),
         make_pod("web", labels=WEB, requests={"cpu": 4}),
-        make_policy(selects=WEB, hint="prefer nvme"),
+        make_policy(selects=WEB, hint="prefer zippy"),
         make_policy("broken", rules=prefer("floppy")),
         make_terms("version: 1\nterms: {zippy: {label: disk, values: [nvme]}}"),
         make_terms("another's", name="unrelated") | {"data": {"terms.yaml": 5}},
