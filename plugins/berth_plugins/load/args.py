@@ -4,9 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from berth.framework import Args, FieldError, Quantity
+from berth.framework import Args, FieldError, Quantity, parse_amount
 from berth_plugins.forecast import ForecastArgs, make_forecaster
-from berth_plugins.load.monitor import amount_of
 from berth_plugins.load.provider import MetricProvider
 
 Weight = Annotated[float, Meta(ge=0, le=1000)]
@@ -40,7 +39,7 @@ class DefaultRequests(Args, frozen=True):
 
 def checked_amount(resource: str, quantity: Quantity, path: str) -> int:
     try:
-        if (amount := amount_of(resource, quantity)) >= 0:
+        if (amount := parse_amount(resource, quantity)) >= 0:
             return amount
     except ValueError as error:
         raise FieldError(path, f"{error}.") from error

@@ -22,6 +22,7 @@ from berth.framework import (
     Point,
     Reading,
     Status,
+    parse_amount,
 )
 from berth_plugins.common.heat import heat_of
 from berth_plugins.forecast import make_forecaster
@@ -31,7 +32,7 @@ from berth_plugins.load.args import HeatArgs
 from berth_plugins.load.coverage import Coverage
 from berth_plugins.load.kernels import ONE
 from berth_plugins.load.metrics_api import NODE_METRICS
-from berth_plugins.load.monitor import Monitor, Picture, Terms, amount_of
+from berth_plugins.load.monitor import Monitor, Picture, Terms
 from berth_plugins.load.published import Published
 from berth_plugins.load.series import RESOURCES, SIGNALS, Flags, Floats
 
@@ -68,7 +69,7 @@ class Heat(Plugin):
     def __init__(self, args: HeatArgs, context: Context) -> None:
         super().__init__(args, context)
         defaults = args.default_requests
-        self._estimate = _RequestsOr(*map(amount_of, RESOURCES, (defaults.cpu, defaults.memory)))
+        self._estimate = _RequestsOr(*map(parse_amount, RESOURCES, (defaults.cpu, defaults.memory)))
         self._configured = np.array(astuple(args.weights))
         terms = Terms(
             args.metric_provider,

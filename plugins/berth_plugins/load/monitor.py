@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth.framework import Context, Ints, Node, parse_quantity
+from berth.framework import Context, Ints, Node, parse_amount
 from berth_plugins.forecast import Forecaster
 from berth_plugins.load.metrics_api import read_metrics_api
 from berth_plugins.load.newcomers import Estimate, Newcomers
@@ -20,7 +20,6 @@ from berth_plugins.load.series import LATENCY, RESOURCES, Flags, Floats, Series
 _NODES_AT_ONCE = 200
 # In a cluster that is nearly empty, use over requests says more of the nodes than of the pods.
 _LEAST_USE, _MOST_USE = 0.1, 2.0
-_MAX_CAPACITY = 2**53
 
 
 @dataclass(frozen=True)
@@ -161,17 +160,12 @@ class Monitor:
         return Picture(is_measured, levels, covered, tuple(uses), problem)
 
 
-def amount_of(resource: str, quantity: str | int | float) -> int:
-    """Millicores for CPU, else whole units. Raises `ValueError`."""
-    return min(
-        -(-parse_quantity(quantity) // (10**6 if resource == "cpu" else 10**9)), _MAX_CAPACITY
-    )
-
-
 def _capacity(node: Node) -> Mapping[str, int]:
     """Readings are of the whole machine, so they are shares of it, not of what is allocatable."""
     capacity = node.status.capacity
     return {
-        name: amount_of(name, capacity[name]) if name in capacity else node.allocatable.get(name, 0)
+        name: parse_amount(name, capacity[name])
+        if name in capacity
+        else node.allocatable.get(name, 0)
         for name in RESOURCES
     }

@@ -18,12 +18,13 @@ from berth.framework import (
     Point,
     Quantity,
     Reading,
+    parse_amount,
 )
 from berth_plugins.load.args import checked_amount
 from berth_plugins.load.coverage import Coverage
 from berth_plugins.load.kernels import ONE, target_load_score
 from berth_plugins.load.metrics_api import NODE_METRICS
-from berth_plugins.load.monitor import Monitor, Terms, amount_of
+from berth_plugins.load.monitor import Monitor, Terms
 from berth_plugins.load.provider import MetricProvider
 from berth_plugins.load.published import Published
 from berth_plugins.load.series import CPU
@@ -82,13 +83,13 @@ class _Prediction:
         return cls(checked_amount("cpu", default, "defaultRequests.cpu"), multiplier)
 
     def __call__(self, pod: Pod) -> Mapping[str, int]:
-        total = amount_of("cpu", pod.spec.overhead.get("cpu", 0))
+        total = parse_amount("cpu", pod.spec.overhead.get("cpu", 0))
         for container in pod.spec.containers:
             resources = container.resources
             if resources.limits is not None and resources.limits.cpu:
-                total += amount_of("cpu", resources.limits.cpu)
+                total += parse_amount("cpu", resources.limits.cpu)
             elif (request := resources.requests.get("cpu")) is not None:
-                total += int(amount_of("cpu", request) * self.multiplier + 0.5)
+                total += int(parse_amount("cpu", request) * self.multiplier + 0.5)
             else:
                 total += self.default
         return {"cpu": total}

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from xxhash import xxh64_hexdigest, xxh64_intdigest
 
-from berth.framework import NANO, Ints, KubeObject, Model, Pod, Quantity, Resource, parse_quantity
+from berth.framework import Ints, KubeObject, Model, Pod, Quantity, Resource, parse_amount
 from berth_plugins.numa import kernels
 
 POLICIES = {
@@ -31,8 +31,7 @@ Costs = tuple[tuple[int, ...], ...]
 
 def amount_of(resource: str, quantity: Quantity) -> int:
     """In millicores or whole units."""
-    unit = NANO // 1000 if resource == "cpu" else NANO
-    return max(0, min(-(-parse_quantity(quantity) // unit), _MAX_AMOUNT))
+    return max(0, min(parse_amount(resource, quantity), _MAX_AMOUNT))
 
 
 def is_memory(resource: str) -> bool:

@@ -67,7 +67,7 @@ from berth.model.duration import parse_duration
 from berth.model.meta import NAMESPACES, KubeObject, Model, Resource
 from berth.model.node import NODES, Node
 from berth.model.pod import PODS, Pod
-from berth.model.quantity import NANO, Quantity, format_amount, parse_quantity
+from berth.model.quantity import NANO, Quantity, format_amount, parse_amount, parse_quantity
 from berth.model.selectors import (
     LabelSelector,
     NodeSelector,
@@ -213,6 +213,7 @@ __all__ = [
     "kernel",
     "kernel_helper",
     "matches",
+    "parse_amount",
     "parse_duration",
     "parse_quantity",
     "read_text",

@@ -47,6 +47,11 @@ def to_amounts(billionths: Mapping[str, int], *, limit: int = MAX_AMOUNT) -> dic
     }
 
 
+def parse_amount(resource: str, quantity: Quantity) -> int:
+    """In millicores for CPU, else in whole units. Raises `ValueError`."""
+    return to_amounts({resource: parse_quantity(quantity)})[resource]
+
+
 def parse_quantities(quantities: Mapping[str, Quantity]) -> dict[str, int]:
     return {name: parse_quantity(quantity) for name, quantity in quantities.items()}
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from berth.inputs.item import Item
 from berth.model.pod import Pod
-from berth.model.quantity import parse_quantity, to_amounts
+from berth.model.quantity import parse_amount
 from berth.simulate.timing import use_step_of
 
 USE = {"cpu": "berth.scheduler/cpu-use", "memory": "berth.scheduler/memory-use"}
@@ -74,9 +74,9 @@ class Demand:
 
     def _amount(self, text: str, item: Item) -> int:
         try:
-            if (billionths := parse_quantity(text)) < 0:
+            if (amount := parse_amount(self._resource, text)) < 0:
                 raise ValueError(f"{text!r} is below 0. Write it like 2, 500m or 1.5Gi")
         except ValueError as error:
             problem = f"{error}, with commas between the points of a series."
             raise item.error(f"metadata.annotations[{self._annotation}]: {problem}") from error
-        return to_amounts({self._resource: billionths})[self._resource]
+        return amount
