@@ -177,6 +177,17 @@ def test_changes_are_enough_for_the_whole_gang(berth):
     assert "3 waiting, 3 needed, 1 with room, on a." in text
 
 
+def test_a_member_that_does_not_get_its_best_node_is_told_why(berth):
+    sizes = {"large": 5, "small": 4}
+    nodes = [make_node(name, allocatable={"cpu": cpus}) for name, cpus in sizes.items()]
+    objects = [*nodes, *gang("g", 2, cpu=3)]
+
+    found = [berth("explain", objects, name, "-o", "json") for name in ("g-0", "g-1")]
+
+    is_told = {each["node"]: "for this pod alone" in " ".join(each["notes"]) for each in found}
+    assert is_told == {"large": False, "small": True}
+
+
 def test_a_change_to_the_pod_is_made_to_its_like_and_within_the_domain(berth):
     nodes = racks(a=3, b=1)
     for node in nodes[:3]:

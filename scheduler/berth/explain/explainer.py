@@ -126,6 +126,8 @@ def _notes_on_pod(subject: Subject, answer: Answer, profile: Profile) -> Iterato
         yield "Claims that a controller could bind or provision are taken to be bound."
     if answer.node is not None and answer.node == pod.status.nominated_node_name:
         yield f"Room was made for it on {answer.node}, so it goes there whatever the scores."
+    elif answer.node is not None and answer.ranking and answer.ranking[0].node != answer.node:
+        yield "The ranking is for this pod alone. Its gang's other members change where it goes."
     refused = {row for rows in answer.refusals.of_nodes.values() for row in rows}
     promises = [
         f"{other.key} on {node.name}"
