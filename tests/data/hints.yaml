@@ -12,6 +12,8 @@ understood:
   avoid racks 1 and 3: avoid r1 r3
   avoid worker-02 through worker-04: avoid worker-02 worker-03 worker-04
   放在 B 区: prefer eu-north-1b
+  find a quiet spot: balance
+  r1r3都别用: avoid r1 r3
   use A100 GPUs: prefer NVIDIA-A100-SXM4
   prefer tier=high: prefer high
   give each rack a replica: spread rack

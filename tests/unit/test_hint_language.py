@@ -115,7 +115,7 @@ def test_an_unsure_classifier_refuses():
 
 def test_the_weights_are_those_of_todays_data():
     fix = "run python -m berth_plugins.hints.language.training"
-    assert network.built_in().digest == fit.digest(), fix
+    assert {member.digest for member in network.built_in().members} == {fit.digest()}, fix
 
 
 def test_training_repeats_exactly_and_its_weights_load(tmp_path, monkeypatch):

@@ -17,7 +17,12 @@ from berth_plugins.hints.rules import LEVELS, Rule, Strength, Understanding
 from berth_plugins.hints.vocabulary import Vocabulary
 
 #: A tag is taken above the first and dropped below the second. In between, the hint is refused.
-SURE, UNLIKELY = 0.6, 0.35
+SURE, UNLIKELY = 0.52, 0.35
+#: Above these, words beside a wish are taken for a request or a name, and not for a remark.
+OFF_TOPIC, UNKNOWN_NAME = 0.5, 0.5
+#: Below this, a mention was meant to ask for something.
+IGNORED = 0.3
+_MARKED = 0.35
 _FIRST_NOT_LATIN = "\u0370"
 _EXAMPLE = 'such as "same zone as the cache" or "spread over nodes"'
 _OPPOSITES = (("near", "away"), ("together", "spread"), ("prefer", "avoid"), ("pack", "balance"))
@@ -56,7 +61,7 @@ class _Reading:
         found = sorted([*self._of_mentions(), *self._of_clauses()], key=lambda one: one.at)
         self._check_names()
         unsupported, at = self._anywhere(tags.UNSUPPORTED)
-        if unsupported > 0.5 or not (found or self._doubts):
+        if unsupported > OFF_TOPIC or not (found or self._doubts):
             words = self._run(at, "off topic") if found else quote(self._text)
             raise _RefusalError(
                 f"{words} is not a wish about placement that Berth knows; "
@@ -82,7 +87,7 @@ class _Reading:
             meaning, row = token.meaning, self._scores[at]
             wishes = tags.ON_WORKLOAD if token.sort == "workload" else tags.ON_VALUE
             taken = [wish for wish in wishes if self._holds(wish, row[COLUMN[wish]], at)]
-            wanted = row[COLUMN[tags.IGNORED]] < 0.5
+            wanted = row[COLUMN[tags.IGNORED]] < IGNORED
             if meaning.problem and (taken or wanted):
                 raise _RefusalError(f"{self._words(at, at)} {meaning.problem}")
             if wanted and not taken:
@@ -113,7 +118,7 @@ class _Reading:
 
     def _strength(self, at: int, wish: Wish) -> Strength | None:
         weak, strong = (self._scores[at, COLUMN[s, wish[1] or "node"]] for s in ("weak", "strong"))
-        if max(weak, strong) < UNLIKELY:
+        if max(weak, strong) < _MARKED:
             return None
         return "weak" if weak > strong else "strong"
 
@@ -129,6 +134,9 @@ class _Reading:
         ]
         other_script = any(words[at].lemma[0] >= _FIRST_NOT_LATIN for at in foreign)
         unexplained = [at for at in foreign if self._scores[at, COLUMN[tags.UNKNOWN]] < 0.5]
+        # A heading, as in "WAL archiver: use SSD", may be any name.
+        heading = next((at for at, t in enumerate(self._tokens) if t.features[0] == ":"), 0)
+        unexplained = [at for at in unexplained if at >= heading]
         if other_script or (unexplained and 2 * len(unexplained) >= len(words)):
             raise _RefusalError(
                 f"{self._clause(foreign[0])} has words that Berth does not know; "
@@ -137,7 +145,7 @@ class _Reading:
 
     def _check_names(self) -> None:
         column = self._scores[:, COLUMN[tags.UNKNOWN]]
-        if column.max() > 0.5:
+        if column.max() > UNKNOWN_NAME:
             raise _RefusalError(
                 f"{self._run(int(column.argmax()), tags.UNKNOWN)} is not a workload in this "
                 "namespace, a node's label value or a level; check its name"

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth_plugins.hints.language.tags import Floats
+from berth_plugins.hints.language.tags import POOLED, Floats
 from berth_plugins.hints.language.text import DATA
 from berth_plugins.hints.language.tokens import Token
 
-BUILT_IN = DATA / "weights.npz"
+#: The built-in classifier is one network for each.
+SEEDS = (0, 1)
 VERSION = 1
 LAYERS = 2
 Weights = dict[str, Floats]
@@ -122,6 +123,26 @@ def load(path: Path) -> Network:
     return Network({feature: row for row, feature in enumerate(features)}, weights, digest)
 
 
+@dataclass(frozen=True)
+class Committee:
+    """The mean of several networks. Where they disagree it is unsure, and the hint is refused."""
+
+    members: tuple[Network, ...]
+
+    def __call__(self, text: str, tokens: Sequence[Token]) -> Floats:
+        votes = np.stack([member(text, tokens) for member in self.members])
+        scores: Floats = votes.mean(axis=0)
+        # Each may carry a pooled tag on another token, so those are averaged for the whole text.
+        anywhere = 1 - np.prod(1 - votes[..., POOLED], axis=1).mean(axis=0)
+        carriers = scores[:, POOLED].argmax(axis=0)
+        scores[:, POOLED] = (np.arange(len(tokens))[:, None] == carriers) * anywhere
+        return scores
+
+
+def weights_file(seed: int, folder: Path = DATA) -> Path:
+    return folder / f"weights-{seed}.npz"
+
+
 @cache
-def built_in() -> Network:
-    return load(BUILT_IN)
+def built_in() -> Committee:
+    return Committee(tuple(load(weights_file(seed)) for seed in SEEDS))

@@ -13,11 +13,11 @@ _LONGEST = 20
 def mend(word: str, in_cluster: Callable[[set[str]], set[str]]) -> str:
     """`in_cluster` picks the words that the cluster's names are made of."""
     words = lexicon()
-    if word in words.spellings or in_cluster({word, word + "s", word.removesuffix("s")}):
+    if in_cluster({word, word + "s", word.removesuffix("s")}):
         return word
     if word in words.slips:
         return words.slips[word]
-    if not 3 <= len(word) <= _LONGEST:
+    if word in words.spellings or not 3 <= len(word) <= _LONGEST:
         return word
     likely, possible = _edits(word)
     names = in_cluster(likely | possible)

@@ -16,6 +16,7 @@ _CLOUD_PLACE = re.compile(
     r"(us|eu|ap|sa|ca|me|af|cn|uk|asia|europe)(north|south|east|west|central)+(\d+\.([a-z])?)?"
 )
 _QUOTES = "\"'`\u201c\u201d\u2018\u2019\u300c\u300d"
+_AFTER_A_NOUN = ("comma", "stop", "at", "near", "with", "where", "of", "away", "and", "please")
 _IS = ("=", ":", "is", "of", "为", "是")
 #: A name that is written with spaces has at most this many atoms, and any name at most that many.
 _MOST_SPACED, _MOST_ATOMS = 4, 40
@@ -29,6 +30,7 @@ _Candidate = tuple[int, Token, float]
 def recognise(text: str, vocabulary: Vocabulary) -> list[Token]:
     index = index_of(vocabulary)
     tokens = name_places(text, _Scanner(text, index).best_reading(), index)
+    _unmark_ordinary_spot(text, tokens)
     return _join_neighbours(tokens, index)
 
 
@@ -63,7 +65,8 @@ class _Scanner:
     def _mended(self) -> list[str]:
         words, left = [atom.text for atom in self._atoms], _MOST_MENDED
         for at, word in enumerate(words):
-            if left and word not in self._lexicon.spellings and word.isascii() and word.isalpha():
+            known = word in self._lexicon.spellings and word not in self._lexicon.slips
+            if left and not known and word.isascii() and word.isalpha():
                 words[at] = mend(word, self._index.known_words)
                 left -= 1
         return words
@@ -128,7 +131,11 @@ class _Scanner:
         for end in range(at + 1, min(at + _MOST_SPACED, len(atoms)) + 1):
             if not atoms[end - 1].is_latin:
                 break
-            if end == len(atoms) or not atoms[end].glued or atoms[end].start > atoms[end - 1].end:
+            # A number ends a name too: "r1r2" is two racks.
+            touches = (
+                end < len(atoms) and atoms[end].glued and atoms[end].start == atoms[end - 1].end
+            )
+            if not touches or (atoms[end - 1].text.isdigit() and atoms[end].text == atoms[at].text):
                 ends.append(end)
         whole = self._word_end[at]
         if not atoms[at].glued:
@@ -194,7 +201,9 @@ class _Scanner:
         return not self._lexicon.affixes.isdisjoint((word.lemma, word.lemma + word.ending))
 
     def _is_range(self, low: Token, high: Token) -> bool:
-        numbered = low.sort == "value" and self._text[low.end - 1].isdigit()
+        numbered = (
+            low.sort == "value" and low.end < high.start and self._text[low.end - 1].isdigit()
+        )
         return numbered and (high.word_class == NUMBER or high.sort == "value")
 
     def _is_loose_name(self, at: int) -> bool:
@@ -226,6 +235,19 @@ class _Scanner:
             elif isinstance(entry, Kind):
                 token.detail = entry.topic
         return token
+
+
+def _unmark_ordinary_spot(text: str, tokens: list[Token]) -> None:
+    """In "find a quiet spot", a spot is only a place."""
+    for at, token in enumerate(tokens):
+        if text[token.start : token.end].lower() != "spot":
+            continue
+        before = [t.word for t in tokens[max(at - 2, 0) : at] if t.word]
+        described = bool(before) and before[-1].word_class in ("idle", "busy", "nice")
+        one = bool(before) and before[0 if described else -1].lemma == "a"
+        ends = at + 1 == len(tokens) or tokens[at + 1].word_class in _AFTER_A_NOUN
+        if (one or described) and ends:
+            tokens[at] = Token(token.start, token.end, Word("location", "somewhere"))
 
 
 def _join_neighbours(tokens: list[Token], index: Index) -> list[Token]:

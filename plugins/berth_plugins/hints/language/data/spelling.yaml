@@ -16,6 +16,7 @@ slips:
   ssd: sdd
   cache: cach cashe chache
   postgres: postgre's posgress postgrs
+  frontend: fronted
   spread: spred
   separate: seperate seprate
   avoid: avod aviod

@@ -258,7 +258,7 @@ inflected:
     trigger trip true trust truth tuesday tune type typical ugly under understand unit upload upset upstream uptime urgent useful user usual valid value vanish vendor verify video view visit voice wait
     wake walk wall wander war warn waste watch water wave way weak wear web wednesday week weekend weight well went west wheel white why wide wild win window wine winter wire wise wonder word worker
     world worse worst worth wrap wrong yard year yellow yes yesterday young how
-    回放 播放 存放 发放 投资 听说 好像 区别 区分 社区 园区 分区 误区 区块 缓冲区 识别 个别 类别 差别 告别 别人 别名 不少 不断 不停 不久 不仅 不但 不止 不足 不够 不好 不如 不到 不了 不起 不住 差不多 对不起
+    为什么 省电 关机 回放 播放 存放 发放 投资 听说 好像 区别 区分 社区 园区 分区 误区 区块 缓冲区 识别 个别 类别 差别 告别 别人 别名 不少 不断 不停 不久 不仅 不但 不止 不足 不够 不好 不如 不到 不了 不起 不住 差不多 对不起
     无状态 有状态 无法 无人 异常 异步 同步 同事 同学 同意 合同 非法 是非 未来 最近 近期 最后 最终 最新 之前 之后 以前 以后 提前 远程 分析 部分 分支 分数 充分 开发 开始 开源 开会 公开
     展开 上线 线上 线下 晚上 早上 马上 下午 上午 下周 上周 下个月 中午 中间 中心 其中 内容 内部 外部 额外 意外 海外 对外 例外 重点 重建 重新 严重 重复 重视 权重 满足 满意 空调 热门
     高峰 高峰期 低峰 大家 大促 大概 大小 多少 一直 一般 一旦 一切 一次 一天 万一有 统一 唯一 第一 主要 只读 必要 摘要 用户 用来 用于 作用 费劲 信用 通用 试用 实用 有用 没用 没事 有些 有时 有关

@@ -6,23 +6,24 @@ from pathlib import Path
 
 import click
 
-from berth_plugins.hints.language.network import BUILT_IN
+from berth_plugins.hints.language.network import SEEDS, weights_file
+from berth_plugins.hints.language.text import DATA
 from berth_plugins.hints.language.training.fit import EPOCHS, TEXTS, train
 
+_FOLDER = click.Path(exists=True, file_okay=False, writable=True, path_type=Path)
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
 @click.command()
-@click.option("--output", type=click.Path(dir_okay=False, path_type=Path), default=BUILT_IN)
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@click.option("--output", type=_FOLDER, default=DATA, help="A folder.  [default: the built-in one]")
+@click.option("--seed", "seeds", type=click.IntRange(0), multiple=True, default=SEEDS)
 @click.option("--texts", type=click.IntRange(1), default=TEXTS, show_default=True)
 @click.option("--epochs", type=click.IntRange(1), default=EPOCHS, show_default=True)
-def main(output: Path, seed: int, texts: int, epochs: int) -> None:
-    """Train the classifier that reads hints."""
-    if not output.parent.is_dir():
-        raise click.BadParameter("its folder does not exist. Create it.", param_hint="--output")
-    train(seed, texts, epochs, click.echo).save(output)
-    click.echo(f"wrote {output}")
+def main(output: Path, seeds: tuple[int, ...], texts: int, epochs: int) -> None:
+    """Train the classifier that reads hints: one network for each seed."""
+    for seed in seeds:
+        train(seed, texts, epochs, click.echo).save(weights_file(seed, output))
+        click.echo(f"wrote {weights_file(seed, output)}")
 
 
 if __name__ == "__main__":
