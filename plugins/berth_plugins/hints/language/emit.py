@@ -144,7 +144,9 @@ class _Reading:
             )
 
     def _check_names(self) -> None:
-        column = self._scores[:, COLUMN[tags.UNKNOWN]]
+        # "Place" and the like stand where a name might, and name nothing.
+        may_name = [token.word_class != "somewhere" for token in self._tokens]
+        column = self._scores[:, COLUMN[tags.UNKNOWN]] * may_name
         if column.max() > UNKNOWN_NAME:
             raise _RefusalError(
                 f"{self._run(int(column.argmax()), tags.UNKNOWN)} is not a workload in this "
