@@ -16,7 +16,14 @@ from numpy.typing import NDArray
 from transformers import AutoModel, AutoTokenizer
 
 from berth_plugins.hints.language.lexicon import PLAIN
-from berth_plugins.hints.language.network import Committee, Network, Weights, built_in, forward, sigmoid
+from berth_plugins.hints.language.network import (
+    Committee,
+    Network,
+    Weights,
+    built_in,
+    forward,
+    sigmoid,
+)
 from berth_plugins.hints.language.tags import Floats
 from berth_plugins.hints.language.text import is_han
 from berth_plugins.hints.language.tokens import HAN, Token
@@ -29,9 +36,9 @@ MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _LAYERS = (0, 6, 12)
 _PROJECTED = 64
 _TEXTS_A_PASS, _TOKENS_A_BATCH = 32, 640
-_RATE = 0.003
-#: Far more often than for the built-in tagger, or the head would have no need of the encoder.
-_FORGET_WORD, _FORGET_CLASS, _DROPOUT = 0.3, 0.1, 0.1
+_RATE = 0.001
+#: More often than for the built-in tagger, or the head would have no need of the encoder.
+_FORGET_WORD, _FORGET_CLASS, _DROPOUT = 0.2, 0.04, 0.1
 
 Vectors = NDArray[np.float16]
 

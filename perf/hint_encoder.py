@@ -120,7 +120,7 @@ def _show(tagger: str, outcomes: list[Outcome]) -> None:
 @click.option("--tune", type=(_FILE, _FILE), metavar=_PAIR, help="Choose the thresholds on it.")
 @click.option("--seed", type=click.IntRange(0), default=100, help="Unlike the built-in one's.")
 @click.option("--texts", type=click.IntRange(1), default=18_000)
-@click.option("--epochs", type=click.IntRange(1), default=3)
+@click.option("--epochs", type=click.IntRange(1), default=2)
 @click.option("--blind", is_flag=True, help="A control: hide the encoder's vectors from the head.")
 @click.option(
     "--cache",
