@@ -13,6 +13,7 @@ _NUMBERS = {word: str(number) for number, word in enumerate(_SPELT.split(), 1)}
 _NUMBERS |= {digit: str(number) for number, digit in enumerate(_DIGITS + "十", 1)}
 _NUMBER_SIGNS = ("号", "#", "number", "第")
 _RANGE_SIGNS = ("through", "thru", "~", "-", "至", "to", "到")
+_ITEM = re.compile(r"(?<!\S)(\d)[.、)]\s*(?=[^\d\s])")
 _LIST_CLASSES = ("and", "or", "comma", "with")
 #: After these, a level is any one of its kind: "give each node a replica".
 _GENERAL = ("each", "same", "one", "different", "across")
@@ -48,15 +49,18 @@ class _Reader:
         level = self._level(at, "level")
         if level is None:
             return at
+        first = at + 1 + (self._lemma(at + 1) in _NUMBER_SIGNS[1:3])
+        tail, last = self._name(first)
+        has_name = bool(tail) and self._follows_as_name(at, first, last)
         for other in (at + 1, at - 1):
             named = self._level(other, "value")
+            if named and has_name and self._repeats(other, at):
+                continue
             # People say "zone" for a region and the reverse, but "zone-a nodes" are nodes.
             if named == level or (named and other < at and {named, level} == {"zone", "region"}):
                 meaning = self._tokens[other].meaning
                 return self._merge(min(at, other), max(at, other), meaning)
-        first = at + 1 + (self._lemma(at + 1) in _NUMBER_SIGNS[1:3])
-        tail, last = self._name(first)
-        if tail and self._follows_as_name(at, first, last):
+        if has_name:
             last += self._lemma(last + 1) == "号"
             return self._merge(at, last, self._index.place(level, tail))
         return self._join_name_before(at, level)
@@ -64,6 +68,8 @@ class _Reader:
     def _follows_as_name(self, at: int, first: int, last: int) -> bool:
         if self._text[self._tokens[at].end : self._tokens[first].start] in ("-", "_"):
             return True
+        if self._names_the_next(at, last) or self._numbers_an_item(first):
+            return False
         before = {
             self._class(at - 1),
             self._class(at - 2) if self._class(at - 1) == "article" else "",
@@ -77,9 +83,28 @@ class _Reader:
             return self._class(last + 1) not in _COUNTED or self._lemma(last + 1) in ("a", "the")
         return lemma != "i"
 
+    def _repeats(self, value: int, at: int) -> bool:
+        """In "rack 1 rack 2", the second "rack" begins another place."""
+        level = self._text[self._tokens[at].start : self._tokens[at].end]
+        return value < at and self._text.startswith(level, self._tokens[value].start)
+
+    def _names_the_next(self, at: int, last: int) -> bool:
+        """In "A区B区", each name stands before its level."""
+        after = last + 1 + (self._lemma(last + 1) == "号")
+        named_before = self._lemma(at - 1) == "号" or _is_short_name(self._lemma(at - 1))
+        chinese = is_han(self._text[self._tokens[at].start])
+        return chinese and named_before and self._level(after, "level") == self._level(at, "level")
+
+    def _numbers_an_item(self, at: int) -> bool:
+        """In "1. spread over racks 2. no spot", there is no rack 2."""
+        items = list(_ITEM.finditer(self._text))
+        in_order = all(item[1] == str(count) for count, item in enumerate(items, 1))
+        listed = in_order and len(items) > 1 and not self._text[: items[0].start()].strip()
+        return listed and any(item.start() == self._tokens[at].start for item in items)
+
     def _join_name_before(self, at: int, level: Level) -> int:
         last = at - 1
-        counted = self._class(last) == "several"
+        counted = self._class(last) == "several" and self._lemma(last - 1) != "第"
         last -= counted
         last -= counted and self._class(last) == "this"
         numbered = self._lemma(last) == "号"

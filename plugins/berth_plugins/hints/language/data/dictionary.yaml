@@ -5,11 +5,11 @@ levels:
   node: >
     node host machine box server vm hostname kubelet worker_node worker_machine virtual_machine
     physical_host physical_machine 节点 结点 主机 机器 宿主机 宿主 服务器 伺服器 物理机 虚拟机 虚机 机子
-    工作节点 云主机 主机名
+    工作节点 云主机 主机名 物理主机 实体机 母机
   rack: rack cabinet server_rack 机架 机柜 柜子 架子 机架位
   zone: >
     zone az availability_zone avail_zone availability_domain data_center data_centre datacenter
-    datacentre dc 可用区 可用区域 可用性区域 可用域 区 机房 数据中心 资料中心
+    datacentre dc 可用区 可用区域 可用性区域 可用域 区 机房 数据中心 资料中心 可用分区
   region: region geo geography geographic_region cloud_region 地域 区域 大区 地区 地理区域
 
 # A part of a workload's name that says nothing: `checkout` finds `checkout-service`.
@@ -122,14 +122,14 @@ kinds:
 - names: >
     spot spot_instance spot_capacity spot_vm preemptible preemptable pre_emptible interruptible
     spot_market 竞价 竞价实例 竞价型 竞价型实例 抢占式 抢占式实例 抢占型 抢占实例 可抢占 可抢占式 现货 现货实例
-    spot实例 可中断实例
+    spot实例 可中断实例 可回收实例 抢占式虚机
   topic: spot
   labels: >
     *capacity?type=spot *capacitytype=spot *gke-spot=true *gke-provisioning=spot *priority=spot
     *lifecycle=*spot *gke-preemptible=true *=spot *=preemptible *spot*=true *preemptible*=true
 - names: >
     on_demand ondemand on_demand_instance pay_as_you_go 按需 按需实例 按量 按量付费 按量计费 按需付费
-    按需计费 按量实例 随需 随选
+    按需计费 按量实例 随需 随选 后付费
   topic: capacity
   labels: >
     *capacity?type=on?demand *capacitytype=on?demand *gke-provisioning=standard *priority=regular
@@ -139,20 +139,20 @@ kinds:
   labels: "*=reserved *=prepaid"
 - names: >
     ssd solid_state solid_state_drive solid_state_disk flash flash_storage all_flash fast_disk
-    fast_storage fast_drive 固态 固态硬盘 固态盘 固态磁盘 固态硬碟 闪存 全闪 ssd盘 高速磁盘 快盘 固盘
+    fast_storage fast_drive 固态 固态硬盘 固态盘 固态磁盘 固态硬碟 闪存 全闪 ssd盘 高速磁盘 快盘 固盘 闪存盘 全闪存 固态存储
   topic: disk
   labels: "*disk*=ssd *storage*=ssd *=ssd *disk*=*ssd* *storage*=*ssd* *ssd*=true"
 - names: >
     hdd hard_disk hard_drive hard_disk_drive spinning_disk spinning_drive spinning_rust spinning
     spinning_platter platter spindle spinner rotational rotating_disk magnetic magnetic_disk
     mechanical_disk mechanical_drive mechanical slow_disk 机械 机械硬盘 机械盘 机械磁盘 机械硬碟 传统硬盘
-    传统硬碟 hdd盘 慢盘
+    传统硬碟 hdd盘 慢盘 机械式硬盘 旋转磁盘 普通硬盘
   topic: disk
   labels: "*disk*=hdd *storage*=hdd *=hdd *disk*=*hdd* *hdd*=true *rotational=true"
 - {names: nvme nvme_ssd nvme固态, topic: disk, labels: "*=nvme *=*nvme* *nvme*=true"}
 - {names: optane 傲腾, topic: disk, labels: "*=*optane*"}
 - {names: tape 磁带, topic: disk, labels: "*=tape"}
-- names: arm arm64 aarch64 graviton armv8 arm架构 鲲鹏
+- names: arm arm64 aarch64 graviton armv8 arm架构 鲲鹏 飞腾
   labels: kubernetes.io/arch=arm64 *arch*=arm64 *arch*=aarch64 *arch*=arm
 - names: amd64 x86 x86_64 x64 intel amd x86架构 英特尔
   labels: kubernetes.io/arch=amd64 *arch*=amd64 *arch*=x86?64
@@ -167,7 +167,7 @@ kinds:
 - {names: freebsd, labels: "*os=freebsd"}
 - names: >
     gpu graphics_card video_card nvidia nvidia_gpu nvidia_card cuda accelerator gpu_card
-    gpu_accelerated 显卡 图形卡 加速卡 英伟达 gpu卡 独显 显示卡 n卡 带卡 有卡 张卡
+    gpu_accelerated 显卡 图形卡 加速卡 英伟达 gpu卡 独显 显示卡 n卡 带卡 有卡 张卡 图形处理器 算力卡 计算卡
   topic: gpu
   labels: >
     nvidia.com/gpu.present=true *gpu.present=true *gpu=true *gpu*present=true *gpu*enabled=true
