@@ -8,6 +8,7 @@ from berth.sandbox.admin import collection
 from berth.testing import make_node, make_pod
 from tests.support.gangs import SIG, VOLCANO, annotations, definition, gang, pod_group
 from tests.support.live import condition_of, eventually
+from tests.support.policies import remove_crd
 from tests.support.proxy import Proxy
 
 
@@ -44,6 +45,9 @@ async def made(cluster):
 
     yield create
     for each in reversed(objects):
+        if each["kind"] == "CustomResourceDefinition":
+            await remove_crd(cluster, each)
+            continue
         meta = each["metadata"]
         folder = collection(each["apiVersion"], each["kind"], meta.get("namespace", ""))
         path = f"{folder}/{meta['name']}"
@@ -115,7 +119,11 @@ async def test_jobs_run_one_gang_at_a_time_on_apis_that_are_installed_later(clus
     berth.kill()
     other = await cluster.berth(kubeconfig=cluster.plane.scheduler_kubeconfig)
     assert await cluster.bound(await cluster.create(make_pod("single")))
-    assert len(other.records("going without an API")) == 2
+    warned = {each["resource"] for each in other.records() if each["level"] != "info"}
+    assert warned == {
+        "podgroups.scheduling.x-k8s.io/v1alpha1",
+        "podgroups.scheduling.volcano.sh/v1beta1",
+    }
 
 
 async def test_a_bind_that_fails_in_mid_gang_is_reported_and_a_restart_completes_it(cluster):

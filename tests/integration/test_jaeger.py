@@ -68,7 +68,7 @@ async def spans_of(demo, decision):
 
 
 async def test_the_trace_id_of_each_log_line_opens_that_pods_trace(demo):
-    assert len(demo.decisions) == 13
+    assert len(demo.decisions) == 15
     for pod, decision in demo.decisions.items():
         attempt = (await spans_of(demo, decision))["attempt"]
 

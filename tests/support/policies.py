@@ -5,7 +5,7 @@ from functools import partial
 
 import yaml
 
-from berth.framework import ApiError
+from berth.framework import ApiError, KubeObject, Resource
 from berth.kube.discovery import is_served
 from berth.testing import make_node
 from berth_plugins.hints.policies.objects import POLICIES
@@ -45,8 +45,11 @@ def make_terms(text, name="berth-hint-terms", namespace="kube-system"):
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
 
 
-async def _is_discovered(cluster):
-    return await is_served(partial(cluster.client.request, "GET"), POLICIES)
+async def _is_discovered(cluster, definition=CRD):
+    spec = definition["spec"]
+    api_version, names = f"{spec['group']}/{spec['versions'][0]['name']}", spec["names"]
+    resource = Resource(api_version, names["kind"], names["plural"], KubeObject)
+    return await is_served(partial(cluster.client.request, "GET"), resource)
 
 
 async def install_crd(cluster):
@@ -59,15 +62,15 @@ async def install_crd(cluster):
     await eventually(answers)
 
 
-async def remove_crd(cluster):
+async def remove_crd(cluster, definition=CRD):
     """Returns once the server shows no trace of it."""
 
     async def is_gone():
         try:
-            await cluster.get(CRD)
+            await cluster.get(definition)
         except ApiError as error:
-            return error.status == 404 and not await _is_discovered(cluster)
+            return error.status == 404 and not await _is_discovered(cluster, definition)
 
     with suppress(ApiError):
-        await cluster.delete(CRD)
+        await cluster.delete(definition)
     await eventually(is_gone)
