@@ -30,6 +30,8 @@ refused:
   avoid r9: '"r9" is not a rack of this cluster; use one of r1, r2, r3'
   用 NVMe 的节点: '"NVMe" matches no node'
   use disk=tape: '"disk=tape" is not a value of disk'
+  same zone as the order-api, and use ssd: '"order-api" is not a workload'
+  和 image-resizer 同区，最好有固态: '"image-resizer" is not a workload'
   use ssd, and set the log level to debug: set the log level to debug" is not a wish
   今天天气怎么样: is not a wish
   use spot, avoid spot: '"use spot" contradicts "avoid spot"'

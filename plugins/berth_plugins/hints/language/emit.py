@@ -1,5 +1,6 @@
 """The last step: turn the classifier's tags into rules, or say why there are none."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
@@ -19,10 +20,14 @@ from berth_plugins.hints.vocabulary import Vocabulary
 #: A tag is taken above the first and dropped below the second. In between, the hint is refused.
 SURE, UNLIKELY = 0.52, 0.35
 #: Above these, words beside a wish are taken for a request or a name, and not for a remark.
-OFF_TOPIC, UNKNOWN_NAME = 0.5, 0.5
+OFF_TOPIC, UNKNOWN_NAME = 0.6, 0.2
 #: Below this, a mention was meant to ask for something.
 IGNORED = 0.3
-_MARKED = 0.35
+_IN_NAMES = (PLAIN, "operate", "setting")
+_BEFORE_NAMES = ("near", "with", "as", "from", "at", "of", "and", "or")
+_COMPOUND = re.compile(r"[a-z][a-z0-9]*(?:[-_][a-z0-9]+)+")
+_PLACING = [COLUMN["topology affinity"], COLUMN["fault isolation"]]
+_MARKED = 0.25
 _FIRST_NOT_LATIN = "\u0370"
 _EXAMPLE = 'such as "same zone as the cache" or "spread over nodes"'
 _OPPOSITES = (("near", "away"), ("together", "spread"), ("prefer", "avoid"), ("pack", "balance"))
@@ -148,10 +153,23 @@ class _Reading:
         may_name = [token.word_class != "somewhere" for token in self._tokens]
         column = self._scores[:, COLUMN[tags.UNKNOWN]] * may_name
         if column.max() > UNKNOWN_NAME:
-            raise _RefusalError(
-                f"{self._run(int(column.argmax()), tags.UNKNOWN)} is not a workload in this "
-                "namespace, a node's label value or a level; check its name"
-            )
+            raise _unknown(self._run(int(column.argmax()), tags.UNKNOWN))
+        # The classifier may take the parts of "order-api" for a remark, and drop that wish.
+        for name in _COMPOUND.finditer(self._text):
+            parts = [
+                at for at, t in enumerate(self._tokens) if name.start() <= t.start < name.end()
+            ]
+            is_a_name = all(self._tokens[at].word_class in _IN_NAMES for at in parts)
+            if parts and is_a_name and self._is_object_of_a_wish(parts[0]):
+                raise _unknown(quote(name[0]))
+
+    def _is_object_of_a_wish(self, at: int) -> bool:
+        clause = self._clauses[at]
+        before = [
+            t.word_class for t in self._tokens[clause.start : at] if t.word_class != "article"
+        ]
+        intent = self._scores[clause.start : clause.stop, _PLACING].sum(axis=1)
+        return bool(before) and before[-1] in _BEFORE_NAMES and bool(intent.max() > SURE)
 
     def _check_levels(self, found: list[_Found]) -> None:
         used = {one.rule.level for one in found}
@@ -193,6 +211,13 @@ class _Reading:
     def _words(self, first: int, last: int) -> str:
         last -= last > first and _is_pause(self._tokens[last])
         return quote(self._text[self._tokens[first].start : self._tokens[last].end])
+
+
+def _unknown(words: str) -> _RefusalError:
+    return _RefusalError(
+        f"{words} is not a workload in this namespace, a node's label value or a level; "
+        "check its name"
+    )
 
 
 def _is_pause(token: Token) -> bool:

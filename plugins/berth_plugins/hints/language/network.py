@@ -13,7 +13,7 @@ from berth_plugins.hints.language.text import DATA
 from berth_plugins.hints.language.tokens import Token
 
 #: The built-in classifier is one network for each.
-SEEDS = (0, 1)
+SEEDS = (0, 1, 2, 3)
 VERSION = 1
 LAYERS = 2
 Weights = dict[str, Floats]

@@ -6,7 +6,9 @@ levels:
     node host machine box server vm hostname kubelet worker_node worker_machine virtual_machine
     physical_host physical_machine 节点 结点 主机 机器 宿主机 宿主 服务器 伺服器 物理机 虚拟机 虚机 机子
     工作节点 云主机 主机名 物理主机 实体机 母机
-  rack: rack cabinet server_rack 机架 机柜 柜子 架子 机架位
+  rack: >
+    tor_switch top_of_rack_switch
+    rack cabinet server_rack 机架 机柜 柜子 架子 机架位
   zone: >
     zone az availability_zone avail_zone availability_domain data_center data_centre datacenter
     datacentre dc 可用区 可用区域 可用性区域 可用域 区 机房 数据中心 资料中心 可用分区

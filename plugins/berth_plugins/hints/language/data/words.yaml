@@ -19,6 +19,7 @@ fixed:
     必 硬性 一律 只能 只许 只准 只允许
     必得 硬约束 势必 只可
   firmly: >
+    come_what_may no_ifs_or_buts unconditionally invariably
     absolutely strictly definitely always ever at_all_costs at_any_cost no_matter_what whatever_happens
     whatever_you_do without_exception without_fail no_exceptions no_exception under_any_circumstances
     in_any_case categorically positively seriously full_stop period non_negotiable nonnegotiable
@@ -26,11 +27,13 @@ fixed:
     说什么也 说什么都 任何情况下 任何时候 切记 打死也 打死都 死也 没得商量 没商量 不容商量 没有例外 强烈 铁定 死活
     一概 打死 说啥也 说啥都 怎么着也 不容妥协 无条件 锁死 钉死
   vital: >
+    indispensable red_line hard_constraint firm_requirement
     mandatory essential critical crucial vital imperative compulsory required obligatory paramount
     hard_requirement hard_rule strict 硬性要求 硬要求 红线 底线 至关重要 铁律 死命令 硬性规定 刚需 硬指标
     死规定 强约束 强需求 必须项 必选项 强制要求
   only: only exclusively solely purely 只 仅 仅限 只限 只有 唯有 限定 仅仅 限
   hedge: >
+    all_else_being_equal other_things_being_equal capacity_permitting if_practicable where_practicable if_u_can if_is_possible tentatively
     ideally preferably preferentially hopefully maybe perhaps possibly optionally if_possible
     where_possible when_possible whenever_possible wherever_possible if_you_can if_we_can if_it_can
     where_you_can when_you_can if_feasible where_feasible when_feasible if_practical where_practical
@@ -42,6 +45,7 @@ fixed:
     原则上 如条件具备 情况允许 量力而行 软约束 软性 非强制 非必须 可以商量 仅供参考 最好能 有余力 如果方便
   possible: possible feasible practical doable convenient practicable viable avoidable achievable 可能 可行 方便 条件
   nice: >
+    fantastic terrific brilliant wonderful excellent advisable beneficial
     nice great good ideal lovely bonus better best helpful neat sweet handy awesome welcome preferable
     desirable perfect 更好 就好了 好 不错 理想 更佳 为佳 为宜 最佳 锦上添花 加分项 再好不过 为好
   fine: >
@@ -95,7 +99,9 @@ fixed:
   much: >
     most more max maximum high higher highest plenty lots lot ample much heavily highly 最多 较多 更多 高 最高 较高 大 最大
     充足 充裕 大量 很多 富余 足
-  very: very really quite too so super pretty fairly rather extremely relatively somewhat 很 太 非常 比较 较 更 最 特别 挺 相对 过 过于 十分 有点 那么 越
+  very: >
+    fully
+    very really quite too so super pretty fairly rather extremely relatively somewhat 很 太 非常 比较 较 更 最 特别 挺 相对 过 过于 十分 有点 那么 越
   evenly: evenly even equally uniformly even_out 均匀 平均 均等 匀
   already: already existing currently current 已经 已 已有 现有 当前 目前 现成 正在 在用
   except: except excluding but_not other_than apart_from aside_from besides bar barring save_for 除了 除 除去 除开 除非
@@ -107,10 +113,16 @@ fixed:
     so_that in_order_to so_as_to otherwise lest in_case to_ensure 为了 以便 以免 免得 省得 防止 以防 这样 否则 不然 便于 好让 为 从而 万一 要不然
   therefore: therefore hence thus 所以 因此 故 因而 那就 于是
   if: if when whenever unless provided assuming while once until as_long_as 如果 若 要是 假如 如 的话 只要 时 的时候 情况下 前提下
-  and: and & + plus also as_well_as additionally n then 并 并且 而且 且 同时 以及 及 还有 另外还 此外 再 然后 还 也 又 顺便 还要
-  with: with w/ 和 跟 与 同着
+  and: >
+    ditto likewise moreover furthermore
+    and & + plus also as_well_as additionally n then 并 并且 而且 且 同时 以及 及 还有 另外还 此外 再 然后 还 也 又 顺便 还要
+  with: >
+    w
+    with w/ 和 跟 与 同着
   or: or / 或 或者 还是 或是 、
-  but: but yet though although however whereas still 但 但是 不过 可是 却 然而 只是 而 虽然
+  but: >
+    tho albeit
+    but yet though although however whereas still 但 但是 不过 可是 却 然而 只是 而 虽然
   from: from 从 离 距离 距
   at: in on at onto into within inside to toward towards upon 在 到 于 往 向 至 进 去 给 朝
   inside: 上 里 内 中 下 上面 里面 之内 以内 里边 那边 那里 那儿 那台 这边
@@ -119,7 +131,9 @@ fixed:
   where: where that which who whose what 所在 所处
   article: a an the some 个 台 些 一些 种 类 份
   this: this these those my our its their your such 这 这个 这些 那 那个 那些 此 该服务 这类 那种 这种 我的 我们的 那类
-  it: it them they me us we i you there here 'm 're 've 它 它们 我 我们 他们 他 咱们 其 你 咱
+  it: >
+    u
+    it them they me us we i you there here 'm 're 've 它 它们 我 我们 他们 他 咱们 其 你 咱
   be: be is are was were been being am do does did has have had having get gets got 是 有 带 带有 配 配有 装有 具备 配备 装了
   object: 把 将 让 被 使 令
   particle: 吧 啊 呀 哦 哈 呢 啦 嘛 了 吗 喔 呗 着 一下 一点 点 点儿 一点儿 就 才 哟 咯 儿
@@ -137,6 +151,7 @@ inflected:
     限制 保持 布署 布置 安放 派 搬 拉起 弄 整
     落户 落脚 安家 投放 调往 发往 搬去 搬到 迁往 迁到 挪到 切到 摆放 托管 圈定 指派 分派
   stay: >
+    dwell
     stay sit live go be_located reside remain belong end_up wind_up hang exist 待 呆 留 住 位于 处于 处在 蹲 驻留 出现
     窝 窝在 驻扎 守在 常驻 寄宿 栖身
   pick: >
@@ -147,9 +162,12 @@ inflected:
     prefer preferred preference priority first lean bias gravitate 优先 倾向 倾向于 偏好 偏向 优先级 先 优选 更喜欢 宁可 宁愿 考虑
     紧着 中意 青睐 偏爱 为主 首推
   want: want need wish desire expect love enjoy crave 想 想要 希望 需要 需 要求 期望 喜欢 依赖 离不开 适合
-  require: require requirement insist ensure make_sure be_sure guarantee demand enforce force mandate
+  require: >
+    stipulate
+    require requirement insist ensure make_sure be_sure guarantee demand enforce force mandate
   try: try attempt strive endeavor endeavour 试试 试
   shun: >
+    veto refrain abstain boycott
     avoid skip shun dodge exclude evade bypass eschew omit reject refuse sidestep blacklist blocklist
     denylist steer_clear rule_out ditch hate dislike allergic forget stop prevent quit flee escape
     vacate evacuate deprioritize deprioritise discourage disfavor repel
@@ -157,11 +175,13 @@ inflected:
     绕道 绕行 绕走 躲避 避让 避一避 躲一躲 去掉 过滤掉 筛掉 滤掉 刨掉 刨除 踢掉 摘掉 排掉 谢绝 黑名单 停用 弃用 停止 暂停 撤走 搬走 挪走
     挪开 迁走 迁离 搬出 退出 略过 摒弃 舍弃 过敏 受不了 受够了 嫌弃 放过 敬谢不敏 靠边站
   ban: >
+    off_the_table non_starter unsuitable
     forbid forbidden prohibit ban disallow off_limits no_go unacceptable out_of_the_question out_of_bounds taboo verboten dealbreaker deal_breaker 禁区 免谈 不行
     免了 不予考虑 想都别想 没门 要不得 使不得 行不通
   allow: allow let permit tolerate accept 允许 接受 容忍 许 准
   care: care matter mind fussy picky fuss bother worry concern object important 在乎 在意 关心 介意 重要 讲究 管 敏感 要紧
   colocate: >
+    cotenant co_tenant cohabitation co_residency coresidency
     colocate co_locate collocate colocation co_location colo coloc coschedule co_schedule cohost co_host
     co_reside coreside coresident co_resident cohabit cohabitate coexist co_exist co_deploy co_place co_site hug follow
     join accompany shadow glue attach snuggle cuddle cozy cosy tuck buddy piggyback neighbor neighbour
@@ -174,16 +194,19 @@ inflected:
     隔离 分开 隔开 分离 错开 拉开 岔开 分隔 拆开 保持距离 划清界限 隔 分家 井水不犯河水 开
     隔绝 隔断 分居 分处 分置 错位 区隔 撇清 犯冲 老死不相往来 各走各的 各用各的 解耦
   spread: >
+    divvy
     spread distribute scatter disperse fan stripe split sprinkle stagger span diversify space strew
     distribution dispersion dispersal divide stretch straddle sprawl spray smear diversity round_robin diverse
     分散 打散 散开 分布 摊开 铺开 散布 散 分摊 均摊 平摊 摊 铺 撒 分 散落 拆散 拆 平铺 均分 覆盖 遍布 离散 分到 分布式 雨露均沾 平分
     撒开 摊匀 散列 分流 铺满 匀开 轮流 散放 遍及 摊大饼
   gather: >
+    reunite regroup
     group cluster gather bunch clump huddle concentrate bundle lump stack pile herd collect congregate
     unite double_up flock converge centralize centralise corral
     集中 聚集 聚 扎堆 抱团 堆 聚拢 凑 集聚 收拢 汇聚 聚合 归拢 堆叠 叠 挤 挤在 收敛 扎
     聚齐 拢 扎堆儿 凑齐 归到 收在 集结 汇集 围拢
   pack: >
+    shoehorn wedge
     pack binpack bin_pack consolidate consolidation fill cram squeeze compact dense density tight top_up
     top_off stuff defragment defrag backfill condense tetris reuse
     装箱 紧凑 塞 塞满 填满 填 装满 压实 整合 合并 密集 密度 塞进 用满 占满 压满 打满 榨干 填充 紧密 打包 见缝插针 复用 排满 堆满 压缩 归并 跑满
@@ -192,12 +215,14 @@ inflected:
     balance rebalance load_balance equalize equalise level_out smooth 均衡 平衡 负载均衡 摊平 拉平 匀一匀
     拉齐 匀给 分担 削峰填谷 找平 忙闲均匀
   idle: >
+    unburdened unstressed undersubscribed under_subscribed deserted sparse
     idle quiet empty free light calm unloaded unused underused underutilized underutilised under_utilized
     under_utilised under_used underloaded uncrowded uncontended vacant roomy spacious relaxed cool cold fresh
     untouched sleepy bored unoccupied lazy slow_day peaceful uncongested underworked spare available blank
     空闲 闲 空 清闲 闲置 轻 轻载 空载 宽裕 宽松 轻松 清静 安静 空余 空着 闲着 冷 空旷 低负载 空置 悠闲 清净 新
     宽敞 冷门 冷清 凉快 没事干 低水位 空荡 松快 有空 得闲 低载 轻负载 闲散 不卡
   busy: >
+    bustling
     busy loaded hot crowded full heavy overloaded saturated congested stressed occupied utilized utilised
     swamped slammed strained contended overworked maxed hammered overcommitted oversubscribed warm active
     hotspot hot_spot overcrowded struggling overwhelmed jammed taxed populated sweating overburdened
@@ -216,9 +241,11 @@ inflected:
     便宜 廉价 低价 实惠 划算 经济 低成本 省钱 性价比 低廉 平价 合算 省 经济型 降本 物美价廉 抠
     白菜价 丐版 打折 折扣 特价 优惠 低档 精打细算 节俭 省着 价廉 便宜货 低费用 最省 抠门 省银子
   costly: >
+    splurge splash_out high_end lavish extravagant
     expensive costly pricey pricy premium dear overpriced high_cost high_priced fancy luxury exorbitant top_dollar 贵 昂贵 高价 烧钱 费钱 高成本 高端 奢侈
     天价 高档 高昂 大手大脚 冤枉钱 死贵 高配
   cost: >
+    expenditure outlay
     cost price pricing bill spend spent money budget expense dollar penny cash pay wallet finance finops rate fee charge buck cent fortune invoice
     成本 价格 费用 钱 预算 开销 花费 单价 价钱 开支 花钱 支出 价位 经费 花销 花 价 收费 云账单
     银子 资费 租金 报价 造价 售价 费率 资金 耗费 时价
@@ -277,6 +304,7 @@ inflected:
     邮件 短信 参数 数量 自动扩缩容 时区
     连接池 索引 公网 补丁 白名单 账号 面板 周报 线程数
   plain: >
+    aws cell clause clip convention cure derive deserve evaluate exit forge gate heed master plot rank reference replicaset rise say scrape seed semver spawn strike suite sweep tally timer trail watt width
     able about above abroad absolute accident account achieve act action actual adapt address adjust admin advance advice affect
     afford afraid after afternoon again against age agent ago agree ahead air alive almost alone along alternative amount
     analysis annoy answer anyone anyway appear apply appreciate approach approve archive argue arrange arrive art article ask asset assume

@@ -17,7 +17,7 @@ from berth_plugins.hints.language.tokens import HAN
 from berth_plugins.hints.language.training.examples import examples
 from berth_plugins.hints.language.training.gradients import gradients
 
-TEXTS, EPOCHS = 90_000, 3
+TEXTS, EPOCHS = 180_000, 3
 _WIDTH, _UNITS, _HIDDEN = 64, 64, 128
 _TOKENS_A_BATCH = 640
 _RATE = 0.006
