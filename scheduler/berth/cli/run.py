@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from berth.cli.durations import positive_duration
 from berth.cli.feature_gates import check_gates
 from berth.cli.upstream_flags import check_ignored, upstream_flags
 from berth.daemon.settings import ConfigMapKey, ServingSettings, Settings
@@ -54,12 +55,6 @@ def config_map_key(text: str) -> ConfigMapKey:
     if not (parts := re.fullmatch(r"([a-z0-9-]+)/([a-z0-9][a-z0-9.-]*)(?:/([\w.-]+))?", text)):
         raise ValueError(f"{text!r} is not NAMESPACE/NAME. Use one such as kube-system/berth.")
     return ConfigMapKey(parts[1], parts[2], parts[3] or "config.yaml")
-
-
-def _positive_duration(text: str) -> float:
-    if (seconds := parse_duration(text)) <= 0:
-        raise ValueError(f"{text} is not above 0. Use one such as 2m.")
-    return seconds
 
 
 def _duration(text: str) -> str:
@@ -160,7 +155,7 @@ def _print_version(context: click.Context, option: click.Parameter, value: str |
 @click.option(
     "--max-stall-duration",
     "max_stall",
-    type=_positive_duration,
+    type=positive_duration,
     default="2m",
     metavar="DURATION",
     help="/livez fails once pods have been ready for this long and no attempt has ended.",

@@ -4,15 +4,12 @@ import math
 from contextlib import suppress
 
 from berth.inputs.item import Item
-from berth.model.duration import parse_duration
+from berth.model.duration import MAX_SECONDS, parse_duration
 from berth.model.pod import Pod
 
 ARRIVAL = "berth.scheduler/arrival"
 DURATION = "berth.scheduler/duration"
 USE_STEP = "berth.scheduler/use-step"
-
-# Past this, a float cannot tell the engine's shortest pauses apart.
-_MAX_SECONDS = 1e10
 
 
 def arrival_of(pod: Pod, item: Item) -> float:
@@ -38,7 +35,7 @@ def _seconds(pod: Pod, item: Item, annotation: str, default: float) -> float:
         return default
     with suppress(ValueError):
         seconds = parse_duration(text if text[-1:].isalpha() else f"{text}s")
-        if seconds <= _MAX_SECONDS:
+        if seconds <= MAX_SECONDS:
             return seconds
     problem = f"{text!r} is not a time of up to 300 years. Write it like 90s or 1h30m."
     raise item.error(f"metadata.annotations[{annotation}]: {problem}")
