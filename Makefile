@@ -5,7 +5,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint race soak manifests constraints
+.PHONY: demo test lint race soak manifests dist constraints
 
 # Pass flags as in: make demo ARGS=--keep
 demo: $(VENV)/.demo
@@ -23,12 +23,15 @@ lint: $(VENV)/.dev
 race: $(VENV)/.dev
 	$(BIN)/python -m perf.race $(ARGS)
 
+soak: $(VENV)/.dev
+	$(BIN)/python -m perf.soak $(ARGS)
+
 # Renders the plain manifests from the chart. A test checks that they match.
 manifests: $(VENV)/.dev
 	$(BIN)/python -m tests.support.chart
 
-soak: $(VENV)/.dev
-	$(BIN)/python -m perf.soak $(ARGS)
+dist: $(VENV)/.dev
+	$(BIN)/python -m build
 
 # Pins what is installed now. To upgrade, empty constraints.txt and remove .venv first.
 constraints: $(VENV)/.dev

@@ -30,7 +30,7 @@ def test_each_alert_points_to_its_cause_and_cure():
 
 
 def test_each_error_code_has_a_cause_and_a_cure():
-    rows = re.findall(r"^\| `(SCHED_\w+)` \| [^|]+ \| [^|]+ \|$", PAGE, re.MULTILINE)
+    rows = re.findall(r"^\| `(SCHED_\w+)` (?:\| [^|]+ ){3}\|$", PAGE, re.MULTILINE)
     in_rules = re.findall(r"SCHED_\w+", str(alerts()))
 
     assert sorted(rows) == sorted(ErrorCode)
