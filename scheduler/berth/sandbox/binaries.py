@@ -1,11 +1,14 @@
 """Finds the sandbox's programs, fetching them from conda-forge the first time."""
 
+import asyncio
 import fcntl
 import os
 import platform
 import shutil
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 from berth.errors import InputError, RunError
@@ -46,6 +49,11 @@ async def fetch_programs(name: str, specs: Sequence[str], what: str, otherwise: 
         return prefix / "bin"
     if (system := (platform.system(), platform.machine())) not in _PLATFORMS:
         raise RunError(f"conda-forge has no {what} for {' '.join(system)}. {otherwise}")
+    if find_spec("rattler") is None:
+        raise InputError(
+            f"fetching {what} needs the `sandbox` extra: in Berth's source folder, run "
+            f"`pip install '.[sandbox]'`. {otherwise}"
+        )
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
         lock = (prefix.parent / "lock").open("w")
@@ -58,33 +66,33 @@ async def fetch_programs(name: str, specs: Sequence[str], what: str, otherwise: 
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
             shutil.rmtree(prefix, ignore_errors=True)
-            await _install(specs, prefix, what, otherwise)
+            print(f"Fetching {what} into {prefix}", file=sys.stderr)
+            if failure := await _install(specs, prefix, lock.fileno()):
+                raise RunError(
+                    f"conda-forge gave no {what} for {' '.join(system)} ({failure}). "
+                    f"Check the network. {otherwise}"
+                )
             complete.touch()
     return prefix / "bin"
 
 
-async def _install(specs: Sequence[str], prefix: Path, what: str, otherwise: str) -> None:
+async def _install(specs: Sequence[str], prefix: Path, lock: int) -> str | None:
+    """Why it failed, if it did."""
+    child = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", "berth.sandbox.conda", str(prefix), *specs),
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+        # Should it outlive this process, no other may write to the prefix meanwhile.
+        pass_fds=[lock],
+        # Ctrl-C reaches the parent alone.
+        start_new_session=True,
+    )
     try:
-        import rattler
-    except ImportError as error:
-        raise InputError(
-            f"fetching {what} needs the `sandbox` extra: in Berth's source folder, run "
-            f"`pip install '.[sandbox]'`. {otherwise}"
-        ) from error
-    print(f"Fetching {what} into {prefix}", file=sys.stderr)
-    downloads = prefix.parent / "downloads"
-    try:
-        records = await rattler.solve(
-            ["conda-forge"],
-            specs,
-            gateway=rattler.Gateway(cache_dir=downloads / "repodata"),
-            virtual_packages=rattler.VirtualPackage.detect(),
-        )
-        await rattler.install(
-            records, prefix, cache_dir=downloads / "packages", show_progress=sys.stderr.isatty()
-        )
-    except Exception as error:
-        raise RunError(
-            f"conda-forge gave no {what} for {platform.system()} "
-            f"{platform.machine()} ({str(error).strip()}). Check the network. {otherwise}"
-        ) from error
+        said, _ = await child.communicate()
+    finally:
+        with suppress(ProcessLookupError):
+            child.kill()
+        await child.wait()
+    if child.returncode == 0:
+        return None
+    return said.decode(errors="replace").strip() or f"exit status {child.returncode}"
