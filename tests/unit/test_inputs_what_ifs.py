@@ -5,8 +5,8 @@ import pytest
 
 from berth.errors import InputError
 from berth.inputs.eviction import MOVED_FROM
+from berth.inputs.unapplied import sample_workload
 from berth.inputs.what_ifs import add_nodes, drain, lose_zone, more_replicas, scale
-from berth.inputs.workloads import sample_workload
 from berth.testing import make_node
 from tests.support.inputs import (
     ZONE,

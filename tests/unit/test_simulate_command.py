@@ -104,7 +104,7 @@ def test_extenders_are_left_out_with_a_note(simulate, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "flag", ["--add-nodes=a", "--drain=c", "--fit=deploy/wbe", "--lose-zone=z"]
+    "flag", ["--add-nodes=a", "--drain=c", "--fit=deploy/wbe", "--lose-zone=z", "--run-for=0s"]
 )
 def test_a_bad_what_if_exits_2(simulate, flag):
     result = simulate([deployment(1)], flag)

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from berth.check.finding import Finding, Status, some_of
+from berth.check.finding import Finding, Status
 from berth.config.permissions import Permission
 from berth.framework.api import ApiError
 from berth.kube.reader import Reader
 from berth.model.meta import KubeObject, Resource
+from berth.phrases import some
 
 _ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts", KubeObject)
 _REVIEWS_AT_ONCE = 8
@@ -32,7 +33,7 @@ async def check_permissions(
     if missing:
         return Finding(
             Status.FAIL,
-            f"{who} lacks {len(missing)} of {len(needed)} permissions: {some_of(missing)}. "
+            f"{who} lacks {len(missing)} of {len(needed)} permissions: {some(missing)}. "
             "Add them to a role that is bound to it.",
             missing,
         )

@@ -1,6 +1,6 @@
 """Checks the configuration, and the plugins that are installed."""
 
-from berth.check.finding import Finding, Status, count
+from berth.check.finding import Finding, Status
 from berth.check.options import Options
 from berth.config.files import parse_document
 from berth.config.load import Configuration, load_configuration, parse_configuration
@@ -9,6 +9,7 @@ from berth.framework.plugin import API_VERSION, Plugin
 from berth.framework.registry import Registry
 from berth.kube.reader import Reader
 from berth.model.meta import KubeObject, Resource
+from berth.phrases import counted
 
 
 class _ConfigMap(KubeObject, frozen=True):
@@ -70,7 +71,7 @@ class Setup:
             except InputError as error:
                 problems[name] = str(error)
         if not problems:
-            installed = count(len(registry.names), "installed plugin")
+            installed = counted(len(registry.names), "installed plugin")
             return Finding(Status.PASS, f"All {installed} use plugin API {API_VERSION}.")
         message = " ".join(each[0].upper() + each[1:] for each in problems.values())
         status = Status.FAIL if wanted & problems.keys() else Status.WARN

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-_NAMED = 5
-
 
 class Status(StrEnum):
     PASS = "pass"
@@ -22,12 +20,3 @@ class Finding:
     message: str
     #: Everything at fault, of which the message may name only the first few.
     items: Sequence[str] = ()
-
-
-def some_of(items: Sequence[str]) -> str:
-    more = f" and {len(items) - _NAMED} more" if len(items) > _NAMED else ""
-    return ", ".join(items[:_NAMED]) + more
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -3,10 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from berth.check.finding import Finding, Status, count, some_of
+from berth.check.finding import Finding, Status
 from berth.check.server import Release
 from berth.model.meta import KubeObject, Model, Resource
 from berth.model.node import ZONE, NodeCondition
+from berth.phrases import counted, some
 
 _PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
 # Kubernetes' version skew policy.
@@ -36,12 +37,12 @@ def check_zones(nodes: Sequence[Node]) -> Finding:
     if bare := [node.name for node in nodes if not node.labels.get(ZONE)]:
         return Finding(
             Status.WARN,
-            f"No zone on {_share(bare, nodes)}: {some_of(bare)}. Pods that must spread over zones "
+            f"No zone on {_share(bare, nodes)}: {some(bare)}. Pods that must spread over zones "
             f"cannot go there. Run `kubectl label node NAME {ZONE}=ZONE`.",
             bare,
         )
-    zones = count(len({node.labels[ZONE] for node in nodes}), "zone")
-    return Finding(Status.PASS, f"Every node has a zone: {count(len(nodes), 'node')} in {zones}.")
+    zones = counted(len({node.labels[ZONE] for node in nodes}), "zone")
+    return Finding(Status.PASS, f"Every node has a zone: {counted(len(nodes), 'node')} in {zones}.")
 
 
 def check_kubelets(nodes: Sequence[Node], server: Release) -> Finding:
@@ -55,14 +56,14 @@ def check_kubelets(nodes: Sequence[Node], server: Release) -> Finding:
         return Finding(
             Status.WARN,
             f"This API server supports kubelets from {oldest} to {server}, which leaves out "
-            f"{_share(outside, nodes)}: {some_of(outside)}. Upgrade whichever is behind.",
+            f"{_share(outside, nodes)}: {some(outside)}. Upgrade whichever is behind.",
             outside,
         )
     if behind := _behind(releases):
         return Finding(
             Status.WARN,
             f"The kubelet is older than {max(releases.values())} on {_share(behind, nodes)}: "
-            f"{some_of(behind)}. Those may refuse pods that the others run. Finish the upgrade.",
+            f"{some(behind)}. Those may refuse pods that the others run. Finish the upgrade.",
             behind,
         )
     return _uniform("kubelet", Counter(map(str, releases.values())))
@@ -79,7 +80,7 @@ def check_runtimes(nodes: Sequence[Node]) -> Finding:
         return Finding(
             Status.WARN,
             f"The container runtime is older than elsewhere on {_share(behind, nodes)}: "
-            f"{some_of(behind)}. Pods may behave differently there. Upgrade it.",
+            f"{some(behind)}. Pods may behave differently there. Upgrade it.",
             behind,
         )
     found = [f"{name} {each}" for name, by_node in releases.items() for each in by_node.values()]
@@ -92,7 +93,7 @@ def check_pressure(nodes: Sequence[Node]) -> Finding:
         return Finding(Status.PASS, "No node reports pressure, or that it is not ready.")
     return Finding(
         Status.WARN,
-        f"Trouble on {_share(unwell, nodes)}: {some_of(unwell)}. Few pods can go there. See why "
+        f"Trouble on {_share(unwell, nodes)}: {some(unwell)}. Few pods can go there. See why "
         "with `kubectl describe node NAME`, and free what is short or replace the node.",
         unwell,
     )
@@ -112,9 +113,9 @@ def _behind(releases: dict[str, Release], prefix: str = "") -> list[str]:
 def _uniform(what: str, nodes_with: Counter[str]) -> Finding:
     if not nodes_with:
         return Finding(Status.PASS, f"No node reports the version of its {what}.")
-    found = ", ".join(f"{each} on {count(nodes, 'node')}" for each, nodes in nodes_with.items())
+    found = ", ".join(f"{each} on {counted(nodes, 'node')}" for each, nodes in nodes_with.items())
     return Finding(Status.PASS, f"No skew: {found}.")
 
 
-def _share(some: Sequence[str], nodes: Sequence[Node]) -> str:
-    return f"{len(some)} of {count(len(nodes), 'node')}"
+def _share(part: Sequence[str], nodes: Sequence[Node]) -> str:
+    return f"{len(part)} of {counted(len(nodes), 'node')}"

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-from berth.check.finding import Finding, Status, count, some_of
+from berth.check.finding import Finding, Status
 from berth.errors import suggest
 from berth.kube.reader import Reader
 from berth.model.meta import KubeObject, Model, Resource
 from berth.model.quantity import Quantity, parse_quantities
+from berth.phrases import counted, some
 
 _NEARLY_FULL_PERCENT = 90
 
@@ -18,7 +19,8 @@ class _Usage(Model, frozen=True):
 
     def __post_init__(self) -> None:
         # A bad quantity must fail decoding.
-        parse_quantities(self.hard), parse_quantities(self.used)
+        parse_quantities(self.hard)
+        parse_quantities(self.used)
 
 
 class _Quota(KubeObject, frozen=True):
@@ -42,7 +44,7 @@ async def check_quotas(reader: Reader) -> Finding:
     if tight := [each for quota in quotas for each in _nearly_used_up(quota)]:
         return Finding(
             Status.WARN,
-            f"At {_NEARLY_FULL_PERCENT}% of a quota or more: {some_of(tight)}. Pods beyond a quota "
+            f"At {_NEARLY_FULL_PERCENT}% of a quota or more: {some(tight)}. Pods beyond a quota "
             "are refused before any scheduler sees them. Raise it, or delete what is not needed.",
             tight,
         )
@@ -72,17 +74,17 @@ def check_pending(
     stranded = {pod: name for pod, name in foreign.items() if name not in served_elsewhere}
     if stranded:
         names = dict(Counter(stranded.values()).most_common())
-        asked = some_of([f"{name} ({count(pods, 'pod')})" for name, pods in names.items()])
+        asked = some([f"{name} ({counted(pods, 'pod')})" for name, pods in names.items()])
         guess = suggest(next(iter(names)), profiles, otherwise="")
         return Finding(
             Status.WARN,
             f"No profile here, and no scheduler found running, serves {asked}: "
-            f"{some_of(list(stranded))}. Add a profile, start that scheduler, or correct the pods' "
+            f"{some(stranded)}. Add a profile, start that scheduler, or correct the pods' "
             f"spec.schedulerName. {guess}".strip(),
             list(stranded),
         )
-    message = f"{count(len(pending) - len(foreign), 'pending pod')} for these profiles"
+    message = f"{counted(len(pending) - len(foreign), 'pending pod')} for these profiles"
     if foreign:
-        others = some_of(sorted(set(foreign.values())))
+        others = some(sorted(set(foreign.values())))
         return Finding(Status.PASS, f"{message}, and {len(foreign)} for running ones: {others}.")
     return Finding(Status.PASS, f"{message}, and none for any other.")

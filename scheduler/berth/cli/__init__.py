@@ -12,6 +12,7 @@ from berth.cli.config import config
 from berth.cli.demo import demo
 from berth.cli.explain import explain
 from berth.cli.installed import WithInstalledCommands, open_cluster
+from berth.cli.output import tell
 from berth.cli.queues import queues
 from berth.cli.run import run
 from berth.cli.simulate import simulate
@@ -27,7 +28,7 @@ class _Commands(WithInstalledCommands):
         try:
             return super().invoke(ctx)
         except (InputError, RunError) as error:
-            click.echo(f"Error: {error}", err=True)
+            tell(f"Error: {error}".split("\n"))
             ctx.exit(2 if isinstance(error, InputError) else 1)
 
 

@@ -23,6 +23,7 @@ from berth.kube.credentials import Endpoint
 from berth.kube.kubeconfig import current_namespace
 from berth.kube.reader import Reader, decode_answer
 from berth.model.meta import ObjectT, Resource
+from berth.simulate.notes import plugin_notes
 
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _NAME = re.compile(r"(?!\.\.?$)[^/%\s]+")
@@ -68,14 +69,13 @@ class Access:
             for item in part.items:
                 if item.kind_id == (resource.api_version, resource.kind):
                     engine.cluster.objects(resource).put(item.decode(resource.model))
-        faults = dict.fromkeys(f"A plugin failed: {error}" for error in host.errors)
         return ClusterView(
             engine.cluster,
             engine.profiles[profiles[0].name].plugins[plugin],
             [each.name for each in profiles],
             [entry.pod for entry in engine.queue.entries.values()],
             part.is_whole,
-            [*part.notes, *host.warnings(), *faults],
+            [*part.notes, *plugin_notes(host)],
         )
 
     def get(self, resource: Resource[ObjectT], name: str) -> ObjectT | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from berth.cli.durations import positive_duration
+from berth.cli.options import FILE
 from berth.cli.run import config_map_key
 
 _NAME = r"[a-z0-9][-a-z0-9.]*"
@@ -21,7 +22,7 @@ def _account(text: str) -> tuple[str, str]:
 @click.command()
 @click.option(
     "--config",
-    type=click.Path(path_type=Path, readable=False),
+    type=FILE,
     metavar="FILE",
     help="The KubeSchedulerConfiguration that Berth will run with.",
 )
@@ -59,9 +60,14 @@ def _account(text: str) -> tuple[str, str]:
     default=None,
     help="As for `berth run`.",
 )
-@click.option("--leader-elect-resource-name", "resource_name", metavar="NAME", help="The same.")
 @click.option(
-    "--leader-elect-resource-namespace", "resource_namespace", metavar="NAME", help="The same."
+    "--leader-elect-resource-name", "resource_name", metavar="NAME", help="As for `berth run`."
+)
+@click.option(
+    "--leader-elect-resource-namespace",
+    "resource_namespace",
+    metavar="NAME",
+    help="As for `berth run`.",
 )
 @click.option(
     "--max-latency",

@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
+from berth.cli.options import FILE
+from berth.cli.output import show, tell
 from berth.cli.simulate import scenario_options
 from berth.errors import InputError
-
-_FILE = click.Path(path_type=Path, readable=False)
 
 
 @click.command()
@@ -18,7 +18,7 @@ _FILE = click.Path(path_type=Path, readable=False)
 @click.option(
     "--config",
     "configs",
-    type=_FILE,
+    type=FILE,
     multiple=True,
     metavar="FILE",
     help="A KubeSchedulerConfiguration. Give two or more; the first is the baseline.",
@@ -31,7 +31,7 @@ _FILE = click.Path(path_type=Path, readable=False)
     metavar="N",
     help="Average over this many seeds, to tell an effect from tie-breaks.",
 )
-@click.option("--html", type=_FILE, metavar="FILE", help="Also write a report with plots.")
+@click.option("--html", type=FILE, metavar="FILE", help="Also write a report with plots.")
 @click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table")
 def compare(
     *,
@@ -53,33 +53,26 @@ def compare(
 
     import asyncio
 
-    import msgspec
-
     from berth.compare.comparison import comparison_of
     from berth.compare.contenders import load_contenders, run_contenders
     from berth.compare.page import render
     from berth.compare.text import print_comparison
     from berth.inputs.progress import terminal_progress
     from berth.simulate.scenario import Scenario
-    from berth.terminal import Terminal
 
     contenders, scenario = load_contenders(configs), Scenario(**fields)
     with terminal_progress() as progress:
         asyncio.run(run_contenders(contenders, scenario, range(seed, seed + seeds), progress))
     comparison = comparison_of(contenders)
-    for note in comparison.notes:
-        Terminal(stderr=True).line(f"Note: {note}")
-    if output == "json":
-        click.echo(msgspec.json.format(msgspec.json.encode(comparison)))
-    else:
-        print_comparison(comparison)
+    tell(comparison.notes, "Note: ")
+    show(comparison, output, print_comparison)
     if html:
         page = render(comparison, [each.first for each in contenders], scenario)
         try:
             html.write_text(page, encoding="utf-8")
         except OSError as error:
             raise _unwritable(html, error.strerror) from error
-        Terminal(stderr=True).line(f"Wrote {html}")
+        tell([f"Wrote {html}"])
 
 
 def _check_writable(html: Path, inputs: Iterable[Path]) -> None:

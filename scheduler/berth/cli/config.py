@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from berth.errors import InputError
-
-_FILE = click.Path(path_type=Path, readable=False)
+from berth.cli.options import FILE
+from berth.cli.output import tell
+from berth.errors import InputError, RunError
 
 
 @click.group()
@@ -17,7 +17,7 @@ def config() -> None:
 
 
 @config.command()
-@click.argument("file", type=_FILE)
+@click.argument("file", type=FILE)
 def validate(file: Path) -> None:
     """Check FILE as `berth run` would, with no cluster.
 
@@ -25,6 +25,7 @@ def validate(file: Path) -> None:
     """
     from berth.config.files import read_document
     from berth.config.load import parse_configuration
+    from berth.terminal import printable
 
     try:
         document = read_document(file)
@@ -33,13 +34,13 @@ def validate(file: Path) -> None:
     try:
         configuration = parse_configuration(document)
     except InputError as error:
-        raise click.ClickException(f"{file}: {error}") from error
-    _warn(file, configuration.warnings)
-    click.echo(f"Valid. Profiles: {', '.join(each.name for each in configuration.profiles)}.")
+        raise RunError(f"{file}: {error}") from error
+    tell(configuration.warnings, f"Warning: {file}: ")
+    click.echo(printable(f"Valid. Profiles: {', '.join(configuration.profile_names)}."))
 
 
 @config.command()
-@click.argument("file", type=_FILE, required=False)
+@click.argument("file", type=FILE, required=False)
 @click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text")
 def show(file: Path | None, output: str) -> None:
     """Show the effective profiles: plugin order, weights and args.
@@ -51,7 +52,7 @@ def show(file: Path | None, output: str) -> None:
     from berth.config.load import load_configuration
 
     configuration = load_configuration(file)
-    _warn(file, configuration.warnings)
+    tell(configuration.warnings, f"Warning: {file}: ")
     described = describe(configuration)
     if output == "json":
         click.echo(json.dumps(described, indent=2))
@@ -63,7 +64,7 @@ def show(file: Path | None, output: str) -> None:
 
 
 @config.command()
-@click.argument("file", type=_FILE)
+@click.argument("file", type=FILE)
 def migrate(file: Path) -> None:
     """Turn a legacy Policy, or a v1beta2 or v1beta3 file, into v1.
 
@@ -78,16 +79,10 @@ def migrate(file: Path) -> None:
     except InputError as error:
         raise InputError(f"{file}: {error}") from error
     click.echo(to_yaml(migration.document), nl=False)
-    heading = "Not carried over as it was:" if migration.lost else "Everything was carried over."
-    click.echo("\n  ".join([heading, *migration.lost]), err=True)
-    for warning in migration.warnings:
-        click.echo(f"Warning: {warning}", err=True)
+    tell(["Not carried over as it was:" if migration.lost else "Everything was carried over."])
+    tell(migration.lost, "  ")
+    tell(migration.warnings, "Warning: ")
 
 
 def _label(plugin: dict[str, Any]) -> str:
     return str(plugin["name"]) + (f" (weight {plugin['weight']})" if "weight" in plugin else "")
-
-
-def _warn(file: Path | None, warnings: tuple[str, ...]) -> None:
-    for warning in warnings:
-        click.echo(f"Warning: {file}: {warning}", err=True)

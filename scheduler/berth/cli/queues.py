@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from berth.cli.reading import reading_options, run_reading, show
+from berth.cli.output import show
+from berth.cli.reading import reading_options, run_reading
 
 
 @click.command()

@@ -1,11 +1,11 @@
 """What `berth explain` and `berth queues` share."""
 
-import gc
 from collections.abc import Callable, Coroutine
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from berth.cli.options import FILE, together
 
 if TYPE_CHECKING:
     from berth.explain.options import Options
@@ -13,8 +13,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_FILE = click.Path(path_type=Path, readable=False)
-_OPTIONS = (
+reading_options = together(
     click.option(
         "--from",
         "sources",
@@ -22,7 +21,7 @@ _OPTIONS = (
         metavar="FILE",
         help="Read the cluster from these files or folders, not from its API server.",
     ),
-    click.option("--config", type=_FILE, metavar="FILE", help="A KubeSchedulerConfiguration."),
+    click.option("--config", type=FILE, metavar="FILE", help="A KubeSchedulerConfiguration."),
     click.option("--kubeconfig", default="", metavar="FILE", help="[default: as for `berth run`]"),
     click.option("--context", default="", metavar="NAME", help="[default: the current one]"),
     click.option("--master", default="", metavar="URL", help="Overrides the kubeconfig's server."),
@@ -31,7 +30,7 @@ _OPTIONS = (
         metavar="URL",
         help="Ask the Berth at this address what it has recorded. It is sent your token.",
     ),
-    click.option("--daemon-ca-file", type=_FILE, metavar="FILE", help="[default: the system's]"),
+    click.option("--daemon-ca-file", type=FILE, metavar="FILE", help="[default: the system's]"),
     click.option("--daemon-server-name", metavar="NAME", help="The name in its certificate."),
     click.option(
         "--daemon-insecure-skip-tls-verify",
@@ -40,16 +39,10 @@ _OPTIONS = (
         help="Accept any certificate, as a self-signed one behind a port-forward needs.",
     ),
     click.option(
-        "--daemon-token-file", type=_FILE, metavar="FILE", help="[default: the kubeconfig's]"
+        "--daemon-token-file", type=FILE, metavar="FILE", help="[default: the kubeconfig's]"
     ),
     click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text"),
 )
-
-
-def reading_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 def run_reading(
@@ -62,17 +55,5 @@ def run_reading(
     from berth.explain.options import Options
     from berth.inputs.progress import terminal_progress
 
-    # Nearly all that is loaded lives to the end, and collections would add a quarter to the time.
-    gc.disable()
-    click.get_current_context().call_on_close(gc.enable)
     with terminal_progress() as progress:
         return asyncio.run(work(Options(**given), progress))
-
-
-def show(result: T, output: str, print_text: Callable[[T], None]) -> None:
-    import msgspec
-
-    if output == "json":
-        click.echo(msgspec.json.format(msgspec.json.encode(result)))
-    else:
-        print_text(result)

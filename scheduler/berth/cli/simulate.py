@@ -1,15 +1,14 @@
 """`berth simulate`."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from berth.cli.durations import positive_duration
-
-F = TypeVar("F", bound=Callable[..., Any])
+from berth.cli.options import FILE, together
+from berth.cli.output import show, tell
 
 
 def _counted(text: str) -> tuple[str, int]:
@@ -18,48 +17,40 @@ def _counted(text: str) -> tuple[str, int]:
     return parts[1], int(parts[2])
 
 
-def scenario_options(command: F) -> F:
-    """The files and the what-ifs, under the names of `Scenario`'s fields."""
-    options = [
-        click.argument("files", metavar="FILE...", nargs=-1, required=True),
-        click.option(
-            "--add-nodes",
-            type=_counted,
-            multiple=True,
-            metavar="NODE=COUNT",
-            help="Add nodes like this one.",
-        ),
-        click.option(
-            "--scale",
-            type=_counted,
-            multiple=True,
-            metavar="WORKLOAD=REPLICAS",
-            help="A workload is KIND/NAME or NAMESPACE/KIND/NAME.",
-        ),
-        click.option("--drain", multiple=True, metavar="NODE", help="Cordon it and move its pods."),
-        click.option(
-            "--lose-zone", multiple=True, metavar="ZONE", help="Make its nodes unreachable."
-        ),
-        click.option("--fit", metavar="WORKLOAD", help="Count how many more replicas would fit."),
-        click.option(
-            "--run-for",
-            type=lambda text: positive_duration(text) if text else 0.0,
-            default="",
-            show_default=False,
-            metavar="DURATION",
-            help="Keep the clock running for at least this long, to measure load and cost.",
-        ),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+#: The files and the what-ifs, under the names of `Scenario`'s fields.
+scenario_options = together(
+    click.argument("files", metavar="FILE...", nargs=-1, required=True),
+    click.option(
+        "--add-nodes",
+        type=_counted,
+        multiple=True,
+        metavar="NODE=COUNT",
+        help="Add nodes like this one.",
+    ),
+    click.option(
+        "--scale",
+        type=_counted,
+        multiple=True,
+        metavar="WORKLOAD=REPLICAS",
+        help="A workload is KIND/NAME or NAMESPACE/KIND/NAME.",
+    ),
+    click.option("--drain", multiple=True, metavar="NODE", help="Cordon it and move its pods."),
+    click.option("--lose-zone", multiple=True, metavar="ZONE", help="Make its nodes unreachable."),
+    click.option("--fit", metavar="WORKLOAD", help="Count how many more replicas would fit."),
+    click.option(
+        "--run-for",
+        type=positive_duration,
+        metavar="DURATION",
+        help="Keep the clock running for at least this long, to measure load and cost.",
+    ),
+)
 
 
 @click.command()
 @scenario_options
 @click.option(
     "--config",
-    type=click.Path(path_type=Path, readable=False),
+    type=FILE,
     metavar="FILE",
     help="A KubeSchedulerConfiguration.",
 )
@@ -73,29 +64,14 @@ def simulate(*, config: Path | None, seed: int, output: str, **fields: Any) -> N
     """
     import asyncio
 
-    import msgspec
-
     from berth.config.load import load_configuration
     from berth.inputs.progress import terminal_progress
-    from berth.simulate.scenario import Scenario, simulate
+    from berth.simulate.scenario import Scenario
     from berth.simulate.text import print_report
-    from berth.terminal import Terminal
 
     configuration, scenario = load_configuration(config), Scenario(**fields)
     with terminal_progress() as progress:
         inputs = scenario.read([configuration], progress)
-        run = simulate(
-            configuration,
-            inputs,
-            seed=seed,
-            fit=scenario.fit,
-            run_for=scenario.run_for,
-            progress=progress,
-        )
-        report = asyncio.run(run)
-    for note in report.notes:
-        Terminal(stderr=True).line(f"Note: {note}")
-    if output == "json":
-        click.echo(msgspec.json.format(msgspec.json.encode(report)))
-    else:
-        print_report(report)
+        (report,) = asyncio.run(scenario.run([configuration], inputs, seed, progress))
+    tell(report.notes, "Note: ")
+    show(report, output, print_report)

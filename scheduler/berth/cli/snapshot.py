@@ -4,6 +4,9 @@ from pathlib import Path
 
 import click
 
+from berth.cli.options import FILE
+from berth.cli.output import tell
+
 
 @click.command()
 @click.option(
@@ -14,7 +17,7 @@ import click
 )
 @click.option(
     "--config",
-    type=click.Path(path_type=Path, readable=False),
+    type=FILE,
     metavar="FILE",
     help="Also save what this KubeSchedulerConfiguration's plugins read.",
 )
@@ -47,5 +50,4 @@ def snapshot(
     with terminal_progress() as progress:
         saving = save_snapshot(Endpoint(kubeconfig), configuration, output, annotations, progress)
         notes = asyncio.run(saving)
-    for note in notes:
-        click.echo(note, err=True)
+    tell(notes)

@@ -9,7 +9,7 @@ from berth.compare.measures import measures_of
 from berth.config.load import Configuration, load_configuration
 from berth.inputs.progress import Progress
 from berth.simulate.report import Report
-from berth.simulate.scenario import Scenario, simulate_together
+from berth.simulate.scenario import Scenario
 from berth.terminal import printable
 
 
@@ -61,13 +61,6 @@ async def run_contenders(
     configurations = [each.configuration for each in contenders]
     inputs = scenario.read(configurations, progress)
     for seed in seeds:
-        reports = await simulate_together(
-            configurations,
-            inputs,
-            seed=seed,
-            fit=scenario.fit,
-            run_for=scenario.run_for,
-            progress=with_the_seed,
-        )
+        reports = await scenario.run(configurations, inputs, seed, with_the_seed)
         for contender, report in zip(contenders, reports, strict=True):
             contender.add(report)

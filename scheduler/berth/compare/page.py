@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from berth.compare import plots, wording
 from berth.compare.comparison import Comparison
+from berth.phrases import counted
 from berth.simulate.report import NodeUse, Report, Spread
 from berth.simulate.scenario import Scenario
 from berth.terminal import printable
@@ -41,6 +42,7 @@ def render(comparison: Comparison, reports: Sequence[Report], scenario: Scenario
         columns=comparison.configurations,
         sources=_arguments(scenario),
         say=wording,
+        counted=counted,
         sections=wording.sections(comparison),
         fill_plots=list(plots.fill_plots(reports)),
         time_plots=list(plots.time_plots(reports)),
@@ -91,7 +93,7 @@ def _cell(node: NodeUse) -> Cell:
         return Cell("f0", f"{node.name}: empty")
     resource, percent = _fullest(node)
     shade = min(max(math.ceil(percent * _SHADES / 100), 1), _SHADES)
-    held = f"{wording.counted(node.pods, 'pod')}, {percent:.0f}% of {resource}"
+    held = f"{counted(node.pods, 'pod')}, {percent:.0f}% of {resource}"
     return Cell(f"f{shade}", f"{node.name}: {held}")
 
 

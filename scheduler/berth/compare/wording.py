@@ -6,6 +6,7 @@ from berth.compare.comparison import Comparison, Row
 from berth.compare.effects import Value, Verdict
 from berth.compare.fates import FateGroup, Outcome
 from berth.compare.measures import MEASURES
+from berth.phrases import counted, some
 
 _ALWAYS = {measure.key for measure in MEASURES if measure.always}
 _OVER_TIME = (".mean_percent", ".peak_percent")
@@ -29,10 +30,6 @@ def number(value: float, unit: str = "") -> str:
     if digits:
         text = text.rstrip("0").removesuffix(".")
     return text + (unit if unit in ("", "%") else f" {unit}")
-
-
-def counted(count: float, noun: str) -> str:
-    return f"{number(count)} {noun}{'' if count == 1 else 's'}"
 
 
 def change(value: Value, unit: str) -> str:
@@ -62,8 +59,7 @@ def caveat(comparison: Comparison) -> str:
 
 
 def pods_of(group: FateGroup) -> str:
-    first, *others = group.pods
-    return first + (f" and {len(others):,} more" if others else "")
+    return some(group.pods, 1)
 
 
 def fate(outcome: Outcome, seeds: int) -> str:

@@ -39,7 +39,7 @@ def lease_terms(file: ConfigFile, profile_names: Sequence[str]) -> LeaseTerms:
     election, usual = file.leader_election, LeaderElection()
     # A second scheduler on upstream's Lease would lock out the cluster's own.
     own_name = UPSTREAM_LEASE if UPSTREAM_SCHEDULER_NAME in profile_names else profile_names[0]
-    if not is_object_name(own_name):
+    if not _is_object_name(own_name):
         own_name = f"berth-{hashlib.sha256(own_name.encode(errors='replace')).hexdigest()[:10]}"
     return LeaseTerms(
         election.resource_namespace or usual.resource_namespace,
@@ -66,22 +66,17 @@ def check_election(file: ConfigFile, profile_names: Sequence[str]) -> None:
         problem = f"{election.resource_lock!r} is not allowed. Use 'leases'."
         raise FieldError("leaderElection.resourceLock", problem)
     for field, name in ("resourceName", terms.name), ("resourceNamespace", terms.namespace):
-        if not is_object_name(name):
+        if not _is_object_name(name):
             problem = f"a Lease cannot have {name!r} here. Set it, in lower case, digits and '-'."
             raise FieldError(f"leaderElection.{field}", problem)
 
 
-def is_object_name(name: str) -> bool:
+def _is_object_name(name: str) -> bool:
     return _OBJECT_NAME.fullmatch(name) is not None
 
 
 def _seconds(field: str, text: str, default: str) -> float:
     try:
-        seconds = parse_duration(text) or parse_duration(default)
+        return parse_duration(text) or parse_duration(default)
     except ValueError as error:
         raise FieldError(f"leaderElection.{field}", str(error)) from error
-    if seconds < 0:
-        raise FieldError(
-            f"leaderElection.{field}", f"{text} is negative. Use one such as {default}."
-        )
-    return seconds

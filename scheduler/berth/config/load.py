@@ -68,7 +68,7 @@ def load_configuration(
     """
     if path is None:
         profiles = (ProfileEntry(DEFAULT_SCHEDULER_NAME),)
-        return resolve(_overridden(ConfigFile(profiles=profiles), election, shorthand), registry)
+        return _resolve(_overridden(ConfigFile(profiles=profiles), election, shorthand), registry)
     try:
         return parse_configuration(read_document(path), registry, election, shorthand)
     except InputError as error:
@@ -81,7 +81,7 @@ def parse_configuration(
     election: Mapping[str, object] | None = None,
     shorthand: Shorthand | None = None,
 ) -> Configuration:
-    return resolve(_overridden(_as_v1(document), election, shorthand), registry)
+    return _resolve(_overridden(_as_v1(document), election, shorthand), registry)
 
 
 def _overridden(
@@ -107,7 +107,7 @@ def _as_v1(document: object) -> ConfigFile:
     return convert(document, ConfigFile)
 
 
-def resolve(file: ConfigFile, registry: Registry | None = None) -> Configuration:
+def _resolve(file: ConfigFile, registry: Registry | None) -> Configuration:
     if file.pod_max_backoff_seconds < file.pod_initial_backoff_seconds:
         raise FieldError(
             "podMaxBackoffSeconds",

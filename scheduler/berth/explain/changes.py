@@ -16,13 +16,23 @@ from berth.framework.advice import Suggestion
 from berth.model.pod import Pod
 from berth.state.nodes import NodeInfo
 
-_MAX_CHANGES = 5
+MAX_CHANGES = 5
 _MAX_STEPS = 12
 _MAX_NODES = 20
 _MAX_TRIALS = 400
 # Above 1, a set that is nearly enough is finished before others are begun.
 _GREED = 1.5
 _FIGURES = re.compile(r"(?<= )[\d.]+[A-Za-z]{0,2}\b")
+
+
+class Question(NamedTuple):
+    """The pod to find changes for, and whom to ask."""
+
+    engine: Engine
+    inquiry: Inquiry
+    advisers: Advisers
+    profile: Profile
+    pod: Pod
 
 
 class Step(NamedTuple):
@@ -44,17 +54,11 @@ class Found(NamedTuple):
 class ChangeSearch:
     """Each trial changes the engine's cluster, runs the filters, and changes it back."""
 
-    def __init__(
-        self, engine: Engine, inquiry: Inquiry, advisers: Advisers, profile: Profile, pod: Pod
-    ) -> None:
-        self._engine = engine
-        self._inquiry = inquiry
-        self._advisers = advisers
-        self._profile = profile
-        self._pod = pod
+    def __init__(self, question: Question) -> None:
+        self._engine, self._inquiry, self._advisers, self._profile, self._pod = question
         self._found: dict[frozenset[str], tuple[float, Found]] = {}
 
-    async def run(self, nodes: Sequence[NodeInfo], most: int = _MAX_CHANGES) -> list[Found]:
+    async def run(self, nodes: Sequence[NodeInfo], most: int = MAX_CHANGES) -> list[Found]:
         """The smallest first. `nodes` are those to aim at."""
         order = count()
         frontier: list[tuple[float, int, NodeInfo, Steps]] = [
@@ -70,7 +74,7 @@ class ChangeSearch:
             except Exception as error:
                 # An edit is a plugin's code, and may also make a pod that another cannot read.
                 self._advisers.note_fault(steps[-1].plugin if steps else "A plugin", error)
-        return [change for _, change in sorted(self._found.values(), key=lambda each: each[0])]
+        return [found for _, found in sorted(self._found.values(), key=lambda each: each[0])]
 
     async def _try(self, node: NodeInfo, steps: Steps) -> list[tuple[float, Steps]]:
         """Keeps the steps if they are enough. Else, each way to go on, with its likely cost."""

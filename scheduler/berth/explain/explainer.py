@@ -9,13 +9,14 @@ from berth.engine.inquiry import Answer, Inquiry
 from berth.engine.profile import Profile
 from berth.errors import RunError
 from berth.explain.advisers import Advisers
-from berth.explain.changes import ChangeSearch
+from berth.explain.changes import ChangeSearch, Question
 from berth.explain.gangs import GangChanges, gang_of, others_placed
-from berth.explain.groups import group_nodes
+from berth.explain.node_groups import group_nodes
 from berth.explain.report import Explanation, Group, NodeResult, Outcome, Preemption, Reason
 from berth.explain.subject import Subject
-from berth.inputs.mistakes import some
 from berth.model.pod import PODS
+from berth.phrases import some
+from berth.simulate.notes import plugin_notes
 from berth.telemetry.identity import trace_id_of
 from berth.terminal import printable
 
@@ -71,11 +72,11 @@ async def explain_pod(configuration: Configuration, subject: Subject) -> Explana
         # Where only the pod itself is refused, a node that has no other objection is closest.
         refused = {name for group in groups for name in group.nodes}
         clear = [cluster.nodes[each.name] for each in explanation.nodes if each.name not in refused]
-        tools = engine, inquiry, advisers, profile, pod
+        question = Question(engine, inquiry, advisers, profile, pod)
         if trial is not None and trial.outcome is not None:
-            explanation.changes = await GangChanges(*tools).run(trial)
+            explanation.changes = await GangChanges(question).run(trial)
         else:
-            found = await ChangeSearch(*tools).run(clear[:1] + closest)
+            found = await ChangeSearch(question).run(clear[:1] + closest)
             explanation.changes = [each.change for each in found]
     explanation.notes = [
         *(note.text for note in answer.notes),
@@ -83,8 +84,7 @@ async def explain_pod(configuration: Configuration, subject: Subject) -> Explana
         *_notes_on_configuration(configuration, profile, explanation),
         *(f"Some reasons may be missing: {fault}." for fault in refusals.faults),
         *advisers.faults.values(),
-        *host.warnings(),
-        *dict.fromkeys(f"A plugin failed: {error}" for error in host.errors),
+        *plugin_notes(host),
     ]
     return explanation
 

@@ -5,12 +5,18 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from berth.engine.engine import Engine
 from berth.engine.failure import AttemptError
-from berth.engine.inquiry import Inquiry
-from berth.engine.profile import Profile
 from berth.engine.transaction import Transaction
-from berth.explain.advisers import Advisers
-from berth.explain.changes import ChangeSearch, Steps, change_of, cost_of, edited, supposing
-from berth.explain.groups import group_nodes
+from berth.explain.changes import (
+    MAX_CHANGES,
+    ChangeSearch,
+    Question,
+    Steps,
+    change_of,
+    cost_of,
+    edited,
+    supposing,
+)
+from berth.explain.node_groups import group_nodes
 from berth.explain.report import Change, Gang
 from berth.model.pod import PODS, Pod
 
@@ -51,20 +57,14 @@ def others_placed(engine: Engine, trial: Transaction) -> Iterator[None]:
 class GangChanges:
     """Adds changes for one stuck member after another, until the whole group fits."""
 
-    def __init__(
-        self, engine: Engine, inquiry: Inquiry, advisers: Advisers, profile: Profile, pod: Pod
-    ) -> None:
-        self._engine = engine
-        self._inquiry = inquiry
-        self._advisers = advisers
-        self._profile = profile
-        self._pod = pod
+    def __init__(self, question: Question) -> None:
+        self._engine, self._inquiry, self._advisers, self._profile, self._pod = question
         self._members: set[str] = set()
 
     async def run(self, trial: Transaction) -> list[Change]:
         self._members = {each.uid for each in trial.group.members}
         found: dict[frozenset[str], tuple[float, Change]] = {}
-        for start in await self._next_steps(trial, most=5):
+        for start in await self._next_steps(trial, most=MAX_CHANGES):
             # An edit that suits one member may make another unreadable to a plugin.
             with suppress(AttemptError):
                 if result := await self._completed([start]):
@@ -110,7 +110,7 @@ class GangChanges:
             closest = group_nodes(engine.cluster, pod, refused, self._advisers).closest
             nodes = closest or list(engine.cluster.nodes.values())[:1]
             inside = [n for n in nodes if not culprit.domain or n.name in culprit.domain.nodes]
-            search = ChangeSearch(engine, alone, self._advisers, self._profile, pod)
+            search = ChangeSearch(Question(engine, alone, self._advisers, self._profile, pod))
             return [(pod, each.steps) for each in await search.run(inside, most)]
 
     @contextmanager

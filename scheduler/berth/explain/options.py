@@ -1,6 +1,6 @@
 """Where a command that only reads finds the cluster, and the daemon."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from berth.config.load import Configuration, load_configuration
@@ -11,6 +11,7 @@ from berth.inputs.kinds import watched_by
 from berth.inputs.live import read_cluster
 from berth.inputs.progress import Progress
 from berth.kube.credentials import Endpoint
+from berth.terminal import printable
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,11 @@ class Options:
         configuration = load_configuration(self.config)
         kinds = watched_by(configuration)
         if self.sources:
-            return configuration, read_inputs(self.sources, kinds, progress)
-        return configuration, await read_cluster(self.endpoint, kinds, progress)
+            inputs = read_inputs(self.sources, kinds, progress)
+        else:
+            inputs = await read_cluster(self.endpoint, kinds, progress)
+        notes = [*inputs.notes, *map(printable, configuration.warnings)]
+        return configuration, replace(inputs, notes=notes)
 
     async def connect(self) -> Daemon | None:
         if self.daemon is None:

@@ -16,6 +16,7 @@ from berth.inputs.progress import Progress
 from berth.model.meta import KubeObject
 from berth.model.pod import PODS, Pod
 from berth.simulate.host import MemoryHost
+from berth.simulate.notes import plugin_notes
 from berth.simulate.tables import print_tables
 from berth.terminal import Terminal
 
@@ -41,8 +42,7 @@ async def run_queues(options: Options, progress: Progress | None = None) -> Queu
         tables = await _worked_out(host)
     finally:
         await host.close()
-    faults = dict.fromkeys(f"A plugin failed: {error}" for error in host.errors)
-    notes = [*inputs.notes, *faults]
+    notes = [*inputs.notes, *plugin_notes(host)]
     if "tenants" not in tables:
         notes.append("To see tenants, pass a --config that enables FairShare, or --daemon URL.")
     for row in tables.get("tenants", ()):

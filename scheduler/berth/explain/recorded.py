@@ -19,6 +19,9 @@ from berth.text_files import read_text
 
 _SECONDS = 15
 _MAX_BYTES = 2**26
+_NOT_BERTH = "does not answer as Berth does"
+_OTHER_VERSION = "is another version of Berth. Use the same one."
+_NOT_LEADING = "is a standby or a shadow. Ask the Lease's holder."
 _FIXES = {
     401: "The API server does not accept this token. Pass another with --daemon-token-file.",
     403: "Send the token of an account that may get the non-resource URL {route}.",
@@ -77,13 +80,13 @@ class Daemon:
         try:
             reply = msgspec.json.decode(await self._get(history.ROUTE, pod=pod.key), type=_Reply)
             if reply.version != history.VERSION:
-                raise NoRecordError(f"{self.url} is another version of Berth. Use the same one.")
+                raise NoRecordError(f"{self.url} {_OTHER_VERSION}")
             if reply.decision and msgspec.convert(reply.decision, Record).uid == pod.uid:
                 return reply.decision
         except msgspec.MsgspecError as error:
-            raise NoRecordError(f"{self.url} does not answer as Berth does ({error}).") from error
+            raise NoRecordError(f"{self.url} {_NOT_BERTH} ({error}).") from error
         if not reply.leading:
-            raise NoRecordError(f"{self.url} is a standby or a shadow. Ask the Lease's holder.")
+            raise NoRecordError(f"{self.url} {_NOT_LEADING}")
         raise NoRecordError(
             f"{self.url} did not decide on this pod, or has forgotten it. It keeps the last "
             f"{reply.capacity:,} pods since it started; search its logs for the trace id."
@@ -93,18 +96,18 @@ class Daemon:
         try:
             reply = msgspec.json.decode(await self._get(TABLES_ROUTE), type=TablesReply)
         except msgspec.MsgspecError as error:
-            raise NoRecordError(f"{self.url} does not answer as Berth does ({error}).") from error
+            raise NoRecordError(f"{self.url} {_NOT_BERTH} ({error}).") from error
         if reply.version != TABLES_VERSION:
-            raise NoRecordError(f"{self.url} is another version of Berth. Use the same one.")
+            raise NoRecordError(f"{self.url} {_OTHER_VERSION}")
         if not reply.leading:
-            raise NoRecordError(f"{self.url} is a standby or a shadow. Ask the Lease's holder.")
+            raise NoRecordError(f"{self.url} {_NOT_LEADING}")
         return reply.tables
 
     async def _get(self, route: str, **query: str) -> bytes:
         headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
-        # A redirect, or a proxy from the environment, would take the token somewhere else.
         timeout, body = aiohttp.ClientTimeout(total=_SECONDS), bytearray()
         try:
+            # A redirect, or a proxy from the environment, would take the token somewhere else.
             async with (
                 aiohttp.ClientSession(timeout=timeout, trust_env=False) as session,
                 session.get(

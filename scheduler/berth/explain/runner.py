@@ -10,7 +10,7 @@ from berth.explain.report import Explanation, Outcome
 from berth.explain.subject import Subject, add_fellow_members, find_pod, load_subject
 from berth.inputs.item import Item
 from berth.inputs.progress import Progress
-from berth.inputs.workloads import sample_workload
+from berth.inputs.unapplied import sample_workload
 from berth.kube.kubeconfig import current_namespace
 
 

@@ -1,5 +1,6 @@
 """Shows an explanation in a terminal, in about a screen whatever the size of the cluster."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -7,7 +8,7 @@ import msgspec
 
 from berth.explain.recorded import Record, TopNode
 from berth.explain.report import Explanation, Gang, Outcome, Reason
-from berth.inputs.mistakes import some
+from berth.phrases import counted, some
 from berth.terminal import Terminal
 
 _GROUPS, _DETAILS, _NAMES, _RANKED = 8, 4, 3, 5
@@ -46,7 +47,7 @@ def print_explanation(found: Explanation) -> None:
 
 def _headline(found: Explanation) -> str:
     feasible, total = sum(each.feasible for each in found.nodes), len(found.nodes)
-    fits = f"fits on {feasible:,} of {_nodes(total)}"
+    fits = f"fits on {feasible:,} of {counted(total, 'node')}"
     match found.outcome:
         case Outcome.UNSCHEDULABLE if found.gang:
             return f"{found.pod} waits, since {found.gang.name} cannot be placed."
@@ -75,7 +76,7 @@ def _print_record(terminal: Terminal, record: Record) -> None:
     _heading(terminal, f"The daemon's last decision, at {when}")
     terminal.line(
         f"  Attempt {record.attempt}, profile {record.profile}, revision {record.config_revision}: "
-        f"{record.feasible_nodes:,} of {_nodes(record.total_nodes)} fitted."
+        f"{record.feasible_nodes:,} of {counted(record.total_nodes, 'node')} fitted."
     )
     if record.node is None:
         terminal.line(f"  {record.message}")
@@ -134,17 +135,18 @@ def _print_scores(
 
 def _print_groups(terminal: Terminal, found: Explanation) -> None:
     for group in found.groups[:_GROUPS]:
-        _heading(terminal, f"Refused by {_nodes(len(group.nodes))}: {some(group.nodes, _NAMES)}")
+        nodes = counted(len(group.nodes), "node")
+        _heading(terminal, f"Refused by {nodes}: {some(group.nodes, _NAMES)}")
         _print_reasons(terminal, group.reasons)
     if rest := found.groups[_GROUPS:]:
-        nodes = _nodes(sum(len(group.nodes) for group in rest))
+        nodes = counted(sum(len(group.nodes) for group in rest), "node")
         _heading(terminal, f"Refused by {nodes} more, in {len(rest):,} groups that -o json lists")
-        counts: dict[str, int] = {}
+        counts: Counter[str] = Counter()
         for group in rest:
             for reason in (text for each in group.reasons for text in each.reasons):
-                counts[reason] = counts.get(reason, 0) + len(group.nodes)
-        for reason in sorted(counts, key=counts.__getitem__, reverse=True)[: 2 * _GROUPS]:
-            terminal.line(f"  {counts[reason]:,} {reason}")
+                counts[reason] += len(group.nodes)
+        for reason, count in counts.most_common(2 * _GROUPS):
+            terminal.line(f"  {count:,} {reason}")
 
 
 def _print_reasons(terminal: Terminal, reasons: Sequence[Reason]) -> None:
@@ -174,7 +176,3 @@ def _print_changes(terminal: Terminal, found: Explanation) -> None:
 def _heading(terminal: Terminal, text: str) -> None:
     terminal.line()
     terminal.line(text, "bold")
-
-
-def _nodes(count: int) -> str:
-    return f"{count:,} node{'' if count == 1 else 's'}"

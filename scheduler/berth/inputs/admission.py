@@ -1,6 +1,5 @@
 """Makes a manifest into the object that the API server would hold."""
 
-import hashlib
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from berth.inputs import kinds, pod_defaults, shapes
 from berth.inputs.claim_templates import check_claim_templates
 from berth.inputs.item import Item, Manifest
 from berth.inputs.mistakes import bad_quantity, describe
+from berth.inputs.naming import uid_for
 from berth.model.meta import KubeObject, ObjectMeta, Resource
 
 _SYSTEM_PRIORITIES = {
@@ -28,11 +28,6 @@ _WITH_QUANTITIES = {
     *kinds.WORKLOADS,
     ("storage.k8s.io/v1", "CSIStorageCapacity"),
 }
-
-
-def uid_for(*parts: str) -> str:
-    digits = hashlib.blake2b("\0".join(parts).encode(), digest_size=16).hexdigest()
-    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
 def default_storage_class(classes: Iterable[KubeObject]) -> str:

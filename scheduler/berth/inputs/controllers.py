@@ -1,6 +1,5 @@
 """The pods that Kubernetes' controllers would make for a workload."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import count
 
@@ -8,10 +7,11 @@ import msgspec
 
 from berth.errors import FieldError
 from berth.inputs import kinds, shapes
-from berth.inputs.admission import Admission, uid_for
+from berth.inputs.admission import Admission
 from berth.inputs.census import HASH_LABEL, Census
+from berth.inputs.daemon_pods import add_daemon_tolerations, node_of_daemon, pinned
 from berth.inputs.item import Item, Manifest
-from berth.inputs.pod_defaults import NOT_READY, REQUIRED, UNREACHABLE
+from berth.inputs.naming import free_name, named, short_hash
 from berth.model.meta import KubeObject
 from berth.model.node import Node
 from berth.model.pod import Pod
@@ -23,14 +23,6 @@ Replica = list[Item]
 _REVISION = "deployment.kubernetes.io/revision"
 _INDEX = "batch.kubernetes.io/job-completion-index"
 _FINISHED = {"Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"}
-_DAEMONS_TOLERATE = {
-    NOT_READY: "NoExecute",
-    UNREACHABLE: "NoExecute",
-    **{
-        f"node.kubernetes.io/{name}": "NoSchedule"
-        for name in ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
-    },
-}
 
 
 class Controller:
@@ -98,7 +90,7 @@ class Controller:
     def daemons(self, nodes: Iterable[Node]) -> Iterator[Item]:
         """A DaemonSet's pods for those of the nodes that should have one and do not."""
         labels = {"controller-revision-hash": self._hash(), "pod-template-generation": "1"}
-        pod = self._pod(self.workload, labels, _add_daemon_tolerations)
+        pod = self._pod(self.workload, labels, add_daemon_tolerations)
         spec = Item.of(pod, self.workload.origin).decode(Pod).spec
         affinity = spec.affinity.node_affinity.required if spec.affinity else None
         served = {
@@ -164,17 +156,12 @@ class Controller:
             }
             pod = self._pod(self.workload, labels)
             claims = {each["metadata"].get("name", ""): each for each in templates}
-            pod["spec"]["volumes"] = [
-                *(
-                    {"name": v, "persistentVolumeClaim": {"claimName": f"{v}-{name}"}}
-                    for v in claims
-                ),
-                *(
-                    each
-                    for each in pod["spec"].get("volumes", ())
-                    if each.get("name") not in claims
-                ),
+            mounts = [
+                {"name": volume, "persistentVolumeClaim": {"claimName": f"{volume}-{name}"}}
+                for volume in claims
             ]
+            others = [v for v in pod["spec"].get("volumes", ()) if v.get("name") not in claims]
+            pod["spec"]["volumes"] = mounts + others
             made = [
                 self._volume_claim(f"{volume}-{name}", template)
                 for volume, template in claims.items()
@@ -241,7 +228,7 @@ class Controller:
         return pod
 
     def _hash(self) -> str:
-        return _digest(msgspec.json.encode(self._spec["template"], order="sorted"), 10)
+        return short_hash(msgspec.json.encode(self._spec["template"], order="sorted"), 10)
 
     def _is_taken(self, kind: kinds.KindId, name: str) -> bool:
         return (*kind, self.workload.namespace, name) in self._census.taken
@@ -253,51 +240,6 @@ class Controller:
             and number.isdecimal()
             and 0 <= int(number[:20]) - self._model.spec.ordinals.start < self.desired
         )
-
-
-def named(manifest: Manifest, name: str, origin: str) -> Item:
-    meta = manifest["metadata"]
-    uid = uid_for(manifest["kind"], meta.get("namespace", ""), name)
-    return Item.of(manifest | {"metadata": meta | {"name": name, "uid": uid}}, origin)
-
-
-def free_name(census: Census, pod: Manifest, seed: str) -> str:
-    """Like the names that the API server generates, but the same on every run. It is then taken."""
-    meta = pod["metadata"]
-    while True:
-        seed = _digest(f"{meta['generateName']}{seed}".encode(), 16)
-        identity = *kinds.POD, meta["namespace"], f"{meta['generateName'][:58]}{seed[:5]}"
-        if identity not in census.taken:
-            census.taken.add(identity)
-            return identity[3]
-
-
-def pinned(pod: Manifest, node: str) -> Manifest:
-    """A DaemonSet's pod goes through the scheduler, with an affinity for its one node."""
-    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
-    affinity = pod["spec"].get("affinity", {})
-    rules = affinity.get("nodeAffinity", {}) | {REQUIRED: {"nodeSelectorTerms": [term]}}
-    return pod | {"spec": pod["spec"] | {"affinity": affinity | {"nodeAffinity": rules}}}
-
-
-def node_of_daemon(item: Item, pod: shapes.Resident) -> str:
-    if pod.spec.node_name:
-        return pod.spec.node_name
-    affinity = item.decode(Pod).spec.affinity
-    required = affinity and affinity.node_affinity.required
-    terms = required.node_selector_terms if required else ()
-    return next((v for term in terms for field in term.match_fields for v in field.values), "")
-
-
-def _add_daemon_tolerations(spec: Manifest) -> None:
-    network = {"node.kubernetes.io/network-unavailable": "NoSchedule"}
-    tolerations = spec.setdefault("tolerations", [])
-    for key, effect in (_DAEMONS_TOLERATE | (network if spec.get("hostNetwork") else {})).items():
-        needed = {"key": key, "operator": "Exists", "effect": effect}
-        if same := [each for each in tolerations if needed.items() <= each.items()]:
-            same[0].pop("tolerationSeconds", None)
-        else:
-            tolerations.append(needed)
 
 
 def _same_template(replica_set: shapes.Workload, template: shapes.Template) -> bool:
@@ -312,7 +254,3 @@ def _owned_by(owner: Item) -> Manifest:
     uid = owner.decode(KubeObject).metadata.uid
     references = [reference | {"uid": uid, "controller": True}]
     return {"namespace": owner.namespace, "ownerReferences": references}
-
-
-def _digest(data: bytes, length: int) -> str:
-    return hashlib.blake2b(data, digest_size=8).hexdigest()[:length]

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable
 
 from berth.inputs import kinds
-from berth.inputs.admission import uid_for
 from berth.inputs.item import Item, Manifest
+from berth.inputs.naming import uid_for
 from berth.inputs.shapes import Resident
 from berth.model.meta import KubeObject
 

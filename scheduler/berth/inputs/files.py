@@ -13,10 +13,10 @@ from berth.inputs.controllers import Controller
 from berth.inputs.inputs import Inputs
 from berth.inputs.item import Item
 from berth.inputs.limits import MAX_MADE_PODS
-from berth.inputs.mistakes import some
 from berth.inputs.progress import REPORT_EVERY, Progress
 from berth.inputs.sources import Found, Sources
 from berth.model.meta import KubeObject, Resource
+from berth.phrases import some
 from berth.terminal import printable
 
 Identity = tuple[str, str, str, str]
@@ -32,8 +32,8 @@ def read_inputs(
     items = reading.admitted(admission)
     items = list(_expanded(items, reading, admission))
     items += missing_namespaces(items, admission)
-    census = Census(items) if any(item.kind_id == known.BUDGET for item in items) else None
-    if census is not None:
+    if any(item.kind_id == known.BUDGET for item in items):
+        census = Census(items)
         items = [with_status(i, census) if i.kind_id == known.BUDGET else i for i in items]
     notes = [*reading.notes(), *admission.notes]
     return Inputs(items, list(map(printable, notes)), tuple(kinds))

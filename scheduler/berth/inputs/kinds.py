@@ -5,7 +5,7 @@ from typing import Any
 
 from berth.config.load import Configuration
 from berth.framework.plugin import Args, Plugin
-from berth.model.meta import NAMESPACES, KubeObject, Resource
+from berth.model.meta import KubeObject, Resource
 from berth.model.node import NODES
 from berth.model.pod import PODS
 
@@ -48,7 +48,7 @@ def _supporting(api_version: str, kind: str) -> Resource[KubeObject]:
 SUPPORTING = tuple(
     _supporting(*each)
     for each in (
-        (NAMESPACES.api_version, NAMESPACES.kind),
+        NAMESPACE,
         *(PRIORITY_CLASS, RUNTIME_CLASS, LIMIT_RANGE, STORAGE_CLASS, DEVICE_CLAIM_TEMPLATE),
         *WORKLOADS,
     )

@@ -1,7 +1,7 @@
 """Says where an object is wrong, in the terms of the person who wrote it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from berth.model.quantity import parse_quantity
 
@@ -9,12 +9,6 @@ _QUANTITY_MAPS = {"requests", "limits", "overhead", "allocatable", "capacity", "
 _QUANTITY_MAPS |= {"allocatedResources", "default", "defaultRequest", "min", "max"}
 _QUANTITIES = {"capacity", "maximumVolumeSize"}
 _FREE_FORM = {"metadata", "matchLabels", "nodeSelector", "opaque"}
-
-
-def some(names: Iterable[str], limit: int = 5) -> str:
-    listed = list(names)
-    more = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
-    return ", ".join(listed[:limit]) + more
 
 
 def describe(error: Exception, manifest: object = None, *, under: str = "") -> str:

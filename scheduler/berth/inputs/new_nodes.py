@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from berth.inputs import kinds
 from berth.inputs.admission import Admission
 from berth.inputs.census import Census
-from berth.inputs.controllers import Controller, free_name, named, pinned
+from berth.inputs.controllers import Controller
+from berth.inputs.daemon_pods import pinned
 from berth.inputs.item import Item, Manifest
+from berth.inputs.naming import free_name, named
 from berth.inputs.shapes import Resident
 from berth.model.node import Node
 

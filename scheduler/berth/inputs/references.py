@@ -5,7 +5,7 @@ from berth.inputs import kinds
 from berth.inputs.census import Census
 from berth.inputs.inputs import Inputs
 from berth.inputs.item import Item
-from berth.inputs.mistakes import some
+from berth.phrases import some
 from berth.terminal import printable
 
 _KINDS = {

@@ -16,9 +16,9 @@ from berth.inputs import snapshot
 from berth.inputs.allow_list import CONFIDENTIAL, AllowList
 from berth.inputs.kinds import watched_by
 from berth.inputs.live import Listing
-from berth.inputs.mistakes import some
 from berth.inputs.progress import Progress
 from berth.kube.credentials import Endpoint
+from berth.phrases import some
 from berth.terminal import printable
 
 

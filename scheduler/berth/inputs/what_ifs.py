@@ -15,7 +15,6 @@ from berth.inputs.eviction import is_replaced, is_tied_to_its_node, without_pods
 from berth.inputs.inputs import Inputs
 from berth.inputs.item import Item, Manifest
 from berth.inputs.limits import MAX_ADDED_NODES, MAX_MADE_PODS
-from berth.inputs.mistakes import some
 from berth.inputs.pod_defaults import UNREACHABLE
 from berth.inputs.references import find_node, find_workload, unknown
 from berth.inputs.shapes import Budget, Resident
@@ -23,6 +22,7 @@ from berth.model.constraints import Taint, Toleration
 from berth.model.decode import from_plain
 from berth.model.node import ZONE
 from berth.model.selectors import matches
+from berth.phrases import some
 from berth.terminal import printable
 
 _OLD_ZONE = "failure-domain.beta.kubernetes.io/zone"

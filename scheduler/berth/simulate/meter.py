@@ -23,6 +23,8 @@ IDLE_WATTS, PEAK_WATTS = "berth.scheduler/idle-watts", "berth.scheduler/peak-wat
 # metrics-server's usual resolution.
 _READING_SECONDS = 15.0
 _OVERLOADED_PERCENT = 80.0
+# In the order of the fields of `Load`.
+_LOAD_FIGURES = ("mean", "deviation", "hottest", "overloaded")
 
 Floats = NDArray[np.float64]
 
@@ -152,9 +154,6 @@ class Meter:
                 self._tenants[row] += sign * is_tenant(pod)
                 for demand in self._demand.values():
                     demand.count(pod, row, sign)
-
-
-_LOAD_FIGURES = ("mean", "deviation", "hottest", "overloaded")
 
 
 def _figure(node: Node, annotation: str) -> float:

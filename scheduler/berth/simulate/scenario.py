@@ -26,7 +26,7 @@ class Scenario:
     #: The workload of which to count further replicas.
     fit: str | None = None
     #: The least time for which to run.
-    run_for: float = 0.0
+    run_for: float | None = None
 
     def read(self, configurations: Sequence[Configuration], progress: Progress | None) -> Inputs:
         """Nodes are copied first, so that the copy of a drained node stays in service."""
@@ -41,54 +41,38 @@ class Scenario:
             inputs = what_ifs.lose_zone(inputs, zone)
         return inputs
 
-
-async def simulate(
-    configuration: Configuration,
-    inputs: Inputs,
-    *,
-    seed: int = 0,
-    fit: str | None = None,
-    run_for: float = 0.0,
-    progress: Progress | None = None,
-) -> Report:
-    reports = await simulate_together(
-        [configuration], inputs, seed=seed, fit=fit, run_for=run_for, progress=progress
-    )
-    return reports[0]
-
-
-async def simulate_together(
-    configurations: Sequence[Configuration],
-    inputs: Inputs,
-    *,
-    seed: int = 0,
-    fit: str | None = None,
-    run_for: float = 0.0,
-    progress: Progress | None = None,
-) -> list[Report]:
-    """The reports are all of one moment: when the slowest run has nothing left to decide."""
-    replicas = [
-        None if fit is None else what_ifs.more_replicas(inputs, fit) for _ in configurations
-    ]
-    async with AsyncExitStack() as stack:
-        simulations, reports = [], []
-        for configuration in configurations:
-            simulation = Simulation(
-                without_extenders(configuration), inputs.items, seed=seed, progress=progress
-            )
-            stack.push_async_callback(simulation.close)
-            await simulation.run()
-            simulations.append(simulation)
-        end = max(run_for, *(each.changed_at for each in simulations))
-        for configuration, simulation, more in zip(
-            configurations, simulations, replicas, strict=True
-        ):
-            await simulation.idle_until(end)
-            report = simulation.report([*inputs.notes, *_notes_on(configuration)])
-            if fit is not None and more is not None:
-                report.fit = await simulation.fit(fit, more)
-            reports.append(report)
-        return reports
+    async def run(
+        self,
+        configurations: Sequence[Configuration],
+        inputs: Inputs,
+        seed: int,
+        progress: Progress | None,
+    ) -> list[Report]:
+        """The reports are all of one moment: when the slowest run has nothing left to decide."""
+        # Before the runs, so that a wrong name is refused at once.
+        replicas = [
+            None if self.fit is None else what_ifs.more_replicas(inputs, self.fit)
+            for _ in configurations
+        ]
+        async with AsyncExitStack() as stack:
+            simulations, reports = [], []
+            for configuration in configurations:
+                simulation = Simulation(
+                    without_extenders(configuration), inputs.items, seed=seed, progress=progress
+                )
+                stack.push_async_callback(simulation.close)
+                await simulation.run()
+                simulations.append(simulation)
+            end = max(self.run_for or 0.0, *(each.changed_at for each in simulations))
+            for configuration, simulation, more in zip(
+                configurations, simulations, replicas, strict=True
+            ):
+                await simulation.idle_until(end)
+                report = simulation.report([*inputs.notes, *_notes_on(configuration)])
+                if self.fit is not None and more is not None:
+                    report.fit = await simulation.fit(self.fit, more)
+                reports.append(report)
+            return reports
 
 
 def _notes_on(configuration: Configuration) -> Iterator[str]:

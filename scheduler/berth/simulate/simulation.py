@@ -12,17 +12,17 @@ from berth.config.load import Configuration
 from berth.engine.decision import Decision
 from berth.engine.entry import Place
 from berth.engine.flocks import Flocks
+from berth.engine.host import Notice
 from berth.engine.reports import tables_of
-from berth.framework.status import Status
 from berth.inputs.eviction import MOVED_FROM
 from berth.inputs.item import Item, Manifest
-from berth.inputs.mistakes import some
 from berth.inputs.progress import Progress
 from berth.model.meta import ObjectT, Resource
 from berth.model.pod import PODS, Pod
 from berth.simulate.controllers import Controllers
 from berth.simulate.host import Address, MemoryHost
 from berth.simulate.meter import Meter
+from berth.simulate.notes import plugin_notes
 from berth.simulate.report import Fate, Fit, Placement, Preemption, Report, Summary
 from berth.simulate.summary import nodes_used, spread_of, waits_of, workload_of
 from berth.simulate.timing import arrival_of, duration_of
@@ -58,10 +58,10 @@ class Simulation(MemoryHost):
         self._durations: dict[str, float] = {}
         self._preemptions: list[Preemption] = []
         self._preemptors: dict[str, str] = {}
-        #: The pods of which plugins have warned, by the warning.
-        self._warned: dict[str, list[str]] = {}
         self._to_come = self._tried = 0
-        self._changed_at = self._makespan = 0.0
+        self._makespan = 0.0
+        #: When a pod last came, got a node or went.
+        self.changed_at = 0.0
         for item in items:
             if item.kind != PODS.kind:
                 self.load(item)
@@ -81,7 +81,7 @@ class Simulation(MemoryHost):
         queue = self.engine.queue
         while True:
             await self._play_the_moment()
-            if self._changed_at == self.time:
+            if self.changed_at == self.time:
                 self._usage.sample(self.time, len(queue.entries))
             if not (queue.entries or self._to_come):
                 return
@@ -89,25 +89,20 @@ class Simulation(MemoryHost):
             horizon = _WAIT_HORIZON if queue.sizes[Place.IN_FLIGHT] else _RETRY_HORIZON
             if self._events:
                 due = min(due, self._events[0][0])
-            elif due > self._changed_at + horizon:
+            elif due > self.changed_at + horizon:
                 return
             if (due := min(due, self._meter.next_reading)) > moment:
                 return
             self.time = max(self.time, due)
 
-    @property
-    def changed_at(self) -> float:
-        """When a pod last came, got a node or went."""
-        return self._changed_at
-
     async def idle_until(self, moment: float) -> None:
         """After `run`, let the pods that end by then end. No pod is waiting for that."""
-        while self._changed_at < moment:
+        while self.changed_at < moment:
             event = self._events[0][0] if self._events else math.inf
             self.time = max(self.time, min(event, self._meter.next_reading, moment))
             await self._play_the_moment()
-            self._changed_at = min(self.time, moment)
-            self._usage.sample(self._changed_at, len(self.engine.queue.entries))
+            self.changed_at = min(self.time, moment)
+            self._usage.sample(self.changed_at, len(self.engine.queue.entries))
 
     def report(self, notes: Iterable[str] = ()) -> Report:
         cluster, placements, nodes = self.engine.cluster, self._asked_for, self._usage.nodes()
@@ -115,7 +110,7 @@ class Simulation(MemoryHost):
         for each in self._preemptions:
             replaced = [self._placements[key] for key in each.victims if key in self._placements]
             each.replacements = {p.pod: p.node for p in replaced if p.fate is not Fate.PREEMPTED}
-        load, hourly_bill, watts = self._meter.results(self._changed_at)
+        load, hourly_bill, watts = self._meter.results(self.changed_at)
         summary = Summary(
             pods=len(placements),
             placed=sum(each.node is not None for each in placements),
@@ -132,8 +127,6 @@ class Simulation(MemoryHost):
             cross_zone=traffic_of(cluster, self._calls),
         )
         tables = tables_of(self.engine, self.plugin_failed)
-        faults = dict.fromkeys(f"A plugin failed: {error}" for error in self.errors)
-        warned = [f"{some(pods, 2)}: {text}" for text, pods in self._warned.items()]
         spread, timeline = spread_of(cluster, placements), self._usage.timeline()
         return Report(
             placements,
@@ -142,7 +135,7 @@ class Simulation(MemoryHost):
             spread,
             self._preemptions,
             timeline,
-            [*notes, *self._meter.notes, *self.warnings(), *warned, *faults],
+            [*notes, *self._meter.notes, *plugin_notes(self)],
             self._seed,
             tables=tables,
         )
@@ -182,15 +175,14 @@ class Simulation(MemoryHost):
             placement.node, placement.fate = decision.node, Fate.RUNNING
             placement.waited = round(self.time - placement.arrived_at, 3)
             placement.devices = self._controllers.devices_of(pod)
-            self._changed_at = self.time
+            self.changed_at = self.time
             self._makespan = max(self._makespan, self.time)
             self._start(pod)
-            for note in decision.notes:
-                if note.is_warning:
-                    self._warned.setdefault(note.text, []).append(pod.key)
 
-    def announce(self, notice: object) -> None:
-        """Nobody reads Events here."""
+    def announce(self, notice: Notice) -> None:
+        """Only warnings reach the report, and there may be other Events for every pod."""
+        if notice.type == "Warning":
+            super().announce(notice)
 
     async def delete(self, resource: Resource[ObjectT], item: ObjectT) -> None:
         """A pod takes its whole grace period. Its controller replaces it once it has gone."""
@@ -225,9 +217,9 @@ class Simulation(MemoryHost):
         self._meter.publish_if_due()
         while self._events and self._events[0][0] <= self.time:
             heapq.heappop(self._events)[2]()
-            self._changed_at = self.time
+            self.changed_at = self.time
         await self.settle()
-        if self._changed_at == self.time or self._meter.next_reading < math.inf:
+        if self.changed_at == self.time or self._meter.next_reading < math.inf:
             self._meter.sample()
 
     def _after(self, seconds: float, action: Callable[[], None]) -> None:
@@ -277,9 +269,8 @@ class Simulation(MemoryHost):
         """Give a reason to the pending pods that are gated, or whose attempt has not ended."""
         for entry in self.engine.queue.entries.values():
             placement = self._placements[entry.pod.key]
-            if entry.place is Place.GATED:
-                answers = (pre_enqueue(entry.pod) for _, pre_enqueue in entry.profile.pre_enqueue)
-                placement.message = next((a.message for a in answers if isinstance(a, Status)), "")
+            if entry.place is Place.GATED and (gate := self.engine.queue.hold_on(entry)):
+                placement.message = gate.message
             placement.message = placement.message or "its attempt was still waiting at the end"
 
 

@@ -1,7 +1,7 @@
 """The plugins' tables, for a terminal."""
 
 from berth.engine.reports import Tables
-from berth.inputs.mistakes import some
+from berth.phrases import some
 from berth.terminal import Terminal
 
 _TITLES = {"tenants": "Tenants", "gangs": "Waiting gangs", "holds": "Room held"}

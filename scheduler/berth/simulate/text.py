@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from berth.model.quantity import format_amount
-from berth.simulate.report import Placement, Report, Summary
+from berth.phrases import some
+from berth.simulate.report import Placement, Report, Summary, Utilisation
 from berth.simulate.tables import print_tables
 from berth.terminal import Terminal
 
@@ -46,19 +47,7 @@ def print_report(report: Report) -> None:
         "Utilisation, by requests",
         ["resource", ">requested", ">allocatable", ">%", ">peak %", ">mean %", ">node deviation"],
         [
-            (
-                name,
-                *(format_amount(name, amount) for amount in (use.requested, use.allocatable)),
-                *(
-                    f"{each:.1f}"
-                    for each in (
-                        use.percent,
-                        use.peak_percent,
-                        use.mean_percent,
-                        use.node_deviation,
-                    )
-                ),
-            )
+            _utilisation_row(name, use)
             for name, use in summary.utilisation.items()
             if use.peak_percent or use.requested
         ],
@@ -95,6 +84,12 @@ def print_report(report: Report) -> None:
         out.line(f"The next one: {fit.message}")
 
 
+def _utilisation_row(resource: str, use: Utilisation) -> list[str]:
+    amounts = (format_amount(resource, each) for each in (use.requested, use.allocatable))
+    shares = use.percent, use.peak_percent, use.mean_percent, use.node_deviation
+    return [resource, *amounts, *(f"{each:.1f}" for each in shares)]
+
+
 def _outcomes(summary: Summary) -> Iterator[str]:
     if summary.hourly_bill is not None:
         yield f"The nodes in use cost {summary.hourly_bill:,.2f} an hour."
@@ -121,7 +116,4 @@ def _by_reason(placements: Sequence[Placement]) -> list[tuple[str, str]]:
     for each in placements:
         if each.node is None:
             groups.setdefault((each.workload, each.message), []).append(each.pod)
-    return [
-        (first + (f" and {len(others):,} more" if others else ""), message)
-        for (_, message), (first, *others) in groups.items()
-    ]
+    return [(some(pods, 1), message) for (_, message), pods in groups.items()]

@@ -18,10 +18,9 @@ def arrival_of(pod: Pod, item: Item) -> float:
 
 def duration_of(pod: Pod, item: Item) -> float:
     """Infinite if it has none. The kubelet ends a pod at its deadline."""
-    seconds = _seconds(pod, item, DURATION, math.inf)
-    return (
-        min(seconds, pod.spec.active_deadline_seconds or seconds) if seconds < math.inf else seconds
-    )
+    if (seconds := _seconds(pod, item, DURATION, math.inf)) == math.inf:
+        return seconds
+    return min(seconds, pod.spec.active_deadline_seconds or seconds)
 
 
 def use_step_of(pod: Pod, item: Item) -> float:
