@@ -39,3 +39,12 @@ async def cluster(plane, tmp_path):
 
     async with LiveCluster.on(plane, tmp_path) as live:
         yield live
+
+
+@pytest.fixture
+async def create_extra(cluster):
+    """Creates an object of a kind that `cluster` does not clear away, and deletes it afterwards."""
+    from tests.support.extras import extras_on
+
+    async with extras_on(cluster) as create:
+        yield create

@@ -58,6 +58,7 @@ async def test_each_way_of_failing_gives_a_clear_error(cluster):
             assert condition["message"].startswith(f"extender {extender.url} failed at Filter: ")
             assert said in condition["message"]
     await cluster.pending(await cluster.create(gpu_pod("after")), "cannot connect")
+    await eventually(lambda: berth.decisions(gpu_pod("after")))
     assert {each["error_code"] for each in berth.records("decision")} == {"SCHED_EXTENDER_FAILED"}
 
 

@@ -1,60 +1,14 @@
 """Gangs on the real API server, made by the real Job controller."""
 
-import pytest
 from aiohttp import web
 
-from berth.framework import ApiError
-from berth.sandbox.admin import collection
 from berth.testing import make_node, make_pod
-from tests.support.gangs import SIG, VOLCANO, annotations, definition, gang, pod_group
+from tests.support.gangs import SIG, VOLCANO, annotations, definition, gang, job, pod_group
 from tests.support.live import condition_of, eventually
-from tests.support.policies import remove_crd
 from tests.support.proxy import Proxy
 
 
-def job(name, size, **metadata):
-    spec = make_pod("", requests={"cpu": 1}, restartPolicy="Never")["spec"]
-    return {
-        "apiVersion": "batch/v1",
-        "kind": "Job",
-        "metadata": {"name": name, "namespace": "default"},
-        "spec": {
-            "parallelism": size,
-            "completions": size,
-            "template": {"metadata": metadata, "spec": spec},
-        },
-    }
-
-
-@pytest.fixture
-async def made(cluster):
-    """Creates objects that the cluster fixture does not clear away."""
-    objects = []
-
-    async def create(manifest):
-        async def is_accepted():
-            try:
-                return await cluster.create(manifest)
-            except ApiError as error:
-                # A new definition takes a moment to be served.
-                if error.status != 404:
-                    raise
-
-        objects.append(await eventually(is_accepted))
-        return objects[-1]
-
-    yield create
-    for each in reversed(objects):
-        if each["kind"] == "CustomResourceDefinition":
-            await remove_crd(cluster, each)
-            continue
-        meta = each["metadata"]
-        folder = collection(each["apiVersion"], each["kind"], meta.get("namespace", ""))
-        path = f"{folder}/{meta['name']}"
-        await cluster.client.request("DELETE", path, {"propagationPolicy": "Background"})
-
-
-async def test_jobs_run_one_gang_at_a_time_on_apis_that_are_installed_later(cluster, made):
+async def test_jobs_run_one_gang_at_a_time_on_apis_that_are_installed_later(cluster, create_extra):
     async def states():
         """For each Job, its pods' nodes or reasons."""
         found = {}
@@ -80,29 +34,23 @@ async def test_jobs_run_one_gang_at_a_time_on_apis_that_are_installed_later(clus
 
         await eventually(is_so)
 
-    cluster.run(
-        "kube-controller-manager",
-        f"--kubeconfig={cluster.plane.kubeconfig}",
-        "--controllers=job-controller",
-        "--leader-elect=false",
-        "--secure-port=0",
-    )
+    cluster.run_job_controller()
     await cluster.create(make_node("n"))
     berth = await cluster.berth(serve=True)
-    await made(job("plain", 3, annotations=annotations("plain", 3)))
-    await made(job("sig", 3, labels={"scheduling.x-k8s.io/pod-group": "sig"}))
+    await create_extra(job("plain", 3, annotations=annotations("plain", 3)))
+    await create_extra(job("sig", 3, labels={"scheduling.x-k8s.io/pod-group": "sig"}))
     await reaches(plain="n", sig="WaitingForPodGroup")
 
     for api_version in SIG, VOLCANO:
-        await made(definition(api_version, "PodGroup", "podgroups"))
-    await made(pod_group(SIG, "sig", minMember=3))
-    volcano = await made(pod_group(VOLCANO, "volcano", minMember=3))
+        await create_extra(definition(api_version, "PodGroup", "podgroups"))
+    await create_extra(pod_group(SIG, "sig", minMember=3))
+    volcano = await create_extra(pod_group(VOLCANO, "volcano", minMember=3))
     await reaches(plain="n", sig="Unschedulable")
     await has_phase("Inqueue")
     await finish("plain")
     await reaches(sig="n")
 
-    await made(job("volcano", 3, annotations={"scheduling.k8s.io/group-name": "volcano"}))
+    await create_extra(job("volcano", 3, annotations={"scheduling.k8s.io/group-name": "volcano"}))
     await reaches(sig="n", volcano="Unschedulable")
     await finish("sig")
     await reaches(volcano="n")
@@ -110,9 +58,12 @@ async def test_jobs_run_one_gang_at_a_time_on_apis_that_are_installed_later(clus
     await finish("volcano")
     await has_phase("Completed")
 
-    assert {each["group"] for each in berth.records("decision") if each["node"]} == {
-        f"gang default/{name}" for name in ("plain", "sig", "volcano")
-    }
+    def bound_groups():
+        return [each["group"] for each in berth.records("decision") if each["node"]]
+
+    # The log may be behind the API server.
+    await eventually(lambda: len(bound_groups()) >= 9)
+    assert set(bound_groups()) == {f"gang default/{name}" for name in ("plain", "sig", "volcano")}
     assert [each for each in berth.records() if each["level"] != "info"] == []
 
     # kube-scheduler's account may not read PodGroups.

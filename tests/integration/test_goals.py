@@ -8,7 +8,6 @@ from click.testing import CliRunner
 from berth.cli import main
 from berth_plugins.common.prices import HOURLY_PRICE
 from berth_plugins.network.objects import APP_GROUPS, TOPOLOGIES
-from tests.integration.test_gangs import made  # noqa: F401 - a fixture
 from tests.support.account import ACCESS_KINDS, in_force, token_for
 from tests.support.chart import CHART, helm, objects_in
 from tests.support.gangs import definition
@@ -27,7 +26,7 @@ async def command(*arguments):
     return result.stdout
 
 
-async def test_objects_that_come_later_steer_the_daemon_and_a_snapshot(cluster, made):  # noqa: F811
+async def test_objects_that_come_later_steer_the_daemon_and_a_snapshot(cluster, create_extra):
     rendered = await helm("template", "berth-goals", CHART, "-n=default", values={"config": CONFIG})
     access = objects_in(rendered, *ACCESS_KINDS)
     for each in access:
@@ -51,9 +50,9 @@ async def test_objects_that_come_later_steer_the_daemon_and_a_snapshot(cluster, 
 
     await cluster.create(replica("db-1", nodeName="dear"))
     for resource in APP_GROUPS, TOPOLOGIES:
-        await made(definition(resource.api_version, resource.kind, resource.plural))
-    await made(app_group(web={"db": 5}))
-    await made(topology({("a", "b"): 10}))
+        await create_extra(definition(resource.api_version, resource.kind, resource.plural))
+    await create_extra(app_group(web={"db": 5}))
+    await create_extra(topology({("a", "b"): 10}))
     tries = 0
 
     async def goes_to_its_dependency():

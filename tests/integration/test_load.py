@@ -13,10 +13,9 @@ from berth.cli import main
 from berth.framework import ApiError
 from berth.testing import make_node, make_pod
 from berth_plugins.load.metrics_api import NODE_METRICS
-from tests.integration.test_check import check
-from tests.integration.test_gangs import made  # noqa: F401 - a fixture
 from tests.support.account import ACCESS_KINDS, in_force, token_for
 from tests.support.chart import CHART, helm, objects_in
+from tests.support.check import check
 from tests.support.gangs import definition
 from tests.support.live import configuration, eventually
 from tests.support.load import enabling, node_metrics, serving
@@ -50,7 +49,7 @@ async def report(cluster, name, cpu):
     await eventually(is_stored)
 
 
-async def test_metrics_server_is_missed_and_then_used(cluster, made):  # noqa: F811
+async def test_metrics_server_is_missed_and_then_used(cluster, create_extra):
     def settings(**more):
         args = {
             "threshold": 0.8,
@@ -71,7 +70,7 @@ async def test_metrics_server_is_missed_and_then_used(cluster, made):  # noqa: F
     )
     account = objects_in(rendered, *ACCESS_KINDS)
     for each in account:
-        await made(each)
+        await create_extra(each)
     await eventually(lambda: in_force(cluster, account))
     token = await token_for(cluster, name="berth-load")
     admin, config = (
@@ -94,7 +93,7 @@ async def test_metrics_server_is_missed_and_then_used(cluster, made):  # noqa: F
 
     metrics_api = definition(NODE_METRICS.api_version, "NodeMetrics", "nodes", "Cluster")
     metrics_api["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved, a test"}
-    await made(metrics_api)
+    await create_extra(metrics_api)
     for name in "ab":
         await report(cluster, name, 0.95)
     await eventually(both_are_measured)

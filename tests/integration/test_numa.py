@@ -6,7 +6,6 @@ import subprocess
 from pathlib import Path
 
 from berth.sandbox.processes import berth_command
-from tests.integration.test_gangs import made  # noqa: F401 - a fixture
 from tests.support.gangs import definition
 from tests.support.live import eventually
 from tests.support.numa import API, big_node, cpus, guaranteed, topology
@@ -20,15 +19,15 @@ def berth(*arguments):
     return done.stdout
 
 
-async def test_pods_wait_for_a_zone_and_a_snapshot_shows_why(cluster, made, tmp_path):  # noqa: F811
+async def test_pods_wait_for_a_zone_and_a_snapshot_shows_why(cluster, create_extra, tmp_path):
     async def is_listed():
         return await cluster.list("NodeResourceTopology", API)
 
     await cluster.create(big_node("n"))
     kind = definition(API, "NodeResourceTopology", "noderesourcetopologies", "Cluster")
     kind["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved, for a test"}
-    await made(kind)
-    report = await made(topology("n", cpus(8, 8)))
+    await create_extra(kind)
+    report = await create_extra(topology("n", cpus(8, 8)))
     await eventually(is_listed)
     # The plain manifests' account may not read them. tests/unit/test_chart.py checks the chart's.
     await cluster.berth(CONFIG, kubeconfig=cluster.plane.kubeconfig)

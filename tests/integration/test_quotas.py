@@ -3,30 +3,23 @@
 from pathlib import Path
 
 from berth.testing import make_node
-from tests.integration.test_gangs import job, made  # noqa: F401 - a fixture
-from tests.support.gangs import SIG, definition
+from tests.support.gangs import SIG, definition, job
 from tests.support.live import condition_of, eventually
 
 BATCH = Path(__file__).parents[2] / "config" / "batch.yaml"
 
 
-async def test_a_job_stops_at_its_ceiling(cluster, made):  # noqa: F811
+async def test_a_job_stops_at_its_ceiling(cluster, create_extra):
     async def is_held():
         pods = await cluster.list("Pod")
         states = [p["spec"].get("nodeName") or (condition_of(p) or {}).get("reason") for p in pods]
         return sorted(map(str, states)) == ["OverQuota", "n", "n"]
 
-    cluster.run(
-        "kube-controller-manager",
-        f"--kubeconfig={cluster.plane.kubeconfig}",
-        "--controllers=job-controller",
-        "--leader-elect=false",
-        "--secure-port=0",
-    )
+    cluster.run_job_controller()
     await cluster.create(make_node("n"))
-    await made(definition(SIG, "ElasticQuota", "elasticquotas"))
+    await create_extra(definition(SIG, "ElasticQuota", "elasticquotas"))
     metadata = {"name": "quota", "namespace": "default"}
-    await made(
+    await create_extra(
         {
             "apiVersion": SIG,
             "kind": "ElasticQuota",
@@ -36,5 +29,5 @@ async def test_a_job_stops_at_its_ceiling(cluster, made):  # noqa: F811
     )
     # The plain manifests' account may not read quotas. tests/unit/test_chart.py checks the chart's.
     await cluster.berth(f"--config={BATCH}", kubeconfig=cluster.plane.kubeconfig)
-    await made(job("work", 3))
+    await create_extra(job("work", 3))
     await eventually(is_held)

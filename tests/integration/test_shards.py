@@ -51,7 +51,8 @@ async def test_shards_lead_at_once_keep_to_their_pools_and_see_each_others_pods(
             ("berth-rest", None): 1,
         }
         for berth, name in (gpu, "berth-gpu"), (rest, "berth-rest"):
-            assert {each["profile"] for each in berth.records("decision")} == {name}
+            decisions = await eventually(lambda berth=berth: berth.records("decision"))
+            assert {each["profile"] for each in decisions} == {name}
         leases = await cluster.list("Lease", "coordination.k8s.io/v1", NAMESPACE)
         holders = {each["metadata"]["name"]: each["spec"]["holderIdentity"] for each in leases}
         assert holders.keys() == {"berth-gpu", "berth-rest"}

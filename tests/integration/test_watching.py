@@ -184,7 +184,8 @@ async def test_a_refused_bind_frees_the_room_and_is_tried_again(cluster, proxy):
     assert condition["reason"] == "SchedulerError"
     assert condition["message"] == 'running Bind plugin "DefaultBinder": denied by policy'
     assert await cluster.bound(pod) == "n"
-    assert berth.decisions(pod)[0]["error_code"] == "SCHED_BIND_FAILED"
+    first, *_ = await eventually(lambda: berth.decisions(pod))
+    assert first["error_code"] == "SCHED_BIND_FAILED"
 
 
 async def test_a_late_condition_never_lands_on_a_pod_that_has_been_bound(cluster, proxy):

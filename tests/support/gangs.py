@@ -1,6 +1,6 @@
-"""Short ways to write gangs."""
+"""Short ways to write gangs, and to see what became of them."""
 
-from berth.testing import make_node, make_pod
+from berth.testing import Harness, make_node, make_pod
 
 SIG, VOLCANO = "scheduling.x-k8s.io/v1alpha1", "scheduling.volcano.sh/v1beta1"
 RACK = "example.com/rack"
@@ -49,3 +49,34 @@ def definition(api_version, kind, plural, scope="Namespaced"):
             "versions": [served | {"schema": schema}],
         },
     }
+
+
+def job(name, size, **metadata):
+    spec = make_pod("", requests={"cpu": 1}, restartPolicy="Never")["spec"]
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": name, "namespace": "default"},
+        "spec": {
+            "parallelism": size,
+            "completions": size,
+            "template": {"metadata": metadata, "spec": spec},
+        },
+    }
+
+
+def nodes_of(harness, pods):
+    return [harness.node_of(pod["metadata"]["name"]) for pod in pods]
+
+
+def last_words(harness, pods):
+    last = {each.pod.name: each for each in harness.decisions}
+    return [last[pod["metadata"]["name"]] for pod in pods]
+
+
+async def settled(*manifests, plugins=()):
+    harness = Harness(*plugins)
+    harness.put(*manifests)
+    await harness.settle()
+    assert not harness.errors
+    return harness

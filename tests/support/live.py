@@ -185,6 +185,10 @@ class LiveCluster(Admin):
         log = self.folder / f"{program}-{self.started}.log"
         return self.processes.enter_context(Process([self.plane.binaries / program, *flags], log))
 
+    def run_job_controller(self):
+        flags = "--controllers=job-controller", "--leader-elect=false", "--secure-port=0"
+        self.run("kube-controller-manager", f"--kubeconfig={self.plane.kubeconfig}", *flags)
+
     def kubectl(self, *arguments, stdin=None):
         command = [self.plane.binaries / "kubectl", f"--kubeconfig={self.plane.kubeconfig}"]
         command += [f"--cache-dir={self.folder / 'kubectl'}", *arguments]

@@ -5,6 +5,11 @@ from datetime import UTC, datetime
 
 from aiohttp import web
 
+from berth.testing import Harness, make_node
+from berth_plugins.common.heat import heat_of
+from berth_plugins.load import Heat
+from berth_plugins.load.kernels import ONE
+
 
 def date(seconds):
     return datetime.fromtimestamp(seconds, UTC).isoformat()
@@ -46,3 +51,32 @@ async def serving(handler, tls=None):
         yield f"127.0.0.1:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()
+
+
+def heated(loads, **args):
+    """Heat is CPU alone unless `weights` is given. A load of None is a node with no reading."""
+    args = {"weights": {"cpu": 1}, "forecastSeconds": 0} | args
+    plugins = {"score": {"disabled": [{"name": "*"}], "enabled": [{"name": "Heat"}]}}
+    profile = {
+        "schedulerName": "berth",
+        "plugins": plugins | {"multiPoint": {"enabled": [{"name": "Heat"}]}},
+        "pluginConfig": [{"name": "Heat", "args": args}],
+    }
+    harness = Harness(Heat, config={"profiles": [profile]})
+    harness.put(*map(make_node, loads))
+    harness.put(*(node_metrics(name, load) for name, load in loads.items() if load is not None))
+    return harness
+
+
+async def heat(harness, after=0):
+    harness.advance(after)
+    await harness.settle()
+    assert not harness.errors
+    plugin = harness.plugin("Heat")
+    values = heat_of(plugin.context).index.values
+    return {name: round(values[node.row] / ONE, 3) for name, node in plugin.cluster.nodes.items()}
+
+
+def gauges(harness, name):
+    found = [each for each in harness.plugin("Heat").readings() if each.name == name]
+    return {[*each.labels.values()][-1]: each.value for each in found}

@@ -1,38 +1,25 @@
-"""Gangs on the harness: all or nothing, whatever goes wrong."""
+"""Gangs on the harness: how they are declared, and that they are placed whole or not at all."""
 
-import asyncio
 from collections import Counter
 
 import pytest
 
 from berth.config.load import parse_configuration
-from berth.framework import ApiError, Plugin, Point, Status, StepAside, Wait
 from berth.testing import Harness, make_node, make_pod
 from tests.support import devices
-from tests.support.gangs import RACK, SIG, VOLCANO, annotations, gang, pod_group, racks
+from tests.support.gangs import (
+    RACK,
+    SIG,
+    VOLCANO,
+    annotations,
+    gang,
+    last_words,
+    nodes_of,
+    pod_group,
+    racks,
+    settled,
+)
 from tests.support.live import configuration
-from tests.support.twins import lingering
-
-
-def nodes_of(harness, pods):
-    return [harness.node_of(pod["metadata"]["name"]) for pod in pods]
-
-
-def last_words(harness, pods):
-    last = {each.pod.name: each for each in harness.decisions}
-    return [last[pod["metadata"]["name"]] for pod in pods]
-
-
-def gone(harness, pods):
-    return [p["metadata"]["name"] for p in pods if harness.get(p) is None]
-
-
-async def settled(*manifests, plugins=()):
-    harness = Harness(*plugins)
-    harness.put(*manifests)
-    await harness.settle()
-    assert not harness.errors
-    return harness
 
 
 async def test_a_gang_short_of_room_holds_none_and_every_member_asks_for_nodes():
@@ -230,189 +217,12 @@ async def test_a_volcano_group_goes_through_its_phases_and_has_each_task():
     assert harness.get(group)["status"] == {"phase": "Completed"}
 
 
-class Fussy(Plugin):
-    """Stops the pod `g-1` at the point in `at`."""
-
-    api_version = 1
-    extension_points = {Point.PRE_FILTER, Point.RESERVE, Point.PERMIT, Point.PRE_BIND}
-    at = None
-    reserved = 0
-
-    def refusal(self, attempt, point):
-        return Status.error("no") if (attempt.pod.name, self.at) == ("g-1", point) else None
-
-    def pre_filter(self, attempt):
-        if (
-            isinstance(self.at, asyncio.Event)
-            and attempt.pod.name == "g-1"
-            and not self.at.is_set()
-        ):
-            raise StepAside(self.at.wait)
-        return self.refusal(attempt, "PreFilter")
-
-    def reserve(self, attempt):
-        self.reserved += 1
-        return self.refusal(attempt, "Reserve")
-
-    def unreserve(self, attempt):
-        self.reserved -= 1
-
-    def permit(self, attempt):
-        return (
-            Wait(30) if attempt.pod.name == "g-2" and self.at else self.refusal(attempt, "Permit")
-        )
-
-    async def pre_bind(self, attempt):
-        return self.refusal(attempt, "PreBind")
-
-
-@pytest.mark.parametrize(
-    "point", ["PreFilter", "Reserve", "Permit", "PreBind", "a Permit time-out"]
-)
-async def test_a_failure_before_the_binds_leaves_nothing_bound_or_reserved(point):
-    harness, pods = Harness(Fussy), gang("g", 3)
-    fussy = harness.plugin("Fussy")
-    fussy.at = point
-    harness.put(make_node("n"), *pods)
-    await harness.settle()
-    if "time-out" in point:
-        harness.advance(30)
-        await harness.settle()
-
-    assert (nodes_of(harness, pods), fussy.reserved) == ([None] * 3, 0)
-
-    fussy.at = None
-    harness.advance(10)
-    await harness.settle()
-    assert (nodes_of(harness, pods), fussy.reserved) == (["n"] * 3, 3)
-
-
-async def test_while_a_member_steps_aside_single_pods_go_on_and_other_gangs_wait():
-    harness, pods, other = Harness(Fussy), gang("g", 2), gang("other", 2)
-    harness.plugin("Fussy").at = answered = asyncio.Event()
-    harness.put(
-        make_node("n", allocatable={"cpu": 5}),
-        *pods,
-        *other,
-        single := make_pod("single", requests={"cpu": 1}),
-    )
-    await harness.settle()
-    assert nodes_of(harness, [*pods, *other, single]) == [None] * 4 + ["n"]
-
-    answered.set()
-    await harness.settle()
-    assert nodes_of(harness, pods + other) == ["n"] * 4
-
-
-async def test_a_refused_bind_keeps_its_room_and_the_bound_members_are_told():
-    harness, pods = Harness(), gang("g", 4)
-    bind = harness._host.bind
-
-    async def refuse_one(pod, node):
-        if pod.name == "g-2":
-            raise ApiError(403, "denied by a webhook")
-        await bind(pod, node)
-
-    harness._host.bind = refuse_one
-    harness.put(make_node("n"), *pods, rival := make_pod("rival", requests={"cpu": 1}))
-    for _ in range(2):
-        await harness.settle()
-        harness.advance(10)
-
-    assert nodes_of(harness, [*pods, rival]) == ["n", "n", None, "n", None]
-    assert sorted(each.regarding.name for each in harness.events) == ["g-0", "g-1", "g-3"]
-    assert all("denied by a webhook" in each.note for each in harness.events)
-    assert [each.value for each in harness.plugin("Gang").readings()] == [0, 1, 0]
-
-    harness._host.bind = bind
-    await harness.settle()
-    assert nodes_of(harness, pods) == ["n"] * 4
-    assert [each.value for each in harness.plugin("Gang").readings()] == [0, 0, 1]
-
-
-@pytest.mark.parametrize(("cpu", "rest", "warned"), [(4, "n", 0), (3, None, 2)])
-async def test_after_a_restart_a_half_bound_gang_is_completed_or_reported(cpu, rest, warned):
-    pods = [*gang("g", 4)[2:], *gang("g", 4, nodeName="n")[:2]]
-
-    harness = await settled(make_node("n", allocatable={"cpu": cpu}), *pods)
-
-    assert nodes_of(harness, pods[:2]) == [rest, rest]
-    assert [each.reason for each in harness.events] == ["GangIncomplete"] * warned
-
-
 async def test_a_member_that_has_finished_need_not_be_replaced():
     done, failed, *running = gang("g", 4, restartPolicy="Never", nodeName="n")
     harness = await settled(make_node("n"), done, failed, *running)
     harness.delete(done, failed)
 
     assert (await harness.schedule(make_pod("again", annotations=annotations("g", 4)))).node == "n"
-
-
-def low(name, node, cpu=4, priority=0):
-    return make_pod(name, requests={"cpu": cpu}, nodeName=node, priority=priority)
-
-
-@pytest.mark.parametrize(("size", "evicted"), [(2, ["x", "y"]), (3, [])])
-async def test_a_gang_preempts_only_if_all_of_it_then_fits(size, evicted):
-    running = [low("x", "a"), low("y", "b"), low("important", "c", priority=20)]
-    pods = gang("g", size, cpu=4, priority=10)
-
-    harness = await settled(*map(make_node, "abc"), *running, *pods)
-    harness.advance(1)
-    await harness.settle()
-
-    assert gone(harness, running) == evicted
-    assert all(nodes_of(harness, pods)) == any(nodes_of(harness, pods)) == bool(evicted)
-
-
-async def test_room_is_held_for_every_member_while_victims_leave_and_no_more_are_evicted():
-    harness = lingering(Harness())
-    running = [low(f"in-{node}", node) for node in ("a0", "a1", "b0", "b1", "b2")]
-    pods = gang("g", 3, cpu=4, priority=10, topology=RACK)
-    harness.put(*racks(a=3, b=3), *running, *pods)
-
-    async def leaving():
-        await harness.settle()
-        harness.advance(5)
-        return [p for p in running if "deletionTimestamp" in (harness.get(p) or p)["metadata"]]
-
-    assert await leaving() == running[:2]
-    harness.delete(running[0])
-    harness.put(
-        rival := make_pod("rival", requests={"cpu": 1}, priority=10, preemptionPolicy="Never")
-    )
-    assert await leaving() == await leaving() == running[1:2]
-    assert nodes_of(harness, [*pods, rival]) == [None] * 4
-
-    harness.delete(running[1])
-    await harness.settle()
-    assert sorted(nodes_of(harness, pods)) == ["a0", "a1", "a2"]
-
-
-def bound_gang(size, nodes, cpu, **spec):
-    pods = gang("v", size, cpu, pods=len(nodes), **spec)
-    return [
-        pod | {"spec": pod["spec"] | {"nodeName": n}} for pod, n in zip(pods, nodes, strict=True)
-    ]
-
-
-@pytest.mark.parametrize(
-    ("running", "evicted"),
-    [
-        (bound_gang(2, "ab", 4), 2),
-        (bound_gang(1, "ab", 4), 1),
-        # Two single pods are fewer than a gang of three, though each node has one member to lose.
-        ([*bound_gang(3, "aab", 2), low("x", "b", 1), low("y", "b", 1)], ["x", "y"]),
-        ([*bound_gang(2, "a", 4), bound_gang(2, "ab", 4, priority=20)[1]], 0),
-    ],
-)
-async def test_a_victim_gang_is_counted_whole(running, evicted):
-    urgent = make_pod("urgent", requests={"cpu": 2}, priority=10)
-
-    harness = await settled(*map(make_node, "ab"), *running, urgent)
-
-    assert evicted in (gone(harness, running), len(gone(harness, running)))
-    assert len(harness.decisions[0].victims) == len(gone(harness, running))
 
 
 async def test_a_large_gang_that_fails_again_repeats_itself_on_few_pods():

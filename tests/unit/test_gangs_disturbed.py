@@ -6,9 +6,8 @@ import pytest
 
 from berth.framework import Plugin, Point, Status, StepAside
 from berth.testing import Harness, make_node, make_pod
-from tests.support.gangs import SIG, annotations, gang, pod_group
+from tests.support.gangs import SIG, annotations, gang, last_words, nodes_of, pod_group, settled
 from tests.support.twins import lingering
-from tests.unit.test_gangs import last_words, nodes_of, settled
 
 GATED = {"schedulingGates": [{"name": "admission"}]}
 

@@ -3,41 +3,10 @@ from collections import Counter
 import pytest
 
 from berth.testing import Harness, make_node, make_pod
-from berth_plugins.common.heat import heat_of
-from berth_plugins.load import Heat, TargetLoadPacking
-from berth_plugins.load.kernels import ONE
-from tests.support.load import date, node_metrics
+from berth_plugins.load import TargetLoadPacking
+from tests.support.load import date, gauges, heat, heated, node_metrics
 
 TOO_HOT = "node(s) were above the heat threshold"
-
-
-def heated(loads, **args):
-    """Heat is CPU alone unless `weights` is given. A load of None is a node with no reading."""
-    args = {"weights": {"cpu": 1}, "forecastSeconds": 0} | args
-    plugins = {"score": {"disabled": [{"name": "*"}], "enabled": [{"name": "Heat"}]}}
-    profile = {
-        "schedulerName": "berth",
-        "plugins": plugins | {"multiPoint": {"enabled": [{"name": "Heat"}]}},
-        "pluginConfig": [{"name": "Heat", "args": args}],
-    }
-    harness = Harness(Heat, config={"profiles": [profile]})
-    harness.put(*map(make_node, loads))
-    harness.put(*(node_metrics(name, load) for name, load in loads.items() if load is not None))
-    return harness
-
-
-async def heat(harness, after=0):
-    harness.advance(after)
-    await harness.settle()
-    assert not harness.errors
-    plugin = harness.plugin("Heat")
-    values = heat_of(plugin.context).index.values
-    return {name: round(values[node.row] / ONE, 3) for name, node in plugin.cluster.nodes.items()}
-
-
-def gauges(harness, name):
-    found = [each for each in harness.plugin("Heat").readings() if each.name == name]
-    return {[*each.labels.values()][-1]: each.value for each in found}
 
 
 def scores(decision, plugin="Heat"):

@@ -8,8 +8,7 @@ from aiohttp import web
 
 from berth.daemon.tls import self_signed
 from berth.testing import make_node
-from tests.support.load import serving
-from tests.unit.test_heat import gauges, heat, heated
+from tests.support.load import gauges, heat, heated, serving
 
 SECRET = "hunter2-hunter2"
 
