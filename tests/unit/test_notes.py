@@ -11,6 +11,7 @@ from berth_plugins.common.prices import HOURLY_PRICE
 from berth_plugins.service_tier import SERVICE_TIER
 from tests.support.inputs import write
 from tests.support.live import configuration
+from tests.support.policies import make_terms
 
 CLEAR = "\x1b[2J"
 
@@ -45,6 +46,12 @@ def test_each_warning_of_a_plugin_is_one_note(tmp_path, command):
     assert tier.startswith(f"default/p: The annotation {SERVICE_TIER} is ignored")
     if command == "simulate":
         assert {f"Note: {price}", f"Note: {tier}"} <= set(result.stderr.splitlines())
+
+
+def test_what_is_both_logged_and_an_event_is_one_note(tmp_path):
+    cluster = write(tmp_path, make_node("n"), make_terms("["), make_pod("p"))
+
+    assert berth("simulate", cluster).stderr.count("No terms are in force") == 1
 
 
 @pytest.mark.parametrize("command", ["simulate {}", "explain p --from {}", "queues --from {}"])

@@ -12,8 +12,14 @@ def plugin_notes(host: MemoryHost) -> list[str]:
         if notice.type == "Warning":
             kind = "" if notice.resource.kind == PODS.kind else f"{notice.resource.kind} "
             warned.setdefault((kind, notice.note), {})[notice.regarding.key] = None
+    logged = list(host.warnings())
     return [
-        *host.warnings(),
-        *(f"{kind}{some(keys, 2)}: {note}" for (kind, note), keys in warned.items()),
+        *logged,
+        *(
+            f"{kind}{some(keys, 2)}: {note}"
+            for (kind, note), keys in warned.items()
+            # A plugin may say one thing both ways.
+            if not any(note in line for line in logged)
+        ),
         *dict.fromkeys(f"A plugin failed: {error}" for error in host.errors),
     ]
