@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from berth.cli import main
 from berth.errors import InputError
 from berth.testing import make_node, make_pod
+from berth_plugins.common.node_facts import MAX_FIGURE
 from tests.support.generate import ZONE
 from tests.support.simulated import simulated, timed
 
@@ -59,7 +60,9 @@ def test_only_nodes_in_use_are_billed_and_draw_power(tmp_path):
     assert summary["load"] == {}
 
 
-@pytest.mark.parametrize("figures", [{}, {"hourly_price": "nan"}, {"hourly_price": "$3"}])
+@pytest.mark.parametrize(
+    "figures", [{}, *({"hourly_price": each} for each in ("nan", "$3", MAX_FIGURE + 1))]
+)
 async def test_a_node_with_no_price_is_not_free(figures):
     report = await simulated(node("n1", hourly_price=3), node("n2", **figures), pod("p", "n2"))
 

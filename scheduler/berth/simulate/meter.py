@@ -20,6 +20,8 @@ from berth.simulate.usage import in_service
 PRICE = "berth.scheduler/hourly-price"
 IDLE_WATTS, PEAK_WATTS = "berth.scheduler/idle-watts", "berth.scheduler/peak-watts"
 
+# NodeCost and NodeEnergy ignore a higher figure, so it must not be billed either.
+_MAX_FIGURE = 1e9
 # metrics-server's usual resolution.
 _READING_SECONDS = 15.0
 _OVERLOADED_PERCENT = 80.0
@@ -161,4 +163,4 @@ def _figure(node: Node, annotation: str) -> float:
         value = float(node.annotations.get(annotation, ""))
     except ValueError:
         return math.nan
-    return value if 0 <= value < 1e12 else math.nan
+    return value if 0 <= value <= _MAX_FIGURE else math.nan
