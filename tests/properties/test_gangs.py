@@ -7,7 +7,7 @@ import pytest
 
 from berth.simulate.simulation import Simulation
 from berth.testing import make_node, make_pod
-from berth_plugins.gangs import Backfill
+from berth_plugins.gangs.backfill import Backfill
 from tests.support.gangs import RACK, gang
 from tests.support.simulated import simulated, timed
 

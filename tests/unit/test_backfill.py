@@ -3,7 +3,7 @@
 import pytest
 
 from berth.testing import Harness, make_node, make_pod
-from berth_plugins.gangs import Backfill
+from berth_plugins.gangs.backfill import Backfill
 from tests.support.gangs import gang
 from tests.support.simulated import simulated, timed
 

@@ -1,6 +1,7 @@
 """Gangs: pods that are placed all together or not at all, and room held for them."""
 
-from berth_plugins.gangs.backfill import Backfill
-from berth_plugins.gangs.plugin import Coscheduling, Gang
+# Backfill is left out: importing it compiles a kernel, which the default profile need not pay for.
+from berth_plugins.gangs.coscheduling import Coscheduling
+from berth_plugins.gangs.plugin import Gang
 
-__all__ = ["Backfill", "Coscheduling", "Gang"]
+__all__ = ["Coscheduling", "Gang"]

@@ -1,11 +1,9 @@
-"""Gang, and the same under scheduler-plugins' name."""
+"""Gang: decides which pods are placed together, and which are evicted together."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import Annotated, Any
-
-from msgspec import Meta
+from typing import Any
 
 from berth.framework import (
     NODES,
@@ -43,7 +41,6 @@ from berth_plugins.gangs.terms import (
     task_of,
     terms_of,
 )
-from berth_plugins.priority_sort import PrioritySort
 
 
 class GangArgs(Args, frozen=True):
@@ -110,7 +107,7 @@ class Gang(Plugin):
             problem = f"needs more members of the task {', '.join(sorted(lacking))}"
             return self._wait(gang, "WaitingForGangMembers", problem)
         # The largest are the hardest to fit, so they choose first.
-        members.sort(key=partial(_precedence, _scales(members)))
+        members.sort(key=partial(_precedence, _largest_requests(members)))
         tasks &= present
         return self._group(gang, terms, members, max(min(short, waiting), tasks.total(), 1), tasks)
 
@@ -223,37 +220,7 @@ class Gang(Plugin):
         }
 
 
-class CoschedulingArgs(GangArgs, frozen=True):
-    permit_waiting_time_seconds: Annotated[int, Meta(ge=0)] | None = None
-    pod_group_backoff_seconds: Annotated[int, Meta(ge=0)] | None = None
-    pod_group_reject_percentage: Annotated[int, Meta(ge=0, le=100)] | None = None
-
-    def without_effect(self) -> dict[str, str]:
-        whole = "Berth places a gang whole, so no member waits for another to fit."
-        settings = {
-            "permitWaitingTimeSeconds": (self.permit_waiting_time_seconds, whole),
-            "podGroupRejectPercentage": (self.pod_group_reject_percentage, whole),
-            "podGroupBackoffSeconds": (
-                self.pod_group_backoff_seconds,
-                "a gang backs off as a pod does.",
-            ),
-        }
-        return {field: why for field, (value, why) in settings.items() if value is not None}
-
-
-class Coscheduling(Gang, PrioritySort):
-    extension_points = {Point.QUEUE_SORT, Point.GROUP}
-    also_listed_at = {
-        Point.PRE_FILTER,
-        Point.POST_FILTER,
-        Point.RESERVE,
-        Point.PERMIT,
-        Point.POST_BIND,
-    }
-    args_type = CoschedulingArgs
-
-
-def _scales(members: Sequence[Pod]) -> dict[str, int]:
+def _largest_requests(members: Sequence[Pod]) -> dict[str, int]:
     largest: dict[str, int] = {}
     for pod in members:
         for name, amount in pod.requests.items():
@@ -261,7 +228,7 @@ def _scales(members: Sequence[Pod]) -> dict[str, int]:
     return largest
 
 
-def _precedence(scales: dict[str, int], pod: Pod) -> tuple[int, float, str, int, str]:
-    size = sum(amount / scales[name] for name, amount in pod.requests.items())
+def _precedence(largest: dict[str, int], pod: Pod) -> tuple[int, float, str, int, str]:
+    size = sum(amount / largest[name] for name, amount in pod.requests.items())
     # By length and then name, so that worker-2 comes before worker-10.
     return -pod.spec.priority, -size, pod.metadata.creation_timestamp or "", len(pod.name), pod.name

@@ -57,7 +57,10 @@ class Roster:
         cluster.follow_placed(self._placed_changed)
 
     def _pending_changed(self, old: Pod | None, new: Pod | None) -> None:
-        old_key, new_key = old and gang_key(old), new and gang_key(new)
+        old_key = None if old is None else gang_key(old)
+        new_key = None if new is None else gang_key(new)
+        if old_key is None and new_key is None:
+            return
         if new and new_key:
             gang = self._members(new_key)
             gang.being_bound += new.uid in gang.placed and new.uid not in gang.pending
@@ -73,8 +76,13 @@ class Roster:
             self.changed(gang)
 
     def _placed_changed(self, old: Placement | None, new: Placement | None) -> None:
-        old_key = gang_key(old.pod) if old and not old.pod.terminating else None
-        new_key = gang_key(new.pod) if new and not new.pod.terminating else None
+        # Every pod of the cluster passes here, and few are in a gang.
+        old_key = None if old is None else gang_key(old.pod)
+        new_key = None if new is None else gang_key(new.pod)
+        if old_key is None and new_key is None:
+            return
+        old_key = None if old and old.pod.terminating else old_key
+        new_key = None if new and new.pod.terminating else new_key
         if old and old_key:
             gang, pod = self.gangs[old_key], old.pod
             del gang.placed[pod.uid]

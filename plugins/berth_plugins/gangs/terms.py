@@ -50,7 +50,7 @@ class Terms(NamedTuple):
 
 
 class MalformedError(Exception):
-    pass
+    """A field of a user's object is not valid. Its text names the field and the fix."""
 
 
 def gang_key(pod: Pod) -> GangKey | None:
