@@ -6,17 +6,17 @@ Each line has `text`, `lang` and `rules`, where no rules means that it should be
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import click
 import msgspec
-import yaml
 
+from berth.cli.access import Access
 from berth_plugins.hints.language import Classifier, understand, warm_up
-from berth_plugins.hints.live import WORKLOAD_LABELS, levels_in
+from berth_plugins.hints.plugin import Hints
 from berth_plugins.hints.rules import Rule, Understanding
 from berth_plugins.hints.vocabulary import Vocabulary
 
@@ -51,18 +51,12 @@ def _without_strength(rule: Rule) -> Rule:
 
 
 def read_vocabulary(path: Path) -> Vocabulary:
-    """From a List of nodes and of one namespace's pods."""
-    workloads: set[str] = set()
-    values: dict[str, set[str]] = {}
-    for item in yaml.safe_load(path.read_text(encoding="utf-8"))["items"]:
-        labels = item["metadata"].get("labels", {})
-        if item["kind"] == "Pod":
-            workloads.update(labels[key] for key in WORKLOAD_LABELS if key in labels)
-        elif item["kind"] == "Node":
-            for key, value in labels.items():
-                values.setdefault(key, set()).add(value)
-    frozen = {key: frozenset(found) for key, found in values.items()}
-    return Vocabulary(frozenset(workloads), frozen, levels_in(frozen))
+    """As `berth hint parse --from` reads it, for the one namespace that has pods."""
+    view = Access(sources=[str(path)]).read("Hints")
+    pods = [*view.pending, *(each.pod for each in view.cluster.placements.values())]
+    if len(namespaces := {pod.namespace for pod in pods}) > 1:
+        raise click.UsageError(f"{path} has pods in {len(namespaces)} namespaces. Keep one.")
+    return cast(Hints, view.plugin).vocabulary.of(min(namespaces, default="default"))
 
 
 def score(
@@ -77,7 +71,15 @@ def score(
     return outcomes
 
 
-def summary(name: str, outcomes: Sequence[Outcome]) -> str:
+def summaries(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    """A line for each language, and one for all."""
+    for language in sorted({outcome.hint.lang for outcome in outcomes}):
+        yield _summary(language, [each for each in outcomes if each.hint.lang == language])
+    if outcomes:
+        yield _summary("all", outcomes)
+
+
+def _summary(name: str, outcomes: Sequence[Outcome]) -> str:
     right = sum(outcome.is_right for outcome in outcomes)
     misread = sum(bool(o.found.rules) and not o.is_right for o in outcomes)
     counts = {"right": right, "refused": len(outcomes) - right - misread, "misread": misread}
@@ -102,10 +104,8 @@ def main(cluster: Path, files: tuple[Path, ...], errors: bool) -> None:
         for hint, found, _ in (o for o in outcomes if errors and not o.is_right):
             click.echo(f"{hint.text!r}\n  wanted {_shown(hint.rules) or 'a refusal'}")
             click.echo(f"  found  {_shown(found.rules) or found.reason}")
-        for language in sorted({outcome.hint.lang for outcome in outcomes}):
-            click.echo(summary(language, [o for o in outcomes if o.hint.lang == language]))
-        if outcomes:
-            click.echo(summary("all", outcomes))
+        for line in summaries(outcomes):
+            click.echo(line)
 
 
 def _shown(rules: Sequence[Rule]) -> str:

@@ -7,7 +7,6 @@
 HEADS is a folder. The first run downloads the encoder (480 MB). Everything runs on one thread.
 """
 
-import importlib
 import os
 import sys
 from collections.abc import Sequence
@@ -19,19 +18,17 @@ from unittest.mock import patch
 import click
 import numpy as np
 
-from berth_plugins.hints.language import warm_up
+from berth_plugins.hints.language import emit, warm_up
 from berth_plugins.hints.language.network import SEEDS, Committee, Network, load, weights_file
 from berth_plugins.hints.language.tags import Floats
 from berth_plugins.hints.language.tokens import Token
 from berth_plugins.hints.language.training.fit import digest
 from perf.encoder_tagger import Encoder, Recipe, tagger_of, train
-from perf.hint_accuracy import Outcome, read_vocabulary, score, summary
+from perf.hint_accuracy import read_vocabulary, score, summaries
 
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _PAIR = "CLUSTER HINTS"
-# The package has a function of the same name, which a plain import would find.
-_EMIT = importlib.import_module("berth_plugins.hints.language.emit")
 #: The thresholds in `emit` that decide a refusal, and what to try besides their own values.
 _TRIED = {
     "SURE": (0.5, 0.75, 0.9),
@@ -42,7 +39,7 @@ _TRIED = {
 
 
 def _using(thresholds: Floats) -> AbstractContextManager[object]:
-    return patch.dict(vars(_EMIT), zip(_TRIED, thresholds.tolist(), strict=True))
+    return patch.dict(vars(emit), zip(_TRIED, thresholds.tolist(), strict=True))
 
 
 def _tuned(tagger: Committee, cluster: Path, hints: Path) -> Floats:
@@ -69,7 +66,7 @@ def _tuned(tagger: Committee, cluster: Path, hints: Path) -> Floats:
 
 
 def _built_in_thresholds() -> Floats:
-    return np.array([getattr(_EMIT, name) for name in _TRIED], np.float32)
+    return np.array([getattr(emit, name) for name in _TRIED], np.float32)
 
 
 def _save(heads: Sequence[Network], thresholds: Floats, folder: Path) -> None:
@@ -97,18 +94,11 @@ def _compare(tagger: Committee, thresholds: Floats, cluster: Path, hints: Path) 
     with _using(thresholds):
         encoded = score(hints, vocabulary, tagger)
     click.echo(hints.name)
-    _show("built-in", plain)
-    _show("encoder", encoded)
+    for name, outcomes in ("built-in", plain), ("encoder", encoded):
+        for line in summaries(outcomes):
+            click.echo(f"{name:9}{line}")
     gains = [new.is_right - old.is_right for old, new in zip(plain, encoded, strict=True)]
     click.echo(f"right with only one: built-in {gains.count(-1)}, encoder {gains.count(1)}")
-
-
-def _show(tagger: str, outcomes: list[Outcome]) -> None:
-    for language in sorted({outcome.hint.lang for outcome in outcomes}):
-        chosen = [outcome for outcome in outcomes if outcome.hint.lang == language]
-        click.echo(f"{tagger:9}{summary(language, chosen)}")
-    if outcomes:
-        click.echo(f"{tagger:9}{summary('all', outcomes)}")
 
 
 @click.command(context_settings={"show_default": True})

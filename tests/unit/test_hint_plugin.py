@@ -60,7 +60,9 @@ def test_the_model_and_the_kernels_are_not_loaded_at_start():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
     assert "berth_plugins.hints.plugin" in loaded
-    assert {"berth_plugins.hints.language", "berth_plugins.hints.kernels"}.isdisjoint(loaded)
+    assert "berth_plugins.gangs.plugin" in loaded
+    unneeded = "hints.language", "hints.kernels", "hints.insight.survey", "gangs.holds"
+    assert {f"berth_plugins.{each}" for each in unneeded}.isdisjoint(loaded)
 
 
 async def test_replicas_share_a_reading_and_each_gets_the_echo(readings):

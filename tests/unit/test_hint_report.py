@@ -187,7 +187,7 @@ async def gauges(harness):
 
 
 async def test_gauges_are_bounded_and_keep_the_least_met(monkeypatch):
-    monkeypatch.setattr(meter, "MAX_SERIES", 2)
+    monkeypatch.setattr("berth_plugins.hints.insight.gauges.MAX_SERIES", 2)
     harness = Harness()
     harness.put(*nodes(), *workload("plain", "a1"))
     assert await gauges(harness) == {}

@@ -5,11 +5,12 @@ from collections import OrderedDict
 from dataclasses import dataclass
 
 from berth.framework import Context
+from berth_plugins.hints.checks import check_rules
 from berth_plugins.hints.live import LiveVocabulary
 from berth_plugins.hints.rules import Understanding
 from berth_plugins.hints.vocabulary import Vocabulary
 from berth_plugins.hints.wishes import Wish
-from berth_plugins.hints.written import MAX_RULES_LENGTH, check_rules, read_rules
+from berth_plugins.hints.written import MAX_RULES_LENGTH, read_rules
 
 MAX_REMEMBERED = 1024
 #: A pod waits no longer than this for its hint to be read.

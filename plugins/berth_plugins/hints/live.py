@@ -95,7 +95,7 @@ class LiveVocabulary:
             old.workloads is workloads.names and old.labels is labels and old.terms is self._terms
         ):
             workloads.vocabulary = Vocabulary(
-                workloads.names, labels, levels_in(labels), self._terms
+                workloads.names, labels, _levels_in(labels), self._terms
             )
             workloads.edition = self._editions = self._editions + 1
         return workloads.vocabulary
@@ -192,7 +192,7 @@ def _count(uses: Counter[T], items: Iterable[T], change: int) -> bool:
     return is_news
 
 
-def levels_in(labels: Mapping[str, frozenset[str]]) -> dict[Level, str]:
+def _levels_in(labels: Mapping[str, frozenset[str]]) -> dict[Level, str]:
     found = {level: [key for key in keys if key in labels] for level, keys in LEVEL_LABELS.items()}
     # Every node is a domain of its own, with or without the label.
     found["node"] = [*LEVEL_LABELS["node"]]

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from berth.framework import Note
 from berth_plugins.hints.rules import Rule, Understanding, contradicts, describe, describe_all
+from berth_plugins.hints.wording import printable, shortened
 
 UNDERSTOOD, REFUSED, ADJUSTED = "HintUnderstood", "HintRefused", "HintAdjusted"
 #: Of all wishes together. The first are kept.
@@ -46,12 +49,7 @@ def refusal(origin: str, reason: str) -> Note:
 
 
 def note(reason: str, text: str) -> Note:
-    """kubectl prints an Event's text as it is, so control characters are spelt out."""
-    if not text.isprintable():
-        text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-    if len(text) > _LONGEST_NOTE:
-        text = f"{text[: _LONGEST_NOTE - 3]}..."
-    return Note(reason, text, is_warning=reason == REFUSED)
+    return Note(reason, shortened(printable(text), _LONGEST_NOTE), is_warning=reason == REFUSED)
 
 
 def weighed(notes: Sequence[Note], of_rules: float, urgency: float) -> Sequence[Note]:
@@ -66,5 +64,4 @@ def weighed(notes: Sequence[Note], of_rules: float, urgency: float) -> Sequence[
 
 def _are_alike(one: Rule, other: Rule) -> bool:
     """But for their strength."""
-    fields = "action", "workload", "level", "label", "values"
-    return all(getattr(one, name) == getattr(other, name) for name in fields)
+    return replace(one, strength=other.strength) == other

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from berth.framework import Cluster, Column, Ints, NodeInfo, Toleration
+from berth_plugins.common.advice import some
 from berth_plugins.common.heat import SharedHeat
 from berth_plugins.common.taints import REPELLING, untolerated_column
 from berth_plugins.hints import kernels
@@ -22,7 +23,6 @@ _CAUSES = {
     kernels.TAINTED: "tainted",
     kernels.HOT: "hot",
 }
-_NAMED = 3
 
 Flags = NDArray[np.bool_]
 
@@ -85,7 +85,7 @@ class Domains:
         kept = healthy & preferred
         is_substitute = not kept.any()
         target = self._nearest(healthy, lost) if is_substitute else kept
-        states = np.bincount(self._health.values[failing], minlength=len(_CAUSES) + 2)
+        states = np.bincount(self._health.values[failing], minlength=max(_CAUSES) + 1)
         causes = " or ".join(word for state, word in _CAUSES.items() if states[state]) or "tainted"
         failed, count = self._names(lost)
         story = (
@@ -105,5 +105,4 @@ class Domains:
     def _names(self, nodes: Flags) -> tuple[str, int]:
         present = set(np.flatnonzero(np.bincount(self._ids.values[nodes])).tolist())
         names = sorted(name for name, number in self._ids.ids.items() if number in present)
-        more = f" and {len(names) - _NAMED} more" if names[_NAMED:] else ""
-        return ", ".join(names[:_NAMED]) + more, len(names)
+        return some(names), len(names)

@@ -7,10 +7,10 @@ from typing import Any
 import yaml
 
 from berth.framework import Terminal
-from berth_plugins.hints.insight.printing import shortened
 from berth_plugins.hints.live import LiveVocabulary
 from berth_plugins.hints.rules import Rule, Understanding, describe
 from berth_plugins.hints.weights import BASE_WEIGHTS
+from berth_plugins.hints.wording import shortened
 
 Manifest = dict[str, Any]
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from berth.framework import Cluster, Pod, PodSelector
+from berth_plugins.common.pod_facts import controller_name
 from berth_plugins.hints.live import WORKLOAD_LABELS, replicas_of
 from berth_plugins.hints.rules import Rule, Understanding
 from berth_plugins.hints.wishes import Source, Wish
@@ -44,13 +45,6 @@ class Cohort:
 def labelled_name(pod: Pod) -> str:
     labels = pod.metadata.labels
     return next((labels[key] for key in WORKLOAD_LABELS if labels.get(key)), "")
-
-
-def controller_name(pod: Pod) -> str:
-    """Its Deployment's, rather than its ReplicaSet's. A bare pod stands for itself."""
-    if (owner := pod.metadata.controller) is None:
-        return pod.name
-    return owner.name.removesuffix(f"-{pod.labels.get('pod-template-hash', '')}")
 
 
 async def paced(items: Iterable[T]) -> AsyncIterator[T]:

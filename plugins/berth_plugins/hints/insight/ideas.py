@@ -7,9 +7,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from berth.framework import Cluster, Pod
+from berth_plugins.common.advice import some
 from berth_plugins.hints.insight.cohorts import Cohort
 from berth_plugins.hints.insight.graph import Graph
-from berth_plugins.hints.insight.judge import Judge
+from berth_plugins.hints.insight.judge import Judge, whole_pods
 from berth_plugins.hints.rules import LEVELS, Rule, describe
 from berth_plugins.network.objects import APP_GROUPS, NamespacesArgs, find, member_of
 
@@ -17,7 +18,6 @@ from berth_plugins.network.objects import APP_GROUPS, NamespacesArgs, find, memb
 POORLY_MET = 0.5
 #: A rule that as many meet is worth copying.
 WELL_MET = 0.8
-_NAMED = 3
 
 
 class Idea(NamedTuple):
@@ -51,7 +51,7 @@ class Ideas:
             for level in self._levels[place + 1 :] if draws else reversed(self._levels[:place]):
                 looser = replace(rule, level=level)
                 if (self._judge.tally(self._subject, looser).share or 0) >= WELL_MET:
-                    pods = f"{int(now.met + 1e-6):,} of {now.judged:,} pods"
+                    pods = f"{whole_pods(now.met):,} of {now.judged:,} pods"
                     yield Idea(looser, "relax", f"{pods} meet {describe(rule)!r}.", rule)
                     break
 
@@ -119,10 +119,9 @@ class Ideas:
             met, judged = sum(each[1] for each in found), sum(each[2] for each in found)
             if met / judged >= WELL_MET:
                 names = list(dict.fromkeys(each[0] for each in found))
-                more = f" and {len(names) - _NAMED} more" if names[_NAMED:] else ""
                 reason = (
-                    f"Asked for by {', '.join(names[:_NAMED])}{more}, "
-                    f"where {int(met + 1e-6):,} of {judged:,} pods meet it."
+                    f"Asked for by {some(names)}, "
+                    f"where {whole_pods(met):,} of {judged:,} pods meet it."
                 )
                 yield Idea(rule, "similar", reason)
 

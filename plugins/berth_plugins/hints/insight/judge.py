@@ -35,6 +35,11 @@ class Tally(NamedTuple):
         return self.met / self.judged if self.judged else None
 
 
+def whole_pods(met: float) -> int:
+    # Thirds that add up to a whole pod must not be rounded down.
+    return int(met + 1e-6)
+
+
 class Judge:
     """For one survey. With `is_whole` false, other namespaces' pods are missing from `cluster`."""
 

@@ -6,11 +6,12 @@ from typing import cast
 
 from berth.framework import ClusterAccess, InputError, Terminal
 from berth_plugins.hints.insight.affinity import print_native
-from berth_plugins.hints.insight.printing import print_json, print_notes, shortened
+from berth_plugins.hints.insight.printing import print_json, print_notes
 from berth_plugins.hints.language import understand
 from berth_plugins.hints.plugin import Hints
 from berth_plugins.hints.rules import Understanding, describe
 from berth_plugins.hints.vocabulary import Vocabulary
+from berth_plugins.hints.wording import shortened
 from berth_plugins.hints.written import read_rules
 
 # Python passes on the bytes of an argument that it cannot decode as these.

@@ -40,7 +40,3 @@ def print_notes(notes: Iterable[str]) -> None:
 
 def _stdout_is_utf8() -> bool:
     return (sys.stdout.encoding or "").lower().replace("-", "") == "utf8"
-
-
-def shortened(text: str, longest: int = 200) -> str:
-    return text if len(text) <= longest else f"{text[: longest - 3]}..."

@@ -11,11 +11,12 @@ from msgspec import Struct
 from berth.framework import ClusterAccess, ClusterView, Terminal
 from berth_plugins.hints.insight.cohorts import Cohort
 from berth_plugins.hints.insight.graph import Conflict, Graph
-from berth_plugins.hints.insight.printing import print_notes, shortened
+from berth_plugins.hints.insight.printing import print_notes
 from berth_plugins.hints.insight.survey import Finding, Outcome, Surveyor, findings_on
 from berth_plugins.hints.plugin import Hints
 from berth_plugins.hints.policies.status import origin_of
 from berth_plugins.hints.rules import describe
+from berth_plugins.hints.wording import shortened
 
 
 class Report(Struct, kw_only=True):

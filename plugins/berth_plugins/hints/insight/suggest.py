@@ -10,7 +10,9 @@ import msgspec
 from msgspec import Struct
 
 from berth.framework import ClusterAccess, ClusterView, InputError, Terminal
-from berth_plugins.hints.insight.cohorts import Cohort, controller_name
+from berth_plugins.common.pod_facts import controller_name
+from berth_plugins.hints.checks import check_rules
+from berth_plugins.hints.insight.cohorts import Cohort
 from berth_plugins.hints.insight.graph import Conflict, Graph
 from berth_plugins.hints.insight.ideas import Idea, Ideas
 from berth_plugins.hints.insight.phrases import Language, language_of, phrase
@@ -21,7 +23,7 @@ from berth_plugins.hints.plugin import Hints
 from berth_plugins.hints.rules import LEVELS, Rule, contradicts, describe
 from berth_plugins.hints.vocabulary import Vocabulary
 from berth_plugins.hints.wishes import HINT, RULES, own_wishes
-from berth_plugins.hints.written import check_rules, read_rules
+from berth_plugins.hints.written import read_rules
 from berth_plugins.network.objects import APP_GROUPS
 
 MAX_SUGGESTIONS = 6

@@ -9,7 +9,7 @@ from msgspec import Struct
 from berth.framework import Pod
 from berth_plugins.hints.costs import CoreCosts
 from berth_plugins.hints.insight.cohorts import Cohort, gather, paced
-from berth_plugins.hints.insight.judge import Judge, Tally
+from berth_plugins.hints.insight.judge import Judge, Tally, whole_pods
 from berth_plugins.hints.notes import verdict_on
 from berth_plugins.hints.policies.objects import POLICIES, PlacementPolicy
 from berth_plugins.hints.policies.status import wish_of
@@ -140,8 +140,7 @@ async def findings_on(cohorts: Iterable[Cohort], judge: Judge) -> list[Finding]:
 
 
 def outcome_of(rule: Rule, tallies: Sequence[Tally]) -> Outcome:
-    # Thirds that add up to a whole pod must not be rounded down.
-    met = int(sum(each.met for each in tallies) + 1e-6)
+    met = whole_pods(sum(each.met for each in tallies))
     if judged := sum(each.judged for each in tallies):
         return Outcome(rule, met, judged, round(met / judged, 4), "")
     return Outcome(rule, 0, 0, None, tallies[0].note)

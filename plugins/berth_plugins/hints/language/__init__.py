@@ -1,6 +1,6 @@
 """Turns a hint in plain English or Chinese into rules, or refuses it."""
 
-from berth_plugins.hints.language.emit import emit
+from berth_plugins.hints.language.emit import rules_from_tags
 from berth_plugins.hints.language.network import built_in
 from berth_plugins.hints.language.tags import Classifier
 from berth_plugins.hints.language.terms import recognise
@@ -26,7 +26,7 @@ def understand(
         return Understanding(reason='it is empty; write a wish such as "spread over nodes"')
     if len(tokens) > _MOST_TOKENS:
         return Understanding(reason=f"it has more than {_MOST_TOKENS} words and marks; shorten it")
-    return emit(text, tokens, (classifier or built_in())(text, tokens), vocabulary)
+    return rules_from_tags(text, tokens, (classifier or built_in())(text, tokens), vocabulary)
 
 
 def warm_up() -> None:

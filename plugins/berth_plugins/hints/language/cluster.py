@@ -4,11 +4,12 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Literal
 from weakref import WeakKeyDictionary
 
 from berth_plugins.hints.language.lexicon import Area, Kind, Role, lexicon
+from berth_plugins.hints.language.names import Names, spelling_of
 from berth_plugins.hints.language.text import atoms_of, parts_of, squash
 from berth_plugins.hints.rules import Level
 from berth_plugins.hints.vocabulary import Term, Vocabulary
@@ -22,7 +23,6 @@ _OLD_KEYS = ("beta.kubernetes.io/", "failure-domain.beta.kubernetes.io/")
 _MOST_KINDS = 200
 _LISTED = 6
 _LONGEST_RANGE = 200
-_NO_SEPARATORS = str.maketrans("", "", "-_./")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,47 +39,9 @@ class Meaning:
     choices: frozenset[str] = frozenset()
 
 
-class _Names:
-    """A set of names, by the ways that they may be written."""
-
-    def __init__(self, names: frozenset[str]) -> None:
-        self.names = names
-        self.by_spelling: dict[str, list[str]] = {}
-        # All at once, which for thousands of hostnames is several times faster.
-        lines = "\n".join(names).lower()
-        self.words = set(re.findall("[a-z]+", lines))
-        for name, spelling in zip(names, _spelling(lines).split("\n"), strict=False):
-            self.by_spelling.setdefault(spelling, []).append(name)
-
-    @cached_property
-    def by_part(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for spelling, names in self.by_spelling.items():
-            for part in {*parts_of(names[0]), spelling}:
-                found.setdefault(part, []).extend(names)
-        return found
-
-    @cached_property
-    def by_tail(self) -> dict[str, list[str]]:
-        """`b` and `1b` find `eu-west-1b`, but `7` does not find `ip-10-0-1-7`."""
-        found: dict[str, list[str]] = {}
-        for spelling, names in self.by_spelling.items():
-            if spelling.count(".") < 3:
-                parts = parts_of(names[0])
-                for tail in {squash(parts[-1:]), squash(parts[-2:])}:
-                    found.setdefault(tail, []).extend(names)
-        return found
-
-
-def _spelling(name: str) -> str:
-    """The same as `squash(parts_of(name))`, for each line."""
-    marked = re.sub(r"(?<=\d)(?!\d)", " ", name.lower()).translate(_NO_SEPARATORS)
-    return re.sub(r"0(?<!\d0)0*(?=\d)", "", marked).replace(" ", ".")
-
-
 # A new vocabulary mostly has the sets of the last one, so only what changed is indexed again.
-_workload_names = lru_cache(maxsize=64)(_Names)
-_many_values = lru_cache(maxsize=8)(_Names)
+_workload_names = lru_cache(maxsize=64)(Names)
+_many_values = lru_cache(maxsize=8)(Names)
 
 
 class Index:
@@ -88,7 +50,7 @@ class Index:
         self._labels, self._levels = vocabulary.labels, vocabulary.levels
         self._level_of = {label: level for level, label in self._levels.items()}
         self._workloads = _workload_names(frozenset(vocabulary.workloads))
-        self._values: dict[str, _Names] = {}
+        self._values: dict[str, Names] = {}
         self._labels_by_value: dict[str, list[str]] = {}
         self._labels_by_key: dict[str, list[str]] = {}
         self._large: list[str] = []
@@ -206,14 +168,14 @@ class Index:
 
     def _add_label(self, label: str, values: frozenset[str]) -> None:
         key = parts_of(label.rpartition("/")[2])
-        for spelling in {_spelling(label), squash(key)}:
+        for spelling in {spelling_of(label), squash(key)}:
             self._labels_by_key.setdefault(spelling, []).append(label)
         self._words.update(parts_of(label))
         if len(values) > _MOST_KINDS:
             self._values[label] = _many_values(values)
             self._large.append(label)
             return
-        names = self._values[label] = _Names(values)
+        names = self._values[label] = Names(values)
         self._words |= names.words
         for spelling in names.by_spelling:
             if spelling in _YES:

@@ -44,7 +44,9 @@ class _Found:
     at: int
 
 
-def emit(text: str, tokens: list[Token], scores: Floats, vocabulary: Vocabulary) -> Understanding:
+def rules_from_tags(
+    text: str, tokens: list[Token], scores: Floats, vocabulary: Vocabulary
+) -> Understanding:
     try:
         return Understanding(_Reading(text, tokens, scores, vocabulary).rules())
     except _RefusalError as refusal:

@@ -9,6 +9,8 @@ from typing import Any
 
 import yaml
 
+from berth_plugins.hints.plain_yaml import TextLoader
+
 DATA = Path(__file__).with_name("data")
 
 _HAN = "\u3400-\u9fff"
@@ -47,8 +49,7 @@ class Atom:
 
 
 def read_data(name: str) -> Any:
-    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-    return yaml.load((DATA / name).read_text(encoding="utf-8"), Loader=loader)
+    return yaml.load((DATA / name).read_text(encoding="utf-8"), Loader=TextLoader)
 
 
 def is_han(word: str) -> bool:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from berth_plugins.hints.policies.objects import Condition, PlacementPolicy, PolicyStatus, Revision
 from berth_plugins.hints.rules import Understanding, describe_all
 from berth_plugins.hints.wishes import Wish
+from berth_plugins.hints.wording import printable
 
 MAX_REVISIONS = 5
 ACCEPTED = "Accepted"
@@ -47,8 +48,7 @@ def next_status(policy: PlacementPolicy, understanding: Understanding, now: floa
     else:
         kept = f"Revision {newest.revision} stays in force" if newest else "No rules are in force"
         state, reason = "False", "Refused"
-        why = "".join(c if c.isprintable() else repr(c)[1:-1] for c in understanding.reason)
-        message = f"{kept}. The spec was refused: {why}"[:_MAX_MESSAGE]
+        message = f"{kept}. The spec was refused: {printable(understanding.reason)}"[:_MAX_MESSAGE]
     before = verdict_of(old)
     since = before.last_transition_time if before and before.status == state else date
     verdict = Condition(ACCEPTED, state, reason, message, generation, since)

@@ -7,9 +7,10 @@ from typing import Any, cast
 import yaml
 
 from berth.framework import InputError
+from berth_plugins.hints.plain_yaml import TextLoader, problem_in
 from berth_plugins.hints.rules import LEVELS
 from berth_plugins.hints.vocabulary import Term
-from berth_plugins.hints.written import quoted
+from berth_plugins.hints.wording import quoted
 
 VERSION = "1"
 MAX_LENGTH, MAX_TERMS, MAX_VALUES, MAX_WORDS_LENGTH = 100_000, 1000, 64, 64
@@ -22,8 +23,6 @@ _LOOKALIKES = {
     "```": "Remove the lines with ```.",
 }
 _NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_./]*[A-Za-z0-9])?")
-# It reads every scalar as text, so that a term may be `no`, and a value `1.10`.
-_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 def read_terms(text: str) -> dict[str, Term]:
@@ -57,15 +56,15 @@ def _compose(text: str) -> yaml.Node | None:
     try:
         # Composing recurses in C, so the depth is checked first.
         depth = 0
-        for event in yaml.parse(text, _Loader):
+        for event in yaml.parse(text, TextLoader):
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > _MAX_DEPTH:
                 raise _at(event, f"it is nested too deeply. A term means {_MEANINGS}.")
-        documents = [each for each in yaml.compose_all(text, _Loader) if each.value != ""]
+        documents = [each for each in yaml.compose_all(text, TextLoader) if each.value != ""]
     except (yaml.YAMLError, UnicodeError) as error:
         mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or "it has a character that YAML forbids"
+        problem = problem_in(error)
         line = f"line {mark.line + 1}: " if mark else ""
         raise InputError(f"{line}not valid YAML or JSON ({problem}). {_fix(text)}") from None
     if len(documents) > 1:
