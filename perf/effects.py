@@ -22,6 +22,7 @@ _CONFIGS = [
     *(_ROOT / f"config/{name}-aware.yaml" for name in ("load", "network", "cost")),
     *sorted((_ROOT / "perf/profiles").glob("*.yaml")),
 ]
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 _AS_CHANGES = {
     "cpu.load_deviation": "CPU deviation",
     "cross_zone_nearest_replica": "Cross-zone, nearest",
@@ -52,12 +53,12 @@ def _change(values: list[float], baseline: list[float]) -> str:
 
 
 @click.command()
-@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("data", type=_FOLDER)
 @click.option("--scenario", "names", type=click.Choice(list(SCENARIOS)), multiple=True)
 @click.option("--config", "configs", type=Path, multiple=True, help="To set beside the default.")
 @click.option("--seed", default=1, help="The first seed. Each makes another cluster and workload.")
-@click.option("--seeds", default=3)
-@click.option("--keep", type=Path, help="A folder in which to leave the scenarios' files.")
+@click.option("--seeds", default=3, type=click.IntRange(1))
+@click.option("--keep", type=_FOLDER, help="A folder in which to leave the scenarios' files.")
 def main(
     data: Path,
     names: tuple[str, ...],

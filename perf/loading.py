@@ -1,9 +1,8 @@
 """How long a cluster takes to load from a file, and in how much memory.
 
-python -m perf.loading --pods 15000 150000 --forms snapshot json
+Usage: python -m perf.loading --help
 """
 
-import argparse
 import json
 import resource
 import tempfile
@@ -13,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+import click
 import yaml
 
 from berth.config.load import load_configuration
@@ -119,14 +119,13 @@ def _measure(path: Path) -> str:
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pods", type=int, nargs="+", default=[15_000, 150_000])
-    parser.add_argument("--forms", choices=_FORMS, nargs="+", default=_FORMS)
-    options = parser.parse_args()
+@click.command(help=__doc__.splitlines()[0], context_settings={"show_default": True})
+@click.option("--pods", "sizes", type=click.IntRange(1), multiple=True, default=(15_000, 150_000))
+@click.option("--form", "forms", type=click.Choice(_FORMS), multiple=True, default=_FORMS)
+def main(sizes: tuple[int, ...], forms: tuple[str, ...]) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        for form in options.forms:
-            for pods in options.pods:
+        for form in forms:
+            for pods in sizes:
                 _write(path := Path(folder, "input"), form, pods)
                 # A new process each time, since peak memory never falls.
                 with ProcessPoolExecutor(1, get_context("spawn")) as pool:

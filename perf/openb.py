@@ -13,20 +13,19 @@ import csv
 import json
 import resource
 import subprocess
-import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from random import Random
 from statistics import mean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import click
 
+from berth.inputs.item import Manifest
+from berth.sandbox.processes import berth_command
 from berth.testing import make_node, make_pod
-
-Manifest = dict[str, Any]
 
 _CONFIG = Path(__file__).parent.parent / "config" / "gpu-packing.yaml"
 _DRIVER = "gpu.nvidia.com"
@@ -160,7 +159,7 @@ def simulate(objects: Iterator[Manifest], config: Path, seed: int) -> tuple[Mani
         path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": list(objects)}))
         command = ["simulate", str(path), f"--config={config}", f"--seed={seed}", "-o", "json"]
         before = _children_cpu()
-        done = subprocess.run([sys.executable, "-m", "berth.cli", *command], capture_output=True)
+        done = subprocess.run(berth_command(*command), capture_output=True)
     if done.returncode:
         raise click.ClickException(f"berth simulate failed: {done.stderr.decode()}")
     return json.loads(done.stdout), _children_cpu() - before

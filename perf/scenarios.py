@@ -16,11 +16,11 @@ import click
 from berth.inputs.item import Manifest
 from berth.model.node import ZONE
 from berth.testing import make_node
+from berth_plugins.network.objects import GROUP_LABEL, WORKLOAD_LABEL
 
 HOURS = 4
 _NODES, _ZONES, _REGION = 60, ("a", "b", "c"), "r1"
 _STEP_SECONDS = 300
-_GROUP_LABEL, _WORKLOAD_LABEL = "appgroup.diktyo.x-k8s.io", "appgroup.diktyo.x-k8s.io.workload"
 
 
 class Machine(NamedTuple):
@@ -184,7 +184,7 @@ def _application(
     ):
         use = _use(millicores, series, random)
         notes = times | {"berth.scheduler/cpu-use": ",".join(f"{each:.0f}m" for each in use)}
-        labels = {_GROUP_LABEL: name, _WORKLOAD_LABEL: service}
+        labels = {GROUP_LABEL: name, WORKLOAD_LABEL: service}
         yield _deployment(service, replicas, millicores, labels, notes)
 
 

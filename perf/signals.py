@@ -5,6 +5,7 @@ from random import Random
 
 from berth.model.node import ZONE
 from berth.testing import make_pod
+from berth_plugins.network.objects import GROUP_LABEL, WORKLOAD_LABEL
 from perf.scenarios import network_topology
 from perf.workloads import Manifest, nodes
 
@@ -15,8 +16,8 @@ def pod(number: int) -> Manifest:
     """Guaranteed pods of one CPU, with a dependency, a service tier and a weighted spread."""
     group, service = divmod(number // _REPLICAS, _SERVICES)
     labels = {
-        "appgroup.diktyo.x-k8s.io": f"group-{group}",
-        "appgroup.diktyo.x-k8s.io.workload": f"service-{service}",
+        GROUP_LABEL: f"group-{group}",
+        WORKLOAD_LABEL: f"service-{service}",
     }
     notes = {
         "berth.scheduler/service-tier": "silver",

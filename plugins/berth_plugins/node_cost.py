@@ -19,10 +19,9 @@ from berth.framework import (
     kernel,
 )
 from berth_plugins.common.node_facts import sleep_columns
+from berth_plugins.common.pod_facts import ASSUMED_REQUESTS
 from berth_plugins.common.prices import Price, PriceTable, price_tables
 
-# What kube-scheduler's scorers take a pod to use when it does not say.
-ASSUMED_REQUESTS = {"cpu": 100, "memory": 200 * 2**20}
 _MILLIONTHS = 10**6
 # Keeps the digits of a dear node, and keeps a free one from overflowing.
 _SCALE, _MOST = 1e15, 2.0**62

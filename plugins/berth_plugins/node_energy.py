@@ -30,7 +30,7 @@ from berth_plugins.common.node_facts import (
     label_value,
     sleep_columns,
 )
-from berth_plugins.node_cost import ASSUMED_REQUESTS
+from berth_plugins.common.pod_facts import ASSUMED_REQUESTS
 
 IDLE_WATTS, PEAK_WATTS = "berth.scheduler/idle-watts", "berth.scheduler/peak-watts"
 #: A node's shape is one of these, or else the place in the kernel's `params` of a curve.

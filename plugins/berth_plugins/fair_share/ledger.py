@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from berth.framework import Cluster, Placement, Pod
-from berth_plugins.fair_share.tenant import Tenant, demand
+from berth_plugins.fair_share.tenant import Standing, Tenant, demand
 from berth_plugins.fair_share.terms import QUEUE_PREFIX, Terms, read_terms
 from berth_plugins.gangs.objects import VOLCANO_GROUPS
 from berth_plugins.gangs.terms import Source, gang_key
@@ -74,7 +74,7 @@ class Ledger:
         for uid in uids:
             self.recharge(uid)
 
-    def standing(self, tenant: Tenant) -> tuple[float, str, tuple[bool, float]]:
+    def standing(self, tenant: Tenant) -> Standing:
         if tenant.standing is None:
             parts = [
                 (amount / total, name)
@@ -86,8 +86,8 @@ class Ledger:
             is_owed = any(guarantee.values()) and all(
                 tenant.used[name] < least for name, least in guarantee.items() if least
             )
-            place = not is_owed, (use - tenant.debt.value) / tenant.terms.weight
-            tenant.standing = use, resource, place
+            rank = not is_owed, (use - tenant.debt.value) / tenant.terms.weight
+            tenant.standing = Standing(use, resource, rank)
         return tenant.standing
 
     def accrue(self, *, at_once: bool = False) -> None:
@@ -130,7 +130,7 @@ class Ledger:
 
     def _shortfalls(self, siblings: list[Tenant]) -> dict[Tenant, float]:
         """Among those that wait, and those that hold more than one of them for their weight."""
-        uses = {each: self.standing(each)[0] for each in siblings}
+        uses = {each: self.standing(each).use for each in siblings}
         waiting = [each for each in siblings if each.pending and not each.terms.refusal]
         if not waiting:
             return {}

@@ -1,4 +1,4 @@
-"""FairShare."""
+"""FairShare: orders the queue so that the tenant furthest below its share goes next."""
 
 from typing import Annotated, Any
 
@@ -30,4 +30,4 @@ class FairShare(Quotas, PrioritySort):
     def line_rank(self, line: str) -> list[Any]:
         ledger = self.ledger
         ledger.accrue()
-        return [ledger.standing(each)[2] for each in ledger.tenant(line).path] if line else []
+        return [ledger.standing(each).rank for each in ledger.tenant(line).path] if line else []

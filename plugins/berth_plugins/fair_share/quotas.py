@@ -80,7 +80,7 @@ class Quotas(Plugin):
                     self.context.warn(*terms.culprit, *terms.refusal)
                 return Status.waiting(*terms.refusal)
             for name, amount in demand(attempt.pod).items() if terms.ceiling else ():
-                if tenant.used[name] + amount > terms.ceiling.get(name, tenant.used[name] + amount):
+                if name in terms.ceiling and tenant.used[name] + amount > terms.ceiling[name]:
                     ceiling = format_amount(name, terms.ceiling[name])
                     message = f"{tenant.name} would pass its ceiling of {ceiling} {name}"
                     return Status.waiting("OverQuota", message)
@@ -113,8 +113,8 @@ class Quotas(Plugin):
                 "parent": each.terms.parent,
                 "weight": each.terms.weight,
                 "share": each.share,
-                "use": ledger.standing(each)[0],
-                "dominant_resource": ledger.standing(each)[1],
+                "use": ledger.standing(each).use,
+                "dominant_resource": ledger.standing(each).resource,
                 "debt": each.debt.value,
                 "pending": each.pending,
                 "guarantee": dict(each.terms.guarantee),

@@ -3,11 +3,13 @@
 from collections import Counter, deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from berth.framework import Pod
 from berth_plugins.fair_share.terms import Terms
 
-_SLOTS = 60
+# A window is kept as about this many periods, however often it advances.
+_PERIODS = 60
 
 
 def demand(pod: Pod) -> dict[str, int]:
@@ -25,7 +27,7 @@ class Debt:
     def advance(self, since: float, now: float, shortfall: float, window: float) -> None:
         periods, start = self._periods, now - window
         if shortfall and now > since:
-            if not periods or now - periods[-1][0] > window / _SLOTS:
+            if not periods or now - periods[-1][0] > window / _PERIODS:
                 periods.append([since, now, 0.0])
             periods[-1][1] = now
             periods[-1][2] += shortfall * (now - since)
@@ -33,6 +35,14 @@ class Debt:
             periods.popleft()
         total = sum(area * min(1, (end - start) / (end - began)) for began, end, area in periods)
         self.value = max(total / window, 0.0)
+
+
+class Standing(NamedTuple):
+    #: A tenant's largest fraction of any resource, and which resource that is.
+    use: float
+    resource: str
+    #: Among its siblings, the lowest goes first.
+    rank: tuple[bool, float]
 
 
 @dataclass(eq=False)
@@ -47,16 +57,16 @@ class Tenant:
     pending: int = 0
     debt: Debt = field(default_factory=Debt)
     share: float = 0.0
-    #: Its largest fraction of any resource, which that is, and its place among its siblings.
     #: None once it must be worked out again.
-    standing: tuple[float, str, tuple[bool, float]] | None = None
+    standing: Standing | None = None
 
     def stays_within_guarantee(self, more: Mapping[str, int]) -> bool:
         """False if none of `more` is guaranteed."""
         guarantee = self.terms.guarantee
         return bool(more.keys() & guarantee.keys()) and all(
-            self.used[name] + amount <= guarantee.get(name, self.used[name] + amount)
+            self.used[name] + amount <= guarantee[name]
             for name, amount in more.items()
+            if name in guarantee
         )
 
     def borrowed(self, less: Mapping[str, int] | None = None) -> set[str]:

@@ -1,4 +1,4 @@
-"""The Heat plugin."""
+"""Heat: scores and filters nodes by a weighted sum of their measured load."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -32,13 +32,14 @@ from berth_plugins.load.args import HeatArgs
 from berth_plugins.load.coverage import Coverage
 from berth_plugins.load.kernels import ONE
 from berth_plugins.load.metrics_api import NODE_METRICS
-from berth_plugins.load.monitor import Monitor, Picture, Terms
+from berth_plugins.load.monitor import Monitor, Picture, Sampling
 from berth_plugins.load.published import Published
 from berth_plugins.load.series import RESOURCES, SIGNALS, Flags, Floats
 
 # However little the running pods use of their requests, a new one may be unlike them.
 _LEAST_USE_OF_A_NEW_POD = 0.7
 _LONG_AGO = -(2**62)
+_IS_RESOURCE = np.arange(len(SIGNALS)) < len(RESOURCES)
 _REFUSALS = {
     kernels.TOO_HOT: Status.unresolvable("node(s) were above the heat threshold"),
     kernels.UNDER_DISK_PRESSURE: Status.unresolvable("node(s) had long been under disk pressure"),
@@ -71,7 +72,7 @@ class Heat(Plugin):
         defaults = args.default_requests
         self._estimate = _RequestsOr(*map(parse_amount, RESOURCES, (defaults.cpu, defaults.memory)))
         self._configured = np.array(astuple(args.weights))
-        terms = Terms(
+        sampling = Sampling(
             args.metric_provider,
             np.flatnonzero(self._configured).tolist(),
             self._estimate,
@@ -81,7 +82,7 @@ class Heat(Plugin):
             forecaster=make_forecaster(args.forecast) if args.forecast_seconds else None,
             horizon=args.forecast_seconds,
         )
-        self._monitor = Monitor(context, terms)
+        self._monitor = Monitor(context, sampling)
         self._published = Published(self.cluster, self._monitor)
         self._coverage = Coverage(context)
         self._tuner = None
@@ -92,7 +93,7 @@ class Heat(Plugin):
         self._shared = heat_of(context)
         self._shared.is_measured = self._published.is_measured
         self.inputs = (self._shared.signal,)
-        self._weights = self._weights_of(np.arange(len(SIGNALS)) < len(RESOURCES))
+        self._weights = self._weights_of(_IS_RESOURCE)
         self._derive(usual=0.0, uses=[1.0] * len(RESOURCES))
         context.every(args.interval_seconds, self._sample)
 
@@ -160,14 +161,13 @@ class Heat(Plugin):
         measured, levels = picture.is_measured, picture.levels
         counts = measured.sum(axis=1)
         means = (levels * measured).sum(axis=1) / np.maximum(counts, 1)
-        is_resource = np.arange(len(SIGNALS)) < len(RESOURCES)
         stepped = self._tune(means if counts.any() else None)
-        self._weights = self._weights_of(is_resource | (counts > 0))
+        self._weights = self._weights_of(_IS_RESOURCE | (counts > 0))
         if stepped is not None:
             self._log_step(stepped)
         # A node that lacks a signal which pods do not request is taken to be like the others.
-        usual = np.where(is_resource, 0, means)
-        departures = np.where(measured | is_resource[:, None], levels - usual[:, None], 0)
+        usual = np.where(_IS_RESOURCE, 0, means)
+        departures = np.where(measured | _IS_RESOURCE[:, None], levels - usual[:, None], 0)
         self._publish(picture, self._weights @ departures, float(self._weights @ usual))
 
     def _publish(self, picture: Picture, departure: Floats, usual: float) -> None:

@@ -23,7 +23,7 @@ _LEAST_USE, _MOST_USE = 0.1, 2.0
 
 
 @dataclass(frozen=True)
-class Terms:
+class Sampling:
     provider: MetricProvider
     signals: Collection[int]
     estimate: Estimate
@@ -55,19 +55,19 @@ class Picture(NamedTuple):
 
 
 class Monitor:
-    def __init__(self, context: Context, terms: Terms) -> None:
+    def __init__(self, context: Context, sampling: Sampling) -> None:
         cluster = self._cluster = context.cluster
         self._context = context
-        self._terms = terms
-        self._readings = Readings(terms.max_age)
-        self._newcomers = Newcomers(context, terms.estimate, terms.startup)
+        self._sampling = sampling
+        self._readings = Readings(sampling.max_age)
+        self._newcomers = Newcomers(context, sampling.estimate, sampling.startup)
         self._prometheus = None
-        if terms.provider.is_prometheus:
-            self._prometheus = Prometheus(terms.provider, cluster, terms.signals)
+        if sampling.provider.is_prometheus:
+            self._prometheus = Prometheus(sampling.provider, cluster, sampling.signals)
         self._covered: Floats = np.empty((len(RESOURCES), 0))
         #: By resource, each node's size, and the sum of its pods' estimates.
         self.capacity = [cluster.node_tally(_capacity).column(name) for name in RESOURCES]
-        self.estimated = [cluster.pod_tally(terms.estimate).column(name) for name in RESOURCES]
+        self.estimated = [cluster.pod_tally(sampling.estimate).column(name) for name in RESOURCES]
 
     def forget(self, row: int) -> None:
         """The row's node has gone."""
@@ -82,7 +82,7 @@ class Monitor:
         else:
             answer = await read_metrics_api(context.api)
         for series in answer.series:
-            if series.signal in self._terms.signals:
+            if series.signal in self._sampling.signals:
                 await self._forecast(series.signal, self._record(series))
                 await asyncio.sleep(0)
         now = context.wall_time()
@@ -97,7 +97,7 @@ class Monitor:
             size = self.capacity[signal].values[rows]
             values = values / np.where(size > 0, size, np.nan)
         elif signal == LATENCY:
-            values = values / self._terms.full_latency
+            values = values / self._sampling.full_latency
         good = (rows >= 0) & np.isfinite(values) & (values >= 0)
         self._readings.widen(len(self._cluster.live.values))
         return self._readings.record(
@@ -110,12 +110,12 @@ class Monitor:
         )
 
     async def _forecast(self, signal: int, rows: Ints) -> None:
-        readings, terms = self._readings, self._terms
+        readings, sampling = self._readings, self._sampling
         rows = rows[~np.isnan(readings.spacing[signal, rows])]
-        if terms.forecaster is None or not rows.size:
+        if sampling.forecaster is None or not rows.size:
             return
-        steps = max(round(terms.horizon / max(readings.spacing[signal, rows].mean(), 1)), 1)
-        predict = partial(terms.forecaster.predict, readings.history[signal, rows], steps)
+        steps = max(round(sampling.horizon / max(readings.spacing[signal, rows].mean(), 1)), 1)
+        predict = partial(sampling.forecaster.predict, readings.history[signal, rows], steps)
         readings.expected[signal, rows] = await self._context.compute(predict)
 
     async def _work_out_cover(self, now: float) -> None:
@@ -125,7 +125,7 @@ class Monitor:
         readings.widen(width := self._covered.shape[1])
         usable = readings.usable(now)[: len(RESOURCES)]
         taken_at = np.where(usable, readings.taken_at[: len(RESOURCES)], now).min(axis=0).tolist()
-        usable &= self._terms.shows_by_degrees
+        usable &= self._sampling.shows_by_degrees
         windows = np.where(usable, readings.window[: len(RESOURCES)], 0).max(axis=0).tolist()
         names = list(self._newcomers.by_node)
         for start in range(0, len(names), _NODES_AT_ONCE):

@@ -24,7 +24,7 @@ from berth_plugins.load.args import checked_amount
 from berth_plugins.load.coverage import Coverage
 from berth_plugins.load.kernels import ONE, target_load_score
 from berth_plugins.load.metrics_api import NODE_METRICS
-from berth_plugins.load.monitor import Monitor, Terms
+from berth_plugins.load.monitor import Monitor, Sampling
 from berth_plugins.load.provider import MetricProvider
 from berth_plugins.load.published import Published
 from berth_plugins.load.series import CPU
@@ -107,7 +107,7 @@ class TargetLoadPacking(Plugin):
         super().__init__(args, context)
         self._target = args.target_utilization if args.target_utilization > 0 else _DEFAULT_TARGET
         self._predict = _Prediction.of(args)
-        terms = Terms(
+        sampling = Sampling(
             args.metric_provider,
             [CPU],
             self._predict,
@@ -115,7 +115,7 @@ class TargetLoadPacking(Plugin):
             _UNREPORTED_SECONDS,
             shows_by_degrees=False,
         )
-        self._monitor = Monitor(context, terms)
+        self._monitor = Monitor(context, sampling)
         self._published = Published(self.cluster, self._monitor)
         self._coverage = Coverage(context)
         context.every(_INTERVAL_SECONDS, self._sample)

@@ -1,4 +1,4 @@
-"""NetworkOverhead."""
+"""NetworkOverhead: filters and scores nodes by the network cost to a pod's dependencies."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""TopologicalSort."""
+"""TopologicalSort: queues an AppGroup's dependencies before the workloads that call them."""
 
 import math
 from typing import Any

@@ -35,6 +35,8 @@ class ScoringStrategy(Args, frozen=True):
 
 
 class Cache(Args, frozen=True):
+    """Accepted so that a file for scheduler-plugins loads. It has no effect."""
+
     foreign_pods_detect: Literal["None", "All", "OnlyExclusiveResources"] | None = None
     resync_method: Literal["Autodetect", "All", "OnlyExclusiveResources"] | None = None
     informer_mode: Literal["Shared", "Dedicated"] | None = None

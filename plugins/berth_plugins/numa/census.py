@@ -53,6 +53,8 @@ class Holder:
 
 
 class Evidence(NamedTuple):
+    """For one reading of a report. Readings are compared by it, so the strongest comes first."""
+
     has_fingerprint: bool
     has_totals: bool
     #: Whether every zone changed since the last report just as foreseen.

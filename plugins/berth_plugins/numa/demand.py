@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from berth.framework import Ints, Pod, Quantity
+from berth_plugins.common.pod_facts import controller_name
 from berth_plugins.numa import kernels
 from berth_plugins.numa.kernels import CONTAINER, INIT_CONTAINER, POD, SIDECAR
 from berth_plugins.numa.report import amount_of, is_memory
@@ -50,8 +51,7 @@ def workload_of(pod: Pod) -> str:
     """The same for replicas, also across a Deployment's revisions, or "" for a pod on its own."""
     if (owner := pod.metadata.controller) is None:
         return ""
-    name = owner.name.removesuffix("-" + pod.labels.get("pod-template-hash", ""))
-    return f"{pod.namespace}/{owner.kind}/{name}"
+    return f"{pod.namespace}/{owner.kind}/{controller_name(pod)}"
 
 
 @lru_cache(maxsize=4096)

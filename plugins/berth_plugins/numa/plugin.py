@@ -1,4 +1,4 @@
-"""The plugin's extension points."""
+"""NodeResourceTopologyMatch's extension points."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -132,8 +132,7 @@ class ZoneTable:
             self._context.spawn(self._end_doubts(name, deadline))
 
     async def _end_doubts(self, name: str, deadline: float) -> None:
-        never = asyncio.get_running_loop().create_future()
-        await self._context.wait(never, max(deadline - self._context.now(), 0))
+        await self._context.wait(asyncio.Future(), max(deadline - self._context.now(), 0))
         if self._alarms.get(name) == deadline:
             del self._alarms[name]
             if (account := self.accounts.get(name)) and account.deadline is not None:
