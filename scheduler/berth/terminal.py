@@ -1,11 +1,15 @@
 """Shows text that came from a cluster or a file, without letting it drive the terminal."""
 
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+_GAP = 3
 
 
 def printable(text: str, encoding: str = "utf-8") -> str:
@@ -25,12 +29,25 @@ class Terminal:
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         """A heading that starts with `>` is that of a column of numbers."""
+        titles = [self.text(heading.removeprefix(">")) for heading in headings]
+        cells = [
+            [each if isinstance(each, Text) else self.text(each) for each in row] for row in rows
+        ]
+        columns = list(zip_longest(titles, *cells, fillvalue=Text()))
+        words_fit = sum(map(_widest_word, columns)) + _GAP * (len(titles) - 1) <= self.console.width
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for heading in headings:
-            title = self.text(heading.removeprefix(">"))
+        for heading, title, column in zip(headings, titles, columns, strict=False):
             table.add_column(
-                title, justify="right" if heading[:1] == ">" else "left", overflow="fold"
+                title,
+                justify="right" if heading[:1] == ">" else "left",
+                overflow="fold",
+                # rich narrows the widest columns first, even if that cuts a name in two.
+                no_wrap=words_fit and not any(" " in cell.plain for cell in column),
             )
-        for row in rows:
-            table.add_row(*(cell if isinstance(cell, Text) else self.text(cell) for cell in row))
+        for row in cells:
+            table.add_row(*row)
         self.console.print(table)
+
+
+def _widest_word(column: Iterable[Text]) -> int:
+    return max((cell_len(word) for cell in column for word in cell.plain.split()), default=0)

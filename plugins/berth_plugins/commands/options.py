@@ -23,10 +23,35 @@ _CONFIG = click.option(
     help="A KubeSchedulerConfiguration.",
 )
 _SERVER = (
-    click.option("-n", "--namespace", default="", metavar="NAME", help="[default: the context's]"),
-    click.option("--kubeconfig", default="", metavar="FILE", help="[default: as for `berth run`]"),
-    click.option("--context", default="", metavar="NAME", help="[default: the current one]"),
-    click.option("--master", default="", metavar="URL", help="Overrides the kubeconfig's server."),
+    click.option(
+        "-n",
+        "--namespace",
+        default="",
+        show_default=False,
+        metavar="NAME",
+        help="[default: the context's]",
+    ),
+    click.option(
+        "--kubeconfig",
+        default="",
+        show_default=False,
+        metavar="FILE",
+        help="[default: as for `berth run`]",
+    ),
+    click.option(
+        "--context",
+        default="",
+        show_default=False,
+        metavar="NAME",
+        help="[default: the current one]",
+    ),
+    click.option(
+        "--master",
+        default="",
+        show_default=False,
+        metavar="URL",
+        help="Overrides the kubeconfig's server.",
+    ),
 )
 _NAMES = ("sources", "config", "namespace", "kubeconfig", "context", "master")
 

@@ -42,10 +42,17 @@ def _account(text: str) -> tuple[str, str]:
 @click.option(
     "--kubeconfig",
     default="",
+    show_default=False,
     metavar="FILE",
     help="[default: the one that the configuration names, if it is here, else as for `berth run`]",
 )
-@click.option("--master", default="", metavar="URL", help="Overrides the kubeconfig's server.")
+@click.option(
+    "--master",
+    default="",
+    show_default=False,
+    metavar="URL",
+    help="Overrides the kubeconfig's server.",
+)
 @click.option(
     "--secure-port",
     type=click.IntRange(0, 65535),

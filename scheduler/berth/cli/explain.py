@@ -28,7 +28,9 @@ def _pod_name(text: str, namespace: str) -> tuple[str, str]:
     metavar="FILE",
     help="A Pod, Deployment, StatefulSet or Job that is not yet applied. - is stdin.",
 )
-@click.option("-n", "--namespace", default="", help="Of POD. [default: the context's]")
+@click.option(
+    "-n", "--namespace", default="", show_default=False, help="Of POD. [default: the context's]"
+)
 @reading_options
 def explain(
     *, pod: str | None, manifest: str | None, namespace: str, output: str, **given: Any

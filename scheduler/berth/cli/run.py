@@ -110,11 +110,18 @@ def _print_version(context: click.Context, option: click.Parameter, value: str |
 @click.option(
     "--kubeconfig",
     default="",
+    show_default=False,
     metavar="FILE",
     help="Used unless the configuration names one. [default: $KUBECONFIG, the pod's service "
     "account, then ~/.kube/config]",
 )
-@click.option("--master", default="", metavar="URL", help="Overrides the kubeconfig's server.")
+@click.option(
+    "--master",
+    default="",
+    show_default=False,
+    metavar="URL",
+    help="Overrides the kubeconfig's server.",
+)
 @click.option("--kube-api-qps", type=float, help="Overrides clientConnection.qps.")
 @click.option("--kube-api-burst", type=click.IntRange(0), help="Overrides clientConnection.burst.")
 @click.option(

@@ -12,6 +12,7 @@ from berth.cli.output import tell
 @click.option(
     "--kubeconfig",
     default="",
+    show_default=False,
     metavar="FILE",
     help="[default: $KUBECONFIG, the pod's service account, or ~/.kube/config]",
 )
