@@ -1,0 +1,67 @@
+"""The schedulers that are compared, and what their processes use."""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from berth.config.schema import API_VERSION, KIND
+from berth.sandbox.control_plane import ControlPlane
+from berth.sandbox.processes import Process, berth_command
+from perf.workloads import SCHEDULER_NAME
+
+BERTH, KUBE, BINDER = "berth", "kube-scheduler", "binder"
+TRACED, KUBE_ALL_NODES = "berth-traced", "kube-scheduler-all-nodes"
+
+
+class Contender(Process):
+    """It starts when it is made. `settings` go into its configuration file."""
+
+    def __init__(
+        self, name: str, plane: ControlPlane, env: Mapping[str, str] | None = None, **settings: Any
+    ) -> None:
+        log = plane.folder / f"{name}.log"
+        log.unlink(missing_ok=True)
+        super().__init__(_command(name, plane, settings), log, env)
+        self.launched_at = time.monotonic()
+        self._usage = psutil.Process(self.child.pid)
+
+    def __enter__(self) -> "Contender":
+        return self
+
+    @property
+    def cpu_seconds(self) -> float:
+        times = self._usage.cpu_times()
+        return times.user + times.system
+
+    @property
+    def peak_mb(self) -> float:
+        """The most that it has had resident."""
+        (kibibytes,) = re.findall(
+            r"VmHWM:\s*(\d+)", Path(f"/proc/{self.child.pid}/status").read_text()
+        )
+        return int(kibibytes) * 1024 / 1e6
+
+
+def _command(name: str, plane: ControlPlane, settings: dict[str, Any]) -> list[str | Path]:
+    if name == BINDER:
+        return [sys.executable, "-m", "perf.binder", plane.kubeconfig]
+    # One file for both. A negative qps lifts the client's rate limit.
+    document = {
+        "apiVersion": API_VERSION,
+        "kind": KIND,
+        "clientConnection": {"kubeconfig": str(plane.kubeconfig), "qps": -1},
+        "leaderElection": {"leaderElect": False},
+        "profiles": [{"schedulerName": SCHEDULER_NAME}],
+        **({"percentageOfNodesToScore": 100} if name == KUBE_ALL_NODES else {}),
+        **settings,
+    }
+    config = plane.folder / "scheduler.json"
+    config.write_text(json.dumps(document))
+    flags = [f"--config={config}", "--secure-port=0"]
+    return [plane.binaries / KUBE, *flags] if name.startswith(KUBE) else berth_command("run", *flags)

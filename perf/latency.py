@@ -1,0 +1,119 @@
+"""Times pods from the request that creates them to the watch event that shows them bound.
+
+Usage: python -m perf.latency --help
+"""
+
+import asyncio
+import math
+import time
+from contextlib import aclosing
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import msgspec
+import numpy as np
+
+from berth.framework import KubeObject
+from perf.arena import Arena, is_bind
+from perf.contenders import BERTH, KUBE, Contender
+from perf.populate import populate
+from perf.record import Record, record_option, repeats_option
+from perf.workloads import URGENT, Manifest, basic, nodes
+
+_TIMED = {"timed": "yes"}
+_CREATES_AT_ONCE = 64
+_WARM_UP = 20
+
+
+class Case(NamedTuple):
+    nodes: int
+    pods: int
+    per_second: float
+    #: Pods that are running from the start.
+    residents: int = 0
+    #: Pods that wait from the start. The timed ones outrank them.
+    backlog: int = 0
+
+
+CASES = {
+    "steady": Case(5000, 1000, 100),
+    # Over 10,000 still wait when the last urgent pod comes.
+    "urgent": Case(5000, 100, 50, backlog=13_000),
+    "burst": Case(5000, 2048, math.inf),
+    "500-nodes": Case(500, 1000, 100, residents=5000),
+    "1000-nodes": Case(1000, 1000, 100, residents=30_000),
+}
+
+
+class _Change(msgspec.Struct):
+    object: KubeObject
+
+
+async def compare(name: str, contenders: list[str], repeats: int, record: Record) -> None:
+    case = CASES[name]
+    async with Arena.open() as arena:
+        await arena.create([*nodes(case.nodes), URGENT])
+        if case.residents:
+            await populate(arena, case.nodes, case.residents)
+        await arena.create(map(basic, range(case.backlog)))
+        for contender in contenders * repeats:
+            await arena.reset()
+            with Contender(contender, arena.plane):
+                await _time_pods(arena, "first", _WARM_UP, math.inf)
+                began = time.monotonic()
+                waits = await _time_pods(arena, "timed", case.pods, case.per_second)
+                figures = {
+                    "p50, ms": float(np.percentile(waits, 50)) * 1e3,
+                    "p99, ms": float(np.percentile(waits, 99)) * 1e3,
+                    "All bound, s": time.monotonic() - began,
+                }
+            record.add(name, contender, figures)
+
+
+async def _time_pods(arena: Arena, prefix: str, count: int, per_second: float) -> list[float]:
+    sent_at: dict[str, float] = {}
+    turns, version = asyncio.Semaphore(_CREATES_AT_ONCE), await arena.version()
+
+    async def create(number: int) -> None:
+        pod = _timed_pod(f"{prefix}-{number}")
+        await asyncio.sleep(number / per_second)
+        async with turns:
+            sent_at[pod["metadata"]["name"]] = time.monotonic()
+            await arena.admin.client.request("POST", "/api/v1/namespaces/default/pods", pod)
+
+    waits: list[float] = []
+    changes = arena.changes_to_bound_pods(version, labels="timed")
+    async with asyncio.TaskGroup() as tasks, aclosing(changes):
+        for number in range(count):
+            tasks.create_task(create(number))
+        async for lines in changes:
+            now = time.monotonic()
+            bound = (msgspec.json.decode(each, type=_Change) for each in lines if is_bind(each))
+            waits += [now - sent_at[each.object.name] for each in bound]
+            if len(waits) == count:
+                break
+    return waits
+
+
+def _timed_pod(name: str) -> Manifest:
+    pod = basic(0)
+    pod["metadata"] |= {"name": name, "labels": _TIMED}
+    pod["spec"]["priorityClassName"] = URGENT["metadata"]["name"]
+    return pod
+
+
+@click.command(help=__doc__.splitlines()[0], context_settings={"show_default": True})
+@click.option("--case", "names", multiple=True, type=click.Choice(list(CASES)))
+@click.option("--only", multiple=True, type=click.Choice([BERTH, KUBE]))
+@repeats_option
+@record_option
+def main(names: tuple[str, ...], only: tuple[str, ...], repeats: int, path: Path | None) -> None:
+    record = Record("latency", path)
+    for name in names or CASES:
+        asyncio.run(compare(name, list(only or (BERTH, KUBE)), repeats, record))
+    record.print_table()
+
+
+if __name__ == "__main__":
+    main()
