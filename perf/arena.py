@@ -27,7 +27,10 @@ class Arena:
     @asynccontextmanager
     async def open(cls) -> AsyncIterator["Arena"]:
         binaries = await find_binaries()
-        async with ControlPlane.running(binaries) as plane, Admin.connect(plane.kubeconfig) as admin:
+        async with (
+            ControlPlane.running(binaries) as plane,
+            Admin.connect(plane.kubeconfig) as admin,
+        ):
             yield cls(plane, admin)
 
     async def create(self, manifests: Iterable[Manifest]) -> None:

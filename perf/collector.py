@@ -1,9 +1,8 @@
 """Receives OTLP over HTTP, and counts. A real collector would take the contender's cores."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -11,14 +10,14 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from berth.sandbox.processes import free_ports
 
 # Longer than the SDK keeps a batch that is not full.
-_QUIET_SECONDS = 7
+_QUIET_SECONDS = 6
 
 
 class Collector:
     def __init__(self, port: int) -> None:
         self.environment = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{port}"}
         self._bodies: list[bytes] = []
-        self._last_heard = 0.0
+        self._heard = asyncio.Event()
 
     @classmethod
     @asynccontextmanager
@@ -36,9 +35,10 @@ class Collector:
 
     async def whole_traces(self) -> int:
         """Once spans have stopped coming: the traces that have as many as the longest."""
-        self._last_heard = max(self._last_heard, time.monotonic() - 1)
-        while (left := self._last_heard + _QUIET_SECONDS - time.monotonic()) > 0:
-            await asyncio.sleep(left)
+        with suppress(TimeoutError):
+            while True:
+                self._heard.clear()
+                await asyncio.wait_for(self._heard.wait(), _QUIET_SECONDS)
         spans: dict[bytes, int] = {}
         for request in map(ExportTraceServiceRequest.FromString, self._bodies):
             for scope in (each for group in request.resource_spans for each in group.scope_spans):
@@ -48,5 +48,5 @@ class Collector:
 
     async def _receive(self, request: web.Request) -> web.Response:
         self._bodies.append(await request.read())
-        self._last_heard = time.monotonic()
+        self._heard.set()
         return web.Response(content_type="application/x-protobuf")

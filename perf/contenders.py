@@ -64,4 +64,6 @@ def _command(name: str, plane: ControlPlane, settings: dict[str, Any]) -> list[s
     config = plane.folder / "scheduler.json"
     config.write_text(json.dumps(document))
     flags = [f"--config={config}", "--secure-port=0"]
-    return [plane.binaries / KUBE, *flags] if name.startswith(KUBE) else berth_command("run", *flags)
+    return (
+        [plane.binaries / KUBE, *flags] if name.startswith(KUBE) else berth_command("run", *flags)
+    )

@@ -112,7 +112,11 @@ def main(
     for name in names or WORKLOADS:
         workload = WORKLOADS[name]
         pod_count = math.ceil(node_count * workload.pods_per_node)
-        asyncio.run(race(name, list(only or _FIELDS.get(name, _PAIR)), node_count, pod_count, repeats, record))
+        asyncio.run(
+            race(
+                name, list(only or _FIELDS.get(name, _PAIR)), node_count, pod_count, repeats, record
+            )
+        )
     record.print_table()
 
 

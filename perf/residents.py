@@ -55,7 +55,7 @@ def pod(number: int, node_count: int) -> Manifest:
         "annotations": {"prometheus.io/scrape": "true", "cni.example.com/address": own["ip"]},
         "ownerReferences": [owner | {"uid": str(uuid.UUID(int=app)), "controller": True}],
     }
-    spec = _spec(app, own["token"]) | {"nodeName": own["node"]}
+    spec: Manifest = {**_spec(app, own["token"]), "nodeName": own["node"]}
     status = {
         "phase": "Running",
         "startTime": _STARTED,
@@ -70,7 +70,7 @@ def pod(number: int, node_count: int) -> Manifest:
 
 
 def _spec(app: int, token: str) -> Manifest:
-    """A third of the apps spread by zone, a third keep their replicas apart, and half have a proxy."""
+    """A third of the apps spread by zone, a third repel their own kind, and half have a proxy."""
     containers = [_container("app", f"app-{app}:{_revision(app)}", 20 + app % 40, token)]
     if app % 2:
         containers.append(_container("proxy", "proxy:1.0", 10, token))
@@ -79,6 +79,7 @@ def _spec(app: int, token: str) -> Manifest:
         sources = [{"serviceAccountToken": {"path": "token"}}, {"configMap": {"name": "root-ca"}}]
         volumes.append({"name": token, "projected": {"sources": sources}})
     spec: Manifest = {"containers": containers, "volumes": volumes}
+    spec["serviceAccountName"] = "default"
     peers = {"labelSelector": {"matchLabels": _app_label(app)}}
     if app % 3 == 0:
         spread = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "ScheduleAnyway"}

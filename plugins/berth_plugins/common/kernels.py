@@ -58,7 +58,7 @@ def domain_sum(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
     totals = np.zeros(out.size + 1, np.int64)
     for row in range(out.size):
         if amounts[row]:
-            totals[domains[row]] += amounts[row]
+            totals[np.uint64(domains[row])] += amounts[row]
     totals[0] = 0
     for row in range(out.size):
         out[row] = totals[np.uint64(domains[row])]

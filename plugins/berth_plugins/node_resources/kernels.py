@@ -10,6 +10,15 @@ from berth.framework import Ints, kernel, kernel_helper
 # In a filter code, bit 0 says that no eviction would help, and bit 1 + i that resource i is short.
 BEYOND_NODE = 1
 LAST_RESOURCE_BIT = 54
+# Below 2**45, or 32 TiB, a percentage of an amount is exact in floating point.
+_SMALL_BITS = 45
+_TWO_TO_52, _ITS_BITS = 2.0**52, 0x4330000000000000
+
+
+@kernel_helper
+def _small(amount: int) -> float:
+    """An amount below 2**52 as a float, in two vector instructions where a cast takes six."""
+    return float(np.int64(amount | _ITS_BITS).view(np.float64) - _TWO_TO_52)
 
 
 @kernel_helper
@@ -37,8 +46,33 @@ def shortfall(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
         wanted, short = params[index], 1 << min(1 + index, LAST_RESOURCE_BIT)
         hopeless = BEYOND_NODE if index else 0
         for row in range(out.size):
-            out[row] |= short if wanted > allocatable[row] - requested[row] else 0
-            out[row] |= hopeless if wanted > allocatable[row] else 0
+            code = short if wanted > allocatable[row] - requested[row] else 0
+            out[row] |= code | (hopeless if wanted > allocatable[row] else 0)
+
+
+@kernel_helper
+def _small_percent(wanted: int, requested: int, allocatable: int, scores_use: bool) -> float:
+    whole = _small(allocatable)
+    used = min(_small(requested + wanted), whole)
+    return float(np.floor((used if scores_use else whole - used) * 100 / max(whole, 1.0)))
+
+
+@kernel_helper
+def _allocation_of_two(params: Ints, store: Ints, columns: Ints, out: Ints) -> bool:
+    """`allocation_score` in one pass. False if an amount was too large for that."""
+    first_limit, first_use = store[columns[0]], store[columns[1]]
+    second_limit, second_use = store[columns[2]], store[columns[3]]
+    first_wanted, second_wanted, scores_use = params[0], params[1], params[4] != 0
+    first_weight, second_weight = float(params[2]), float(params[3])
+    bits = first_wanted | second_wanted
+    for row in range(out.size):
+        bits |= first_limit[row] | first_use[row] | second_limit[row] | second_use[row]
+        first = _small_percent(first_wanted, first_use[row], first_limit[row], scores_use)
+        second = _small_percent(second_wanted, second_use[row], second_limit[row], scores_use)
+        weights = first_weight if first_limit[row] else 0.0
+        weights += second_weight if second_limit[row] else 0.0
+        out[row] = np.int32((first * first_weight + second * second_weight) / max(weights, 1.0))
+    return bool(bits >> _SMALL_BITS == 0)
 
 
 @kernel
@@ -46,6 +80,8 @@ def allocation_score(params: Ints, store: Ints, columns: Ints, out: Ints) -> Non
     """After the requests, `params` has the weights, then 1 to score use or 0 to score room."""
     count = columns.size // 2
     scores_use = params[2 * count] != 0
+    if count == 2 and _allocation_of_two(params, store, columns, out):
+        return
     out[:] = 0
     weights = np.zeros_like(out)
     for index in range(count):
@@ -81,26 +117,7 @@ def shaped_score(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
 
 
 @kernel_helper
-def _share(wanted: int, requested: int, allocatable: int) -> float:
-    return min(_ratio(requested + wanted, allocatable), 1.0)
-
-
-@kernel
-def balance_of_two(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
-    """`balance` for the usual two resources, in a form that vectorises."""
-    first_limit, first_use = store[columns[0]], store[columns[1]]
-    second_limit, second_use = store[columns[2]], store[columns[3]]
-    first_wanted, second_wanted = params[0], params[1]
-    for row in range(out.size):
-        first = _share(first_wanted, first_use[row], first_limit[row])
-        second = _share(second_wanted, second_use[row], second_limit[row])
-        score = np.int32((1 - abs((first - second) / 2)) * 100)
-        out[row] = score if (first_limit[row] != 0) & (second_limit[row] != 0) else 100
-
-
-@kernel
-def balance(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
-    """100 less the deviation of the resources' shares in use, in upstream's order of operations."""
+def _balance(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
     shares = np.empty(params.size, np.float64)
     for row in range(out.size):
         count, total = 0, 0.0
@@ -108,7 +125,7 @@ def balance(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
             allocatable = store[columns[2 * index], row]
             requested = store[columns[2 * index + 1], row]
             if allocatable:
-                shares[count] = _share(params[index], requested, allocatable)
+                shares[count] = min(_ratio(requested + params[index], allocatable), 1.0)
                 total += shares[count]
                 count += 1
         deviation = 0.0
@@ -120,3 +137,26 @@ def balance(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
                 squares += (share - mean) * (share - mean)
             deviation = np.sqrt(squares / count)
         out[row] = int((1 - deviation) * 100)
+
+
+@kernel
+def balance(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
+    """100 less the deviation of the resources' shares in use, in upstream's order of operations."""
+    _balance(params, store, columns, out)
+
+
+@kernel
+def balance_of_two(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
+    """`balance` for the usual two resources, in a form that vectorises."""
+    first_limit, first_use = store[columns[0]], store[columns[1]]
+    second_limit, second_use = store[columns[2]], store[columns[3]]
+    first_wanted, second_wanted = params[0], params[1]
+    bits = first_wanted | second_wanted
+    for row in range(out.size):
+        bits |= first_limit[row] | first_use[row] | second_limit[row] | second_use[row]
+        first = min(_small(first_use[row] + first_wanted) / _small(first_limit[row]), 1.0)
+        second = min(_small(second_use[row] + second_wanted) / _small(second_limit[row]), 1.0)
+        has_both = (first_limit[row] != 0) & (second_limit[row] != 0)
+        out[row] = np.int32((1 - abs((first - second) / 2)) * 100 if has_both else 100.0)
+    if bits >> _SMALL_BITS:
+        _balance(params, store, columns, out)

@@ -9,6 +9,7 @@ from berth.framework import Ints, cluster_kernel, kernel, summing_kernel
 SKEWED, UNLABELLED = 1, 2
 # Stands for the count of a domain that does not exist, and is far above any real count.
 _NO_DOMAIN = 1 << 40
+_MOST = np.iinfo(np.int64).max
 
 
 @kernel
@@ -93,11 +94,14 @@ def crowding_score(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
         if by_host:
             weight = math.log(ranked_count + 2)
             for row in range(out.size):
-                crowding[row] += counts[row] * weight + slack if domains[row] else 0.0
+                crowding[row] += np.int32(counts[row]) * weight + slack if domains[row] else 0.0
             continue
         excluded = store[columns[4 + 3 * index]]
-        totals = np.zeros(out.size + 1, np.int64)
-        spanned = np.zeros(out.size + 1, np.bool_)
+        last_id = blank
+        for row in range(out.size):
+            last_id = max(last_id, domains[row])
+        totals = np.zeros(last_id + 1, np.float64)
+        spanned = np.zeros(last_id + 1, np.bool_)
         for row in range(out.size):
             domain = np.uint64(domains[row] if domains[row] else blank)
             if ranked[row]:
@@ -105,16 +109,25 @@ def crowding_score(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
             if counts[row] and not excluded[row]:
                 totals[domain] += counts[row]
         weight = math.log(spanned.sum() + 2)
+        for each in range(totals.size):
+            totals[each] = totals[each] * weight + slack
+        totals[0] = 0.0
         for row in range(out.size):
-            crowding[row] += (
-                totals[np.uint64(domains[row])] * weight + slack if domains[row] else 0.0
-            )
+            crowding[row] += totals[np.uint64(domains[row])]
 
-    lowest, highest = _NO_DOMAIN, 0
+    # Without AVX-512, only 32-bit integers are converted in vectors, so the rest is in floats.
+    bits = crowding.view(np.int64)
+    lowest_bits, highest_bits = _MOST, 0
     for row in range(out.size):
-        out[row] = int(crowding[row] + 0.5)
-        lowest = min(lowest, out[row] if ranked[row] else _NO_DOMAIN)
-        highest = max(highest, out[row] if ranked[row] else 0)
+        crowding[row] = np.floor(crowding[row] + 0.5)
     for row in range(out.size):
-        score = int(100.0 * (highest + lowest - out[row]) / max(highest, 1)) if highest else 100
-        out[row] = score if ranked[row] else 0
+        # Floats that are not negative sort as their bits do, and a search over integers vectorises.
+        lowest_bits = min(lowest_bits, bits[row] if ranked[row] else _MOST)
+        highest_bits = max(highest_bits, bits[row] if ranked[row] else 0)
+    lowest, highest = (
+        np.int64(lowest_bits).view(np.float64),
+        np.int64(highest_bits).view(np.float64),
+    )
+    for row in range(out.size):
+        score = 100.0 * (highest + lowest - crowding[row]) / highest if highest else 100.0
+        out[row] = np.int32(score if ranked[row] else 0.0)

@@ -2,33 +2,61 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from math import inf
 
-from berth.engine.lookahead import MIN_BATCH_VALUES, look_ahead
+from berth.engine.lookahead import MIN_BATCH_VALUES, has_news, look_ahead
 from berth.engine.queue import SchedulingQueue
+from berth.state.derived import Derived
+from berth.state.kernel import Kernel
 from berth.state.snapshot import Batch
+
+# About what it costs the loop to take a column back, and to bring it up to date.
+_WORTH_SECONDS = 40e-6
+# Planning ahead has a cost too, so a look that finds no work is not soon repeated.
+_REST_SECONDS = 0.5
 
 
 class SnapshotWorkers:
+    """They time each kernel, and leave to the loop those that are quicker than a hand-over."""
+
     def __init__(self, parallelism: int, on_installed: Callable[[int], None]) -> None:
         self.threads = min(parallelism, _usable_cpus())
         self._pool = ThreadPoolExecutor(self.threads, thread_name_prefix="snapshot-worker")
         self._on_installed = on_installed
+        self._seconds_per_value: dict[Kernel, float] = {}
+        self._rested_at = 0.0
 
     def feed(self, queue: SchedulingQueue) -> None:
-        for batch in look_ahead(queue, self.threads, MIN_BATCH_VALUES):
-            done = asyncio.get_running_loop().run_in_executor(self._pool, batch.run)
+        if (now := time.monotonic()) < self._rested_at or not has_news(queue):
+            return
+        batches = look_ahead(queue, self.threads, MIN_BATCH_VALUES, self._is_worth_it)
+        if not batches:
+            self._rested_at = now + _REST_SECONDS
+        for batch in batches:
+            done = asyncio.get_running_loop().run_in_executor(self._pool, _timed, batch)
             done.add_done_callback(partial(self._finish, batch))
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def _finish(self, batch: Batch, done: asyncio.Future[None]) -> None:
+    def _is_worth_it(self, column: Derived) -> bool:
+        return self._seconds_per_value.get(column.kernel, inf) * column.store.width > _WORTH_SECONDS
+
+    def _finish(self, batch: Batch, done: asyncio.Future[float]) -> None:
         # A kernel that raised will raise again in its pod's attempt, which reports it.
         if not done.cancelled() and done.exception() is None:
+            self._seconds_per_value[batch.kernel] = done.result() / batch.size
             self._on_installed(batch.install())
+
+
+def _timed(batch: Batch) -> float:
+    began = time.thread_time()
+    batch.run()
+    return time.thread_time() - began
 
 
 def _usable_cpus() -> int:

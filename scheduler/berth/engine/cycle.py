@@ -123,10 +123,13 @@ class Cycle(Attempt):
             decision.exception = failure.__cause__
         decision.ended_at = self.clock()
 
+    def start_timing(self) -> float | None:
+        """None unless this attempt's plugins are timed."""
+        return None if self.decision.plugin_times is None else self.clock()
+
     def time_plugin(self, point: Point, plugin: str, since: float) -> float:
-        """Record a plugin's time if this attempt is timed. Returns the next plugin's start."""
-        if (times := self.decision.plugin_times) is None:
-            return since
+        """Record a plugin's time. Returns the next plugin's start."""
         now = self.clock()
-        times.append(PluginTime(point, plugin, now - since))
+        if (times := self.decision.plugin_times) is not None:
+            times.append(PluginTime(point, plugin, now - since))
         return now

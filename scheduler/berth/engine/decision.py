@@ -1,8 +1,9 @@
 """The record of one attempt. Logs, traces, metrics, Events and conditions are views of it."""
 
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from berth.framework.attempt import Note
 from berth.framework.points import Point
@@ -36,7 +37,9 @@ class ErrorCode(StrEnum):
     PLUGIN_ERROR = "SCHED_PLUGIN_ERROR"
 
 
-class Candidate(NamedTuple):
+class Candidate(Struct, frozen=True, omit_defaults=True, gc=False):
+    """As JSON, it is an item of a log line's `top_nodes`."""
+
     node: str
     total: int
     #: Normalised and weighted, by plugin.
@@ -51,8 +54,7 @@ class PluginTime(NamedTuple):
     seconds: float
 
 
-@dataclass(slots=True)
-class Decision:
+class Decision(Struct):
     """Times are the engine's monotonic seconds."""
 
     pod: Pod
@@ -81,17 +83,17 @@ class Decision:
     total_nodes: int = 0
     feasible_nodes: int = 0
     #: How many nodes gave each reason.
-    rejections: dict[str, int] = field(default_factory=dict)
+    rejections: dict[str, int] = {}
     #: The best few nodes, the chosen one first.
-    candidates: list[Candidate] = field(default_factory=list)
+    candidates: list[Candidate] = []
     #: A Combine plugin's points of reference, such as `ideal`, with scores like a candidate's.
     landmarks: dict[str, dict[str, int]] | None = None
     #: What plugins want the pod's owner to know.
-    notes: list[Note] = field(default_factory=list)
+    notes: list[Note] = []
     #: Each stage that ran, and when it ended. It began when the one before it ended.
-    stages: list[tuple[Point, float]] = field(default_factory=list)
+    stages: list[tuple[Point, float]] = []
     #: The filters and scorers that had an opinion.
-    evaluated: dict[Point, tuple[str, ...]] = field(default_factory=dict)
+    evaluated: dict[Point, tuple[str, ...]] = {}
     #: Measured on one attempt in ten, and None on the others.
     plugin_times: list[PluginTime] | None = None
     #: Whether the attempt was interrupted, or its pod was deleted or bound by someone else.

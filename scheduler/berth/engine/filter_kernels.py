@@ -33,25 +33,25 @@ def apply_filters(store: Ints, slots: Ints, first_position: int, verdicts: Ints)
 @compiled(VECTOR(VECTOR, VECTOR))
 def count_verdicts(verdicts: Ints, feasible: Ints) -> Ints:
     """Fill `feasible`. Returns the number that passed, then each refusal followed by its count."""
-    passed = 0
+    passed = unexplained = 0
     for row in range(verdicts.size):
         feasible[row] = verdicts[row] == 0
         passed += feasible[row]
+        unexplained += verdicts[row] > 0
     found = [passed]
     # There are few distinct verdicts, and two vector passes for each beat one pass that branches.
     previous = 0
-    while True:
+    while unexplained:
         lowest = _NO_MORE
         for row in range(verdicts.size):
             lowest = min(lowest, verdicts[row] if verdicts[row] > previous else _NO_MORE)
-        if lowest == _NO_MORE:
-            return np.array(found, np.int64)
         nodes = 0
         for row in range(verdicts.size):
             nodes += verdicts[row] == lowest
         found.append(lowest)
         found.append(nodes)
-        previous = lowest
+        previous, unexplained = lowest, unexplained - nodes
+    return np.array(found, np.int64)
 
 
 @compiled(INT(VECTOR, INT, INT, VECTOR))

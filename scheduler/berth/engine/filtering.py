@@ -1,8 +1,7 @@
 """PreFilter and Filter: which nodes can take a pod, and why the others cannot."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
+from msgspec import Struct
 
 from berth.engine.cycle import Cycle
 from berth.engine.failure import crashed, refused
@@ -17,18 +16,17 @@ from berth.state.node_columns import OnDemandColumn
 from berth.state.store import Column
 
 
-@dataclass(slots=True)
-class Filtered:
+class Filtered(Struct):
     """The outcome. `Filtering.verdicts` and `cluster.feasible` hold it node by node."""
 
     feasible: int = 0
-    filters: list[Evaluated] = field(default_factory=list)
+    filters: list[Evaluated] = []
     #: The verdicts that no filter's column gave. Filters' verdicts are all far above these.
-    others: dict[Rejection, int] = field(default_factory=dict)
-    rejections: dict[int, Rejection] = field(default_factory=dict)
-    nodes_by_reason: dict[str, int] = field(default_factory=dict)
+    others: dict[Rejection, int] = {}
+    rejections: dict[int, Rejection] = {}
+    nodes_by_reason: dict[str, int] = {}
     #: The plugins that refused any node.
-    plugins: dict[str, None] = field(default_factory=dict)
+    plugins: dict[str, None] = {}
     #: Set if PreFilter refused them all.
     pod_rejection: Rejection | None = None
 
@@ -58,6 +56,8 @@ class Filtering:
         outcome.feasible, *counts = count_verdicts(self.verdicts.values, feasible.values).tolist()
         feasible.void()
         by_reason = outcome.nodes_by_reason = {}
+        if not counts:
+            return
         others = list(outcome.others)
         for verdict, nodes in zip(counts[::2], counts[1::2], strict=True):
             by_filter = verdict >> CODE_BITS
@@ -115,20 +115,23 @@ class Filtering:
 
     def _apply_filters(self, cycle: Cycle, filters: list[Evaluated]) -> None:
         unapplied: list[int] = []
-        since = cycle.clock()
-        for stage, key in cycle.keys.filters:
-            if (each := evaluate(stage, key, cycle.pod)) is None:
+        names: list[str] = []
+        since, pod = cycle.start_timing(), cycle.pod
+        for stage, key in cycle.entry.keys.filters:
+            if (each := evaluate(stage, key, pod)) is None:
                 continue
             if isinstance(each.column, OnDemandColumn):
                 self._apply(unapplied, len(filters))
                 each.codes((self.verdicts.values == 0).astype(np.int64))
             else:
-                each.codes(self.verdicts.values)
+                each.refresh()
             filters.append(each)
             unapplied.append(each.column.slot)
-            since = cycle.time_plugin(Point.FILTER, stage.name, since)
+            names.append(stage.name)
+            if since is not None:
+                since = cycle.time_plugin(Point.FILTER, stage.name, since)
         self._apply(unapplied, len(filters))
-        cycle.decision.evaluated[Point.FILTER] = tuple([each.stage.name for each in filters])
+        cycle.decision.evaluated[Point.FILTER] = tuple(names)
 
     def _apply(self, slots: list[int], last_position: int) -> None:
         columns: Ints = np.array(slots, np.int64)

@@ -1,7 +1,7 @@
 """Pods in rank order, of which some may have to wait for others."""
 
 from collections.abc import Container, Hashable, Iterator
-from typing import Any
+from typing import Any, cast
 
 from sortedcontainers import SortedList
 
@@ -42,8 +42,11 @@ class Lanes:
             ranks.remove(entry.rank)
 
     def first(self, closed: Container[Hashable]) -> Entry | None:
-        heads = [ranks[0] for lane, ranks in self._ranks.items() if ranks and lane not in closed]
-        return min(heads)[-1] if heads else None
+        best = None
+        for lane, ranks in self._ranks.items():
+            if ranks and lane not in closed and (best is None or ranks[0] < best):
+                best = ranks[0]
+        return None if best is None else cast(Entry, best[-1])
 
     def peek(self, start: int, stop: int) -> Iterator[Entry]:
         """In the lane of the pods that need no extender."""

@@ -1,6 +1,6 @@
 """Picks the kernels that workers can run before their pods' turn comes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from berth.engine.entry import Entry
 from berth.engine.queue import SchedulingQueue
@@ -15,16 +15,26 @@ _NEAREST, _FARTHEST = 8, 72
 MIN_BATCH_VALUES = 100_000
 
 
-def look_ahead(queue: SchedulingQueue, workers: int, min_values: int) -> list[Batch]:
-    """Batches for the new keys near the head of the queue. Dropping them changes no decision."""
+def has_news(queue: SchedulingQueue) -> bool:
+    """Whether enough pods have come near the head of the queue to fill a batch."""
     middle = (_NEAREST + _FARTHEST) // 2
-    if all(entry.looked_ahead for entry in queue.peek(middle, middle + 1)):
+    return any(not entry.looked_ahead for entry in queue.peek(middle, middle + 1))
+
+
+def look_ahead(
+    queue: SchedulingQueue,
+    workers: int,
+    min_values: int,
+    is_worth_it: Callable[[Derived], bool] = lambda column: True,
+) -> list[Batch]:
+    """Batches for the new keys near the head of the queue. Dropping them changes no decision."""
+    if not has_news(queue):
         return []
     by_kernel: dict[Kernel, dict[Derived, None]] = {}
     for entry in queue.peek(_NEAREST, _FARTHEST):
         if not entry.looked_ahead:
             entry.looked_ahead = True
-            for column in _cold_columns_of(entry):
+            for column in filter(is_worth_it, _cold_columns_of(entry)):
                 by_kernel.setdefault(column.kernel, {})[column] = None
 
     shares: list[list[Derived]] = []

@@ -1,7 +1,9 @@
 """A profile's plugins, built and sorted into their extension points."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from berth.config.profiles import ProfileSpec
 from berth.engine.failure import crashed
@@ -17,7 +19,7 @@ from berth.state.cluster_state import ClusterState
 Hooks = list[tuple[str, Callable[..., Any]]]
 
 
-class Keys(NamedTuple):
+class Keys(Struct, frozen=True):
     """The stages that have an opinion on a pod, each with its key."""
 
     filters: list[tuple[Stage, Hashable]]

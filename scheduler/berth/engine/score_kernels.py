@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from berth.state.kernel import INT, MATRIX, VECTOR, VOID, Ints, compiled
 
 SLOT, MODE, WEIGHT, LOWEST, HIGHEST = range(5)
+#: The slot of a scorer that gives 0 everywhere.
+ZEROS = -1
+_BLOCK = 64
 # The values of framework.Normalize, which numba's cache would not see change.
 _NONE, _PROPORTIONAL, _REVERSED, _MIN_MAX = range(4)
 _MOST, _LEAST = np.iinfo(np.int64).max, np.iinfo(np.int64).min
@@ -31,6 +34,9 @@ def _normalized(raw: int, mode: int, lowest: int, highest: int) -> int:
 def find_ranges(store: Ints, scorers: Ints, feasible: Ints) -> int:
     """Fill each scorer's range. Returns the first scorer outside 0 to 100, or -1."""
     for index in range(scorers.shape[0]):
+        if scorers[index, SLOT] == ZEROS:
+            scorers[index, LOWEST] = scorers[index, HIGHEST] = 0
+            continue
         raw, mode = store[scorers[index, SLOT]], scorers[index, MODE]
         lowest, highest = _MOST, _LEAST
         for row in range(raw.size):
@@ -60,7 +66,8 @@ def sum_scores(store: Ints, scorers: Ints, feasible: Ints, totals: Ints) -> int:
         if lowest != highest:
             raw = store[slot]
             for row in range(totals.size):
-                totals[row] += weight * _normalized(raw[row], mode, lowest, highest)
+                # A score has 7 bits, and saying so spares part of a 64-bit multiplication.
+                totals[row] += weight * (_normalized(raw[row], mode, lowest, highest) & 127)
     return -1
 
 
@@ -74,10 +81,11 @@ def normalized_scores(store: Ints, scorers: Ints, rows: Ints) -> NDArray[np.int3
     gathered = np.empty(rows.size, np.int64)
     for index in range(scorers.shape[0]):
         slot, mode, _, lowest, highest = scorers[index]
-        raw, line = store[slot], scores[index]
+        line = scores[index]
         if lowest == highest:
             line[:] = _normalized(lowest, mode, lowest, highest)
             continue
+        raw = store[slot]
         if not is_first_rows:
             for place in range(rows.size):
                 gathered[place] = raw[np.uint64(rows[place])]
@@ -116,16 +124,43 @@ def best_rows(totals: Ints, feasible: Ints, name_hashes: Ints, salt: int, count:
     best_totals = np.full(count, _LEAST, np.int64)
     best_lots = np.full(count, _LEAST, np.int64)
     last_total, last_lot = _LEAST, _LEAST
-    for row in range(totals.size):
-        total = totals[row] if feasible[row] else _LEAST
-        lot = _lot(name_hashes[row], salt)
-        # One branch, rarely taken, whether totals are mostly equal or mostly not.
-        if (total > last_total) | ((total == last_total) & (lot > last_lot)):
-            place = count - 1
-            while place > 0 and (total, lot) > (best_totals[place - 1], best_lots[place - 1]):
-                rows[place] = rows[place - 1]
-                best_totals[place], best_lots[place] = best_totals[place - 1], best_lots[place - 1]
-                place -= 1
-            rows[place], best_totals[place], best_lots[place] = row, total, lot
-            last_total, last_lot = best_totals[count - 1], best_lots[count - 1]
+    for start in range(0, totals.size, _BLOCK):
+        stop = min(start + _BLOCK, totals.size)
+        # Few blocks hold a node that beats the last one kept, and this test of one vectorises.
+        better = 0
+        for step in range(stop - start):
+            at = np.uint64(start + step)
+            is_tied = (totals[at] == last_total) & (_lot(name_hashes[at], salt) > last_lot)
+            better |= feasible[at] if (totals[at] > last_total) | is_tied else 0
+        for row in range(start, stop if better else start):
+            total = totals[row] if feasible[row] else _LEAST
+            lot = _lot(name_hashes[row], salt)
+            if (total > last_total) | ((total == last_total) & (lot > last_lot)):
+                place = count - 1
+                while place > 0 and (total, lot) > (best_totals[place - 1], best_lots[place - 1]):
+                    rows[place] = rows[place - 1]
+                    best_totals[place] = best_totals[place - 1]
+                    best_lots[place] = best_lots[place - 1]
+                    place -= 1
+                rows[place], best_totals[place], best_lots[place] = row, total, lot
+                last_total, last_lot = best_totals[count - 1], best_lots[count - 1]
     return rows
+
+
+@compiled(VOID(MATRIX, MATRIX, VECTOR, VECTOR, MATRIX))
+def describe(store: Ints, scorers: Ints, totals: Ints, rows: Ints, out: Ints) -> None:
+    """For each of `rows`, a line of `out`: each scorer's weighted score, the total, the row."""
+    for place, row in enumerate(rows):
+        for index in range(scorers.shape[0]):
+            slot, mode, weight, lowest, highest = scorers[index]
+            raw = 0 if slot == ZEROS else store[slot, row]
+            out[place, index] = weight * _normalized(raw, mode, lowest, highest)
+        out[place, -2], out[place, -1] = totals[row], row
+
+
+@compiled(VOID(MATRIX, MATRIX, VECTOR, INT, MATRIX))
+def describe_best(store: Ints, scorers: Ints, slots: Ints, salt: int, out: Ints) -> None:
+    """As many as `out` has lines. `slots` are those of the totals, `feasible` and the hashes."""
+    totals = store[slots[0]]
+    rows = best_rows(totals, store[slots[1]], store[slots[2]], salt, out.shape[0])
+    describe(store, scorers, totals, rows, out)

@@ -1,10 +1,11 @@
 """PreScore, Score and Combine: the best of the feasible nodes."""
 
+from array import array
 from collections.abc import Callable
 from functools import partial
-from operator import mul
 
 import numpy as np
+from msgspec.structs import replace
 
 from berth.engine.cycle import Cycle
 from berth.engine.decision import Candidate
@@ -13,7 +14,9 @@ from berth.engine.score_kernels import (
     HIGHEST,
     LOWEST,
     WEIGHT,
-    best_rows,
+    ZEROS,
+    describe,
+    describe_best,
     feasible_rows,
     find_ranges,
     normalized_scores,
@@ -37,6 +40,7 @@ class Scoring:
         self._cluster = cluster
         self._seed = seed
         self.totals = Column(cluster.store)
+        self._slots = np.array([self.totals.slot, cluster.feasible.slot, cluster.name_hash.slot])
 
     def rank(
         self, cycle: Cycle, count: int, extra: dict[str, dict[str, int]], also: int | None = None
@@ -45,7 +49,8 @@ class Scoring:
 
         `extra` has scores by extender and node.
         """
-        self._pre_score(cycle)
+        if cycle.profile.pre_score:
+            self._pre_score(cycle)
         # A column keeps its slot only while something refers to it.
         names, scorers, _columns = self._evaluate(cycle)
         cluster, data = self._cluster, self._cluster.store.data
@@ -58,16 +63,17 @@ class Scoring:
             lowest, highest = scorers[offender, [LOWEST, HIGHEST]]
             problem = f"it gave scores from {lowest} to {highest}, and they must be 0 to 100"
             raise refused(Point.SCORE, names[offender], Status.error(problem))
-        pick = partial(self._best, cycle, names, scorers, extra, count, also)
-        best = self._combined_best(cycle, names, scorers, pick) if cycle.profile.combine else pick()
+        if cycle.profile.combine:
+            pick = partial(self._best, cycle, names, scorers, extra, count, also)
+            best = self._combined_best(cycle, names, scorers, pick)
+        else:
+            best = self._best(cycle, names, scorers, extra, count, also)
         for extender, scores in extra.items():
             for candidate in best:
                 candidate.scores[extender] = scores.get(candidate.node, 0)
         return best
 
     def _pre_score(self, cycle: Cycle) -> None:
-        if not cycle.profile.pre_score:
-            return
         for name, pre_score in cycle.profile.pre_score:
             try:
                 status = pre_score(cycle)
@@ -81,33 +87,34 @@ class Scoring:
         names: list[str] = []
         fields: list[int] = []
         columns: list[Column] = []
-        weights = cycle.profile.spec.weights
-        since = cycle.clock()
-        for stage, key in cycle.keys.scorers:
+        weights, zeros, pod = cycle.profile.spec.weights, self._cluster.zeros, cycle.pod
+        since = cycle.start_timing()
+        for stage, key in cycle.entry.keys.scorers:
             mode, weight = stage.plugin.normalize, weights[stage.name]
             try:
                 if stage.score_attempt is None:
-                    if (column := stage.plan(key, cycle.pod).column) is None:
+                    if (column := stage.plan(key, pod).column) is None:
                         continue
                 elif (scored := stage.score_attempt(cycle)) is None:
                     continue
                 else:
                     column, emphasis = scored
                     weight = max(round(weight * min(emphasis, _MAX_EMPHASIS)), 1)
-                if isinstance(column, OnDemandColumn):
-                    column.refresh_where(self._cluster.feasible.values)
-                else:
+                if column.lazy:
                     column.refresh()
-                if hasattr(stage.plugin, "normalize_scores"):
+                elif isinstance(column, OnDemandColumn):
+                    column.refresh_where(self._cluster.feasible.values)
+                if stage.normalizes:
                     column, mode = self._normalized_by_plugin(cycle, stage, column), Normalize.NONE
             except Exception as error:
                 raise crashed(Point.SCORE, stage.name, error) from error
             names.append(stage.name)
             columns.append(column)
-            fields += (column.slot, int(mode), weight, 0, 0)
-            since = cycle.time_plugin(Point.SCORE, stage.name, since)
+            fields += (ZEROS if column is zeros else column.slot, mode, weight, 0, 0)
+            if since is not None:
+                since = cycle.time_plugin(Point.SCORE, stage.name, since)
         evaluated = cycle.decision.evaluated[Point.SCORE] = tuple(names)
-        return evaluated, np.array(fields, np.int64).reshape(-1, 5), columns
+        return evaluated, np.frombuffer(array("q", fields), np.int64).reshape(-1, 5), columns
 
     def _normalized_by_plugin(self, cycle: Cycle, stage: Stage, raw: Column) -> Column:
         rows = np.flatnonzero(self._cluster.feasible.values)
@@ -141,7 +148,7 @@ class Scoring:
             best = pick()
             places = rows.searchsorted([cluster.nodes[each.node].row for each in best]).tolist()
             return [
-                Candidate(*each[:3], {k: round(v.item(at), 4) for k, v in figures.items()} or None)
+                replace(each, figures={k: round(v.item(at), 4) for k, v in figures.items()} or None)
                 for each, at in zip(best, places, strict=True)
             ]
         except Exception as error:
@@ -157,23 +164,19 @@ class Scoring:
         also: int | None,
     ) -> list[Candidate]:
         cluster, data = self._cluster, self._cluster.store.data
-        totals, name_hashes = data[self.totals.slot], data[cluster.name_hash.slot]
         for by_node in extra.values():
             for name, score in by_node.items():
                 if (node := cluster.nodes.get(name)) is not None:
-                    totals[node.row] += score
+                    data[self.totals.slot, node.row] += score
         salt = stable_hash(f"{self._seed}/{cycle.pod.key}/{cycle.number}")
-        rows = best_rows(totals, data[cluster.feasible.slot], name_hashes, salt, count)
-        if also is not None:
-            rows = np.append(rows, also)
-        weights = scorers[:, WEIGHT].tolist()
+        lines = np.empty((count + (also is not None), len(names) + 2), np.int64)
+        if also is None:
+            describe_best(data, scorers, self._slots, salt, lines)
+        else:
+            describe_best(data, scorers, self._slots, salt, lines[:count])
+            describe(data, scorers, data[self.totals.slot], np.array([also]), lines[count:])
+        node_names = cluster.rows.names
         return [
-            Candidate(
-                cluster.node_at(row).name,
-                int(totals[row]),
-                dict(zip(names, map(mul, scores, weights), strict=True)),
-            )
-            for row, scores in zip(
-                rows.tolist(), normalized_scores(data, scorers, rows).T.tolist(), strict=True
-            )
+            Candidate(node_names[line[-1]], line[-2], dict(zip(names, line, strict=False)))
+            for line in lines.tolist()
         ]

@@ -40,6 +40,7 @@ class Stage:
         self._per_node = getattr(plugin, verb, None)
         self._column_for: Any = getattr(plugin, f"{verb}_column", None)
         self.score_attempt: Any = getattr(plugin, f"{verb}_attempt", None)
+        self.normalizes = hasattr(plugin, "normalize_scores")
         declared_key = getattr(plugin, f"{verb}_key", None)
         self.key: Callable[[Pod], Hashable | None] = declared_key or _uid
         self._remembers = declared_key is not None and plugin.inputs is not None
@@ -49,11 +50,16 @@ class Stage:
         )
         self._signals = self._signals_of_inputs()
         self._plans: OrderedDict[Hashable, Plan] = OrderedDict()
+        self._last_key: Hashable = None
+        self._last_plan = Plan(-1)
 
     def plan(self, key: Hashable, pod: Pod) -> Plan:
         version = 0
         for signal in self._signals:
             version += signal.version
+        # Replicas come in runs, and comparing two keys is quicker than hashing one.
+        if self._last_plan.version == version and key == self._last_key:
+            return self._last_plan
         plans = self._plans
         # The old plan lives until the new one is made, so columns that both use keep their values.
         plan = plans.get(key)
@@ -66,6 +72,7 @@ class Stage:
             while len(plans) > max(_MIN_CACHED, min(fitting, _MAX_CACHED)):
                 plans.popitem(last=False)
         plans.move_to_end(key)
+        self._last_key, self._last_plan = key, plan
         return plan
 
     def is_new(self, key: Hashable) -> bool:

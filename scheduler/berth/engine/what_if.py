@@ -1,9 +1,9 @@
 """Runs a pod's filters on nodes as they would be with fewer pods, or with their nominated ones."""
 
 from collections.abc import Collection, Hashable, Sequence
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from berth.engine.failure import crashed, refused
 from berth.engine.filter_kernels import CODE_BITS, CODE_MASK, apply_filters
@@ -21,7 +21,7 @@ from berth.state.overlay import Overlay, can_overlay
 from berth.state.store import Column
 
 
-class Evaluated(NamedTuple):
+class Evaluated(Struct, frozen=True):
     """A filter that has an opinion on the pod in hand."""
 
     stage: Stage
@@ -45,6 +45,13 @@ class Evaluated(NamedTuple):
             if isinstance(self.column, OnDemandColumn):
                 self.column.refresh_where(wanted)
             return self.column.values
+        except Exception as error:
+            raise crashed(Point.FILTER, self.stage.name, error) from error
+
+    def refresh(self) -> None:
+        """Bring a column that is not computed on demand up to date."""
+        try:
+            self.column.refresh()
         except Exception as error:
             raise crashed(Point.FILTER, self.stage.name, error) from error
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import IntFlag, auto
 from typing import Any, Generic, TypeVar
 
+from msgspec import Struct
+
 from berth.model.meta import KubeObject, ObjectT, Resource
 from berth.model.node import Node
 from berth.model.pod import Pod
@@ -27,8 +29,7 @@ class Change(IntFlag):
     ANY = ADDED | DELETED | UPDATED
 
 
-@dataclass(frozen=True, slots=True)
-class Event(Generic[ObjectT]):
+class Event(Struct, Generic[ObjectT], frozen=True):
     """One object's change. Events for pods are about those that are on a node, or reserved one."""
 
     resource: Resource[ObjectT]

@@ -4,7 +4,7 @@ All run on the event loop, so only the `async` ones may wait. An exception fails
 """
 
 from collections.abc import Hashable, Mapping
-from enum import Enum, IntEnum
+from enum import IntEnum, StrEnum
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -22,7 +22,7 @@ from berth.state.store import Column
 MAX_SCORE = 100
 
 
-class Point(Enum):
+class Point(StrEnum):
     """The values are upstream's names."""
 
     PRE_ENQUEUE = "PreEnqueue"

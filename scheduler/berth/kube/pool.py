@@ -5,10 +5,13 @@ does. llhttp, through httptools, does the parsing.
 """
 
 import asyncio
+import re
 import ssl
-from typing import NamedTuple, cast
+from math import inf
+from typing import cast
 
 import httptools
+from msgspec import Struct
 from yarl import URL
 
 from berth.kube.fence import Fence
@@ -16,9 +19,10 @@ from berth.kube.fence import Fence
 _CONNECT_TIMEOUT = 10.0
 # A firewall may have forgotten a connection that was idle for longer.
 _MAX_IDLE = 30.0
+_RETRY_AFTER = re.compile(rb"\r\nretry-after:[ \t]*([0-9]+)[ \t]*\r\n", re.IGNORECASE)
 
 
-class Reply(NamedTuple):
+class Reply(Struct, frozen=True):
     status: int
     body: bytes
     retry_after: str = ""
@@ -35,12 +39,32 @@ class _Connection(asyncio.Protocol):
         self._parser = httptools.HttpResponseParser(self)
         self._reply: asyncio.Future[Reply] | None = None
         self._body: list[bytes] = []
-        self._retry_after = ""
+        self._received: list[bytes] = []
+        self._loop = asyncio.get_running_loop()
+        self._timer: asyncio.TimerHandle | None = None
+        self._deadline = self._timer_at = inf
         self.idle_since = 0.0
 
-    def send(self, request: bytes, reply: asyncio.Future[Reply]) -> None:
-        self._reply, self._body, self._retry_after = reply, [], ""
+    def send(self, request: bytes, deadline: float) -> asyncio.Future[Reply]:
+        self._reply = reply = self._loop.create_future()
+        # A timer for each request would cost as much as its TLS, so one serves many.
+        self._deadline = deadline
+        if deadline < self._timer_at:
+            self._set_timer(deadline)
         self.transport.write(request)
+        return reply
+
+    def _set_timer(self, when: float) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer_at = when
+        self._timer = None if when == inf else self._loop.call_at(when, self._check_deadline)
+
+    def _check_deadline(self) -> None:
+        if self._deadline <= self._timer_at:
+            self.fail(TimeoutError("timed out"))
+        else:
+            self._set_timer(self._deadline)
 
     def fail(self, error: OSError) -> None:
         if self._reply is not None and not self._reply.done():
@@ -54,17 +78,15 @@ class _Connection(asyncio.Protocol):
         self.fail(ConnectionResetError("the connection closed"))
         # These refer back to it, and a cycle would keep the TLS buffers until a full collection.
         del self._parser
+        self._set_timer(inf)
         self._reply = None
 
     def data_received(self, data: bytes) -> None:
+        self._received.append(data)
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             self.fail(ConnectionError("the answer is not HTTP"))
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        if len(name) == 11 and name.lower() == b"retry-after":
-            self._retry_after = value.decode("latin-1")
 
     def on_body(self, body: bytes) -> None:
         self._body.append(body)
@@ -77,8 +99,12 @@ class _Connection(asyncio.Protocol):
             # An answer to nothing would be taken for the answer to the next request.
             self.transport.abort()
             return
-        self._reply.set_result(Reply(status, b"".join(self._body), self._retry_after))
-        self._body = []
+        # Only a refusal has a header that matters, and a callback for each would be dear.
+        wait = _RETRY_AFTER.search(b"".join(self._received)) if status >= 400 else None
+        self._reply.set_result(
+            Reply(status, b"".join(self._body), wait[1].decode() if wait else "")
+        )
+        self._body, self._received, self._deadline = [], [], inf
         if not self._parser.should_keep_alive():
             self.transport.close()
 
@@ -96,18 +122,13 @@ class ConnectionPool:
         """Send a whole request, and return its whole reply. Raises `OSError` or `FencedError`."""
         loop = asyncio.get_running_loop()
         connection = self._reusable(loop.time()) or await self._connect(loop)
-        reply: asyncio.Future[Reply] = loop.create_future()
-        timer = loop.call_later(seconds, _time_out, connection)
         try:
             if fence is not None:
                 fence()
-            connection.send(request, reply)
-            answer = await reply
+            answer = await connection.send(request, loop.time() + seconds)
         except BaseException:
             connection.transport.abort()
             raise
-        finally:
-            timer.cancel()
         connection.idle_since = loop.time()
         self._idle.append(connection)
         return answer
@@ -137,7 +158,3 @@ class ConnectionPool:
         except OSError as error:
             raise ConnectError(str(error) or "timed out") from error
         return connection
-
-
-def _time_out(connection: _Connection) -> None:
-    connection.fail(TimeoutError("timed out"))

@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any, Protocol
@@ -232,20 +232,39 @@ class Reflector:
 
     async def _list(self) -> None:
         listed: dict[str, KubeObject] = {}
-        query: dict[str, str | int] = {**self._query, "limit": self._page_size}
-        while True:
-            body = await self._client.request("GET", self.resource.list_path(), query=query)
-            page = msgspec.json.decode(body, type=_Page)
-            for raw in page.items or ():
-                if (item := self._decode(raw)) is not None:
-                    listed[item.key] = item
-                elif (old := self._known.get(identity_of(raw).key)) is not None:
-                    listed[old.key] = old
-            if not page.metadata.next_page:
-                break
-            query["continue"] = page.metadata.next_page
+        async with aclosing(self._pages()) as pages:
+            async for page in pages:
+                for count, raw in enumerate(page.items or (), 1):
+                    if (item := self._decode(raw)) is not None:
+                        listed[item.key] = item
+                        if not self.synced.is_set():
+                            # Nothing is decided yet, so the sinks can work while the server does.
+                            self._put(item)
+                    elif (old := self._known.get(identity_of(raw).key)) is not None:
+                        listed[old.key] = old
+                    if count % _OBJECTS_PER_TURN == 0:
+                        await asyncio.sleep(0)
         await self._replace_all(listed)
         self.resource_version = page.metadata.resource_version
+
+    async def _pages(self) -> AsyncGenerator[_Page, None]:
+        """Each is asked for before the one before it is handed out."""
+
+        def fetch(**more: str) -> asyncio.Task[bytes]:
+            query = {**self._query, "limit": str(self._page_size), **more}
+            request = self._client.request("GET", self.resource.list_path(), query=query)
+            return asyncio.create_task(request)
+
+        coming = fetch()
+        try:
+            while (page := msgspec.json.decode(await coming, type=_Page)).metadata.next_page:
+                coming = fetch(**{"continue": page.metadata.next_page})
+                yield page
+            yield page
+        finally:
+            if not coming.cancel() and not coming.cancelled():
+                # Marks a failure as seen.
+                coming.exception()
 
     async def _replace_all(self, listed: dict[str, KubeObject]) -> None:
         # Deletions go last: a half-applied list must not show room that was never there.

@@ -27,10 +27,16 @@ class Derived(Column):
         self.params = np.array(params, np.int64)
         self.kernel = kernel
         self.inputs = tuple(inputs)
-        self.reads_pods = True in [column.reads_pods for column in inputs]
-        self.slots = np.array([column.slot for column in inputs], np.int64)
         self.fresh_at = NEVER
-        self._lazy_inputs = [column for column in inputs if column.lazy]
+        self._lazy_inputs = []
+        slots = []
+        for column in inputs:
+            slots.append(column.slot)
+            if column.reads_pods:
+                self.reads_pods = True
+            if column.lazy:
+                self._lazy_inputs.append(column)
+        self.slots = np.array(slots, np.int64)
         # A new node needs a value even if every input holds zero for it.
         self._sources = (*inputs, live)
 
@@ -46,7 +52,7 @@ class Derived(Column):
                 row, (columns, inputs, out) = store.last_row, _room_for_a_row(len(self.inputs))
                 _gather_row(store.data, self.slots, row, inputs)
                 self.kernel.run(self.params, inputs, columns, out)
-                store.data[self.slot, row] = out[0]
+                store.cells[self.slot, row] = out.item()
             elif self.needs_all_rows():
                 self.kernel.run(self.params, store.data, self.slots, store.data[self.slot])
             else:
@@ -77,7 +83,7 @@ class Derived(Column):
     def _refresh_rows(self) -> None:
         store = self.store
         rows = _gather(store.data, self.slots, store.journal, self.fresh_at, store.clock)
-        self.kernel.run(self.params, rows, identity(len(self.slots)), rows[-2])
+        self.kernel.run(self.params, rows, identity(len(self.inputs)), rows[-2])
         _scatter(rows, store.data, self.slot)
 
 

@@ -50,6 +50,8 @@ class NodeRows:
         self.store = store
         self.by_name: dict[str, NodeInfo] = {}
         self.by_row: list[NodeInfo | None] = [None] * store.width
+        #: By row. Reaching a name through its node is four misses of the CPU's cache.
+        self.names = [""] * store.width
         self.live = Column(store)
         self.name_hash = Column(store)
         self.node_dates = RowDates(store)
@@ -68,9 +70,11 @@ class NodeRows:
             self.store.widen()
             self._free_rows.extend(range(len(self.by_row), self.store.width))
             self.by_row.extend([None] * len(self._free_rows))
+            self.names.extend([""] * len(self._free_rows))
             self.live.void()
         info = NodeInfo(node, heapq.heappop(self._free_rows))
         self.by_name[node.name] = self.by_row[info.row] = info
+        self.names[info.row] = node.name
         self.name_hash.values[info.row] = stable_hash(node.name)
         self.name_hash.changed_at = self._set_live(info.row, 1)
         return info
@@ -108,7 +112,7 @@ class RowDates:
 
     def set(self, row: int, date: int) -> None:
         dates = self._dates
-        dates.store.data[dates.slot, row] = self.latest = date
+        dates.store.cells[dates.slot, row] = self.latest = date
 
     def rows_since(self, date: int) -> list[int]:
         store = self._dates.store

@@ -28,7 +28,7 @@ class Batch:
     def __init__(self, columns: Sequence[Derived], snapshot: Snapshot) -> None:
         self._columns = columns
         self._snapshot = snapshot
-        self._kernel = columns[0].kernel.run
+        self.kernel = columns[0].kernel
         self._params = np.concatenate([column.params for column in columns])
         self._inputs = np.searchsorted(
             snapshot.slots, np.concatenate([column.slots for column in columns])
@@ -37,9 +37,19 @@ class Batch:
         self._bounds = np.cumsum(sizes, axis=0, dtype=np.int64)
         self._out = np.empty((len(columns), snapshot.data.shape[1]), np.int64)
 
+    @property
+    def size(self) -> int:
+        """How many values it computes."""
+        return self._out.size
+
     def run(self) -> None:
         _run_batch(
-            self._kernel, self._params, self._snapshot.data, self._inputs, self._bounds, self._out
+            self.kernel.run,
+            self._params,
+            self._snapshot.data,
+            self._inputs,
+            self._bounds,
+            self._out,
         )
 
     def install(self) -> int:

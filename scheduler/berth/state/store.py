@@ -1,6 +1,7 @@
 """One matrix that holds every column, and the clock that dates their changes."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -18,10 +19,13 @@ class ColumnStore:
 
     def __init__(self) -> None:
         self.data: Ints = np.zeros((32, 8), np.int64)
+        #: `data`, for one value at a time, which numpy is slow at.
+        self.cells: Any = self.data.data
         self.width = self.data.shape[1]
         self.clock = 0
         # journal[t % JOURNAL_LENGTH] is the row that changed when the clock left t.
         self.journal: Ints = np.full(JOURNAL_LENGTH, NO_ROW, np.int64)
+        self._journal_cells: Any = self.journal.data
         #: No other row than this has changed since that date.
         self.last_row, self.last_row_since = NO_ROW, 0
         self._free_slots = list(reversed(range(len(self.data))))
@@ -30,7 +34,7 @@ class ColumnStore:
 
     def tick(self, row: int = NO_ROW) -> int:
         """Record a change to one row, and return its date."""
-        self.journal[self.clock % JOURNAL_LENGTH] = row
+        self._journal_cells[self.clock % JOURNAL_LENGTH] = row
         if row != self.last_row and row != NO_ROW:
             self.last_row, self.last_row_since = row, self.clock
         self.clock += 1
@@ -42,7 +46,8 @@ class ColumnStore:
         return len(self.data) - len(self._free_slots)
 
     def allocate(self) -> int:
-        self._reap()
+        if self.dropped:
+            self._reap()
         if not self._free_slots:
             height = len(self.data)
             self._resize(height + height // 2, self.width)
@@ -57,6 +62,7 @@ class ColumnStore:
     def _resize(self, height: int, width: int) -> None:
         old, self.data = self.data, np.zeros((height, width), np.int64)
         self.data[: old.shape[0], : old.shape[1]] = old
+        self.cells = self.data.data
 
     def _reap(self) -> None:
         while self.dropped:
@@ -100,7 +106,8 @@ class Column:
     @property
     def values(self) -> Ints:
         """The current values by row. Do not keep the array."""
-        self.refresh()
+        if self.lazy:
+            self.refresh()
         column: Ints = self.store.data[self.slot]
         return column
 

@@ -93,8 +93,13 @@ class Tally(Generic[SubjectT, ItemT]):
             return {}
 
     def replace(self, old: SubjectT | None, new: SubjectT | None, row: int, date: int) -> None:
-        before, after = self.amounts(old), self.amounts(new)
-        if before == after:
+        after = self.amounts(new)
+        if old is None:
+            for item, amount in after.items():
+                if amount:
+                    self._add(item, row, amount, date)
+            return
+        if (before := self.amounts(old)) == after:
             return
         for item, amount in after.items():
             if change := amount - before.get(item, 0):
@@ -137,10 +142,16 @@ class Tally(Generic[SubjectT, ItemT]):
             by_row = self.rows[item] = {}
             self._announce(item, present=True)
         if row != NO_ROW and (readers := self._readers.get(item)):
-            data = self.store.data
+            cells = self.store.cells
             for slot, (reference, weight) in readers.items():
                 if (column := reference()) is not None:
-                    data[slot, row] += change * weight
+                    try:
+                        cells[slot, row] += change * weight
+                    except ValueError:
+                        # It wraps, so that it is right again once the absurd amounts have gone.
+                        cells[slot, row] = (
+                            cells[slot, row] + change * weight + 2**63
+                        ) % 2**64 - 2**63
                     column.changed_at = date
         if total := by_row.get(row, 0) + change:
             by_row[row] = total

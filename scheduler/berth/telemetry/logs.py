@@ -59,7 +59,7 @@ def log_decision(decision: Decision, identity: TraceIdentity) -> dict[str, Any]:
     """Returns the line's fields."""
     fields: dict[str, Any] = {
         "pod": decision.pod.key,
-        "result": decision.result.value,
+        "result": decision.result,
         "node": decision.node,
         "profile": decision.profile,
         "config_revision": decision.config_revision,
@@ -69,11 +69,7 @@ def log_decision(decision: Decision, identity: TraceIdentity) -> dict[str, Any]:
         "total_nodes": decision.total_nodes,
         "feasible_nodes": decision.feasible_nodes,
         "rejections": decision.rejections,
-        "top_nodes": [
-            {"node": node, "total": total, "scores": scores}
-            | ({"figures": figures} if figures else {})
-            for node, total, scores, figures in decision.candidates
-        ],
+        "top_nodes": decision.candidates,
         "trace_id": f"{identity.trace_id:032x}",
         "span_id": f"{identity.span_id:016x}",
     }
@@ -86,7 +82,8 @@ def log_decision(decision: Decision, identity: TraceIdentity) -> dict[str, Any]:
     if identity.upstream is not None:
         fields["upstream_trace_id"] = f"{identity.upstream.trace_id:032x}"
     if decision.result is Result.SCHEDULED:
-        log.info("decision", **fields)
+        # The proxy's own `info` would look the logger up anew each time.
+        log.bind().info("decision", **fields)
         return fields
     fields["error_code"] = decision.error_code
     fields["failed_stage"] = decision.failed_stage and decision.failed_stage.value
@@ -136,7 +133,7 @@ def _shorten_decision(_: object, __: str, event: EventDict) -> EventDict:
     else:
         short["event"] = f"{event['pod']} -> {event['node']}"
         short["feasible"] = f"{event['feasible_nodes']}/{event['total_nodes']}"
-        short["best"] = ",".join(f"{top['node']}:{top['total']}" for top in event["top_nodes"])
+        short["best"] = ",".join(f"{top.node}:{top.total}" for top in event["top_nodes"])
     if notes := event.get("notes"):
         short["notes"] = [each["text"] for each in notes]
     return short | {"attempt": event["attempt"], "trace_id": event["trace_id"]}

@@ -2,9 +2,9 @@
 
 from collections import Counter as Tally
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 
-from prometheus_client import Counter, Histogram, ProcessCollector
+from prometheus_client import Counter, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -13,6 +13,7 @@ from berth.engine.engine import Engine
 from berth.engine.entry import Place
 from berth.engine.reports import OnError
 from berth.framework.points import Point
+from berth.telemetry.histogram import Histogram
 from berth.telemetry.readings import RegistryWithReadings
 
 _QUEUES = (Place.ACTIVE, Place.BACKOFF, Place.UNSCHEDULABLE, Place.GATED)
@@ -39,11 +40,9 @@ class Metrics(Collector):
         self.registry = RegistryWithReadings(lambda: self._engine, on_error)
         ProcessCollector(registry=self.registry)
         self._evaluations: Tally[tuple[Point, tuple[str, ...], str]] = Tally()
+        histogram = partial(Histogram, self.registry)
 
-        def histogram(name: str, text: str, labels: list[str], buckets: list[float]) -> Histogram:
-            return Histogram(name, text, labels, buckets=buckets, registry=self.registry)
-
-        # Finding a labelled child costs more than observing it, so they are cached.
+        # Finding a labelled child costs more than counting, so they are cached.
         self._attempts = cache(
             Counter(
                 "scheduler_schedule_attempts",
@@ -60,13 +59,11 @@ class Metrics(Collector):
                 registry=self.registry,
             ).labels
         )
-        self._attempt_seconds = cache(
-            histogram(
-                "scheduler_scheduling_attempt_duration_seconds",
-                "From leaving the queue to the end of the binding, or to the failure.",
-                ["profile", "result"],
-                _exponential(0.001, 2, 15),
-            ).labels
+        self._attempt_seconds = histogram(
+            "scheduler_scheduling_attempt_duration_seconds",
+            "From leaving the queue to the end of the binding, or to the failure.",
+            ["profile", "result"],
+            _exponential(0.001, 2, 15),
         )
         self._algorithm_seconds = histogram(
             "scheduler_scheduling_algorithm_duration_seconds",
@@ -74,13 +71,11 @@ class Metrics(Collector):
             [],
             _exponential(0.001, 2, 15),
         )
-        self._pod_seconds = cache(
-            histogram(
-                "scheduler_pod_scheduling_sli_duration_seconds",
-                "From first entering the queue to being bound, over all attempts.",
-                ["attempts"],
-                _exponential(0.01, 2, 20),
-            ).labels
+        self._pod_seconds = histogram(
+            "scheduler_pod_scheduling_sli_duration_seconds",
+            "From first entering the queue to being bound, over all attempts.",
+            ["attempts"],
+            _exponential(0.01, 2, 20),
         )
         self._pod_attempts = histogram(
             "scheduler_pod_scheduling_attempts",
@@ -88,21 +83,17 @@ class Metrics(Collector):
             [],
             _exponential(1, 2, 5),
         )
-        self._stage_seconds = cache(
-            histogram(
-                "scheduler_framework_extension_point_duration_seconds",
-                "Time spent at one extension point.",
-                ["extension_point", "profile", "status"],
-                _exponential(0.0001, 2, 12),
-            ).labels
+        self._stage_seconds = histogram(
+            "scheduler_framework_extension_point_duration_seconds",
+            "Time spent at one extension point.",
+            ["extension_point", "profile", "status"],
+            _exponential(0.0001, 2, 12),
         )
-        self._plugin_seconds = cache(
-            histogram(
-                "scheduler_plugin_execution_duration_seconds",
-                "Time that a filter or scorer took for all nodes, on one attempt in ten.",
-                ["extension_point", "plugin", "status"],
-                _exponential(0.00001, 1.5, 20),
-            ).labels
+        self._plugin_seconds = histogram(
+            "scheduler_plugin_execution_duration_seconds",
+            "Time that a filter or scorer took for all nodes, on one attempt in ten.",
+            ["extension_point", "plugin", "status"],
+            _exponential(0.00001, 1.5, 20),
         )
         self._preemptions = Counter(
             "scheduler_preemption_attempts",
@@ -136,15 +127,15 @@ class Metrics(Collector):
                 self._failures(code.value, profile)
 
     def record(self, decision: Decision) -> None:
-        profile, result = decision.profile, decision.result.value
+        profile, result = decision.profile, decision.result
         self._attempts(profile, result).inc()
-        self._attempt_seconds(profile, result).observe(decision.ended_at - decision.started_at)
+        self._attempt_seconds.observe(decision.ended_at - decision.started_at, profile, result)
         start = chosen_at = decision.started_at
         for point, end in decision.stages:
             status = (
                 _FAILED_STATUS[decision.result] if point is decision.failed_stage else "Success"
             )
-            self._stage_seconds(point.value, profile, status).observe(end - start)
+            self._stage_seconds.observe(end - start, point, profile, status)
             start = end
             if point is Point.POST_FILTER:
                 self._preemptions.inc()
@@ -155,7 +146,7 @@ class Metrics(Collector):
             nodes = decision.total_nodes if point is Point.FILTER else decision.feasible_nodes
             self._evaluations[point, plugins, profile] += nodes
         for point, plugin, seconds in decision.plugin_times or ():
-            self._plugin_seconds(point.value, plugin, "Success").observe(seconds)
+            self._plugin_seconds.observe(seconds, point, plugin, "Success")
         if decision.error_code is not None:
             self._failures(decision.error_code.value, profile).inc()
         if decision.victims:
@@ -163,7 +154,7 @@ class Metrics(Collector):
         if decision.result is Result.SCHEDULED:
             tries = decision.attempt
             label = str(tries) if tries < _MOST_ATTEMPTS else f"{_MOST_ATTEMPTS}+"
-            self._pod_seconds(label).observe(decision.ended_at - decision.first_queued_at)
+            self._pod_seconds.observe(decision.ended_at - decision.first_queued_at, label)
             self._pod_attempts.observe(tries)
 
     def collect(self) -> Iterator[Metric]:

@@ -1,18 +1,20 @@
 """Builds a Decision's spans after the fact, and exports them over OTLP."""
 
 import os
+import re
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 
-from opentelemetry import trace
+from opentelemetry.attributes import BoundedAttributes
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import SERVICE_NAME, SERVICE_VERSION, Resource
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
-from opentelemetry.sdk.trace.id_generator import IdGenerator
-from opentelemetry.util.types import AttributeValue
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import Link, SpanContext, Status, StatusCode, TraceFlags
+from opentelemetry.util.types import Attributes, AttributeValue
 
 from berth.engine.decision import Decision, Result
 from berth.errors import InputError
@@ -23,38 +25,36 @@ from berth.telemetry.identity import TraceIdentity, new_span_id, trace_id_of
 _ROOT_NAME = "schedule pod"
 # The SDK's default holds a quarter of a second of spans at full speed.
 _QUEUED_SPANS = 32_768
+_SCOPE = InstrumentationScope("berth")
+_SAMPLED, _UNSET = TraceFlags(TraceFlags.SAMPLED), Status(StatusCode.UNSET)
 
 
-class _ChosenIds(IdGenerator):
-    """Gives the SDK the ids that the log line already has."""
+class _Resource(Resource):
+    """The exporter hashes the resource for each span, and the SDK's does that through JSON."""
 
-    def __init__(self) -> None:
-        self.trace_id = 0
-        self.span_id = 0
-
-    def generate_trace_id(self) -> int:
-        return self.trace_id
-
-    def generate_span_id(self) -> int:
-        chosen, self.span_id = self.span_id, 0
-        return chosen or new_span_id()
+    def __hash__(self) -> int:
+        return 0
 
 
 class Tracing:
-    """One trace a pod. Its root goes out with the first attempt, so a pending pod's is whole."""
+    """One trace a pod. Its root goes out with the first attempt, so a pending pod's is whole.
+
+    The spans have ended before they are made, so they go straight to the SDK's processor. Its
+    tracer would double their cost with contexts, locks and checks that only open spans need.
+    """
 
     def __init__(self, exporter: SpanExporter) -> None:
-        self._ids = _ChosenIds()
         self._root_salt = new_span_id()
         defaults = {SERVICE_VERSION: version("berth-scheduler")}
         if str(Resource.create().attributes[SERVICE_NAME]).startswith("unknown_service"):
             defaults[SERVICE_NAME] = "berth"
-        self._provider = TracerProvider(
-            resource=Resource.create(defaults), id_generator=self._ids, shutdown_on_exit=False
-        )
+        resource = Resource.create(defaults)
+        self._resource = _Resource(resource.attributes, resource.schema_url)
+        self._sampler = TracerProvider(resource=resource, shutdown_on_exit=False).sampler
+        has_limits = any(re.fullmatch("OTEL_.*ATTRIBUTE.*_LIMIT", name) for name in os.environ)
+        self._limits = SpanLimits() if has_limits else None
         queue_size = None if "OTEL_BSP_MAX_QUEUE_SIZE" in os.environ else _QUEUED_SPANS
-        self._provider.add_span_processor(BatchSpanProcessor(exporter, max_queue_size=queue_size))
-        self._tracer = self._provider.get_tracer("berth")
+        self._processor = BatchSpanProcessor(exporter, max_queue_size=queue_size)
 
     @classmethod
     def from_environment(cls) -> "Tracing | None":
@@ -77,58 +77,66 @@ class Tracing:
             return
         epoch = time.time_ns() - time.monotonic_ns()
 
-        def span(
+        def context(span_id: int) -> SpanContext:
+            return SpanContext(identity.trace_id, span_id, False, _SAMPLED)
+
+        def send(
             name: str,
-            parent: Context,
-            start: float,
-            attributes: Mapping[str, AttributeValue] | None,
-        ) -> trace.Span:
-            start_time = epoch + int(start * 1e9)
-            return self._tracer.start_span(
-                name, parent, attributes=attributes, start_time=start_time
+            own: SpanContext,
+            parent: SpanContext | None,
+            times: tuple[float, float],
+            attributes: Attributes = None,
+            *,
+            failed: bool = False,
+            links: Sequence[Link] = (),
+        ) -> None:
+            span = ReadableSpan(
+                name,
+                own,
+                parent,
+                self._resource,
+                attributes if self._limits is None else _within(self._limits, attributes),
+                links=links,
+                status=Status(StatusCode.ERROR, decision.message) if failed else _UNSET,
+                start_time=epoch + int(times[0] * 1e9),
+                end_time=epoch + int(times[1] * 1e9),
+                instrumentation_scope=_SCOPE,
             )
+            self._processor.on_end(span)
 
-        def end(opened: trace.Span, at: float, *, failed: bool = False) -> None:
-            if failed:
-                opened.set_status(trace.StatusCode.ERROR, decision.message)
-            opened.end(epoch + int(at * 1e9))
-
-        failed = decision.result is not Result.SCHEDULED
-        root_id = self._root_id(identity.trace_id)
+        root, attempt = context(self._root_id(identity.trace_id)), context(identity.span_id)
+        queued, start, ended = decision.queued_at, decision.started_at, decision.ended_at
         if decision.attempt == 1:
-            self._ids.trace_id, self._ids.span_id = identity.trace_id, root_id
-            root = span(_ROOT_NAME, Context(), decision.queued_at, _pod_attributes(decision))
-            if identity.upstream is not None:
-                root.add_link(identity.upstream)
-            end(root, decision.ended_at)
-        sampled = trace.TraceFlags(trace.TraceFlags.SAMPLED)
-        root_context = trace.SpanContext(identity.trace_id, root_id, False, sampled)
-        in_root = trace.set_span_in_context(trace.NonRecordingSpan(root_context))
-        end(span("queue", in_root, decision.queued_at, None), decision.started_at)
-
-        self._ids.span_id = identity.span_id
-        attempt = span("attempt", in_root, decision.started_at, _attempt_attributes(decision))
-        in_attempt, start = trace.set_span_in_context(attempt), decision.started_at
-        for point, ended_at in decision.stages:
-            stage = span(point.value, in_attempt, start, _stage_attributes(decision, point))
-            if point is decision.failed_stage:
-                stage.set_attributes(_failure_attributes(decision))
-            end(stage, ended_at, failed=point is decision.failed_stage)
-            start = ended_at
-        end(attempt, decision.ended_at, failed=failed)
+            links = [Link(identity.upstream)] if identity.upstream else []
+            send(_ROOT_NAME, root, None, (queued, ended), _pod_attributes(decision), links=links)
+        send("queue", context(new_span_id()), root, (queued, start))
+        failed = decision.result is not Result.SCHEDULED
+        send("attempt", attempt, root, (start, ended), _attempt_attributes(decision), failed=failed)
+        for point, end in decision.stages:
+            attributes = _stage_attributes(decision, point)
+            if failed := point is decision.failed_stage:
+                attributes = (attributes or {}) | _failure_attributes(decision)
+            own = context(new_span_id())
+            send(point.value, own, attempt, (start, end), attributes, failed=failed)
+            start = end
 
     def close(self, timeout: float) -> None:
         """Send what is left, but do not wait out a dead collector's retries."""
-        flush = threading.Thread(target=self._provider.shutdown, daemon=True)
+        flush = threading.Thread(target=self._processor.shutdown, daemon=True)
         flush.start()
         flush.join(timeout)
 
     def _is_sampled(self, trace_id: int) -> bool:
-        answer = self._provider.sampler.should_sample(Context(), trace_id, _ROOT_NAME)
+        answer = self._sampler.should_sample(Context(), trace_id, _ROOT_NAME)
         return bool(answer.decision.is_sampled())
 
     def _root_id(self, trace_id: int) -> int:
         return (trace_id ^ self._root_salt) % 2**64 or 1
+
+
+def _within(limits: SpanLimits, attributes: Attributes) -> Attributes:
+    most, longest = limits.max_span_attributes, limits.max_span_attribute_length
+    return BoundedAttributes(most, attributes, max_value_len=longest)
 
 
 def _exporter(environment: Mapping[str, str]) -> SpanExporter | None:
