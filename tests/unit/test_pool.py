@@ -66,3 +66,13 @@ async def test_a_broken_reply_is_an_error_and_its_connection_is_not_used_again(a
 async def test_a_refused_connection_says_that_nothing_was_sent():
     with pytest.raises(ConnectError):
         await pool_for(*free_ports(1)).exchange(REQUEST, 30)
+
+
+async def test_each_request_on_a_connection_has_its_own_time():
+    async with answering([OK], [OK], []) as (pool, connections):
+        await pool.exchange(REQUEST, 30)
+        await pool.exchange(REQUEST, 60)
+        with pytest.raises(OSError, match="timed out"):
+            await asyncio.wait_for(pool.exchange(REQUEST, 0.05), 20)
+
+    assert len(connections) == 1

@@ -11,7 +11,7 @@ from berth.framework import Context
 
 ANY_DEVICE = object()
 
-# Nothing tells a plugin that a pending pod was deleted. One that still waits enrols again.
+# A pod may be deleted, or only have been asked about in shadow mode. One that waits enrols again.
 _FORGOTTEN_AFTER = 3600.0
 
 

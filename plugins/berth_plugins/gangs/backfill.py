@@ -1,6 +1,5 @@
 """Backfill: holds room for the gang at the head of the queue, and lends it to short pods."""
 
-import asyncio
 import math
 from collections.abc import Iterator, Sequence
 from typing import Annotated, NamedTuple
@@ -174,7 +173,7 @@ class Backfill(Plugin):
             if not 0 < seconds < math.inf:
                 self._next_in_line[hold.gang] = self.context.now() + limit
                 self._holds.release()
-                await self.context.wait(asyncio.Future(), limit)
+                await self.context.sleep(limit)
                 self._wake_others()
                 return
 

@@ -1,6 +1,5 @@
 """Keeps the phase of Volcano's PodGroups, which its job controller waits on."""
 
-import asyncio
 from collections.abc import Callable
 
 from berth.framework import ApiError, Cluster, Context
@@ -80,7 +79,7 @@ class Phases:
             self._ended.discard(key)
         except ApiError as error:
             if error.outcome_unknown or error.status == 401:
-                await context.wait(asyncio.Future(), _RETRY_SECONDS)
+                await context.sleep(_RETRY_SECONDS)
                 self._due[key] = None
             # After a conflict, the newer version arrives and is reviewed.
             elif error.status not in (404, 409):

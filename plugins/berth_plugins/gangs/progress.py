@@ -1,7 +1,5 @@
 """Follows gangs until they are whole, and reports the bound members of those that are not."""
 
-import asyncio
-
 from berth.framework import PODS, Context
 from berth_plugins.gangs.phases import Phases
 from berth_plugins.gangs.roster import Members, Roster
@@ -64,7 +62,7 @@ class Progress:
         return is_known and spec.scheduler_name == self._context.scheduler_name
 
     async def _report_stranded(self) -> None:
-        await self._context.wait(asyncio.Future(), _GRACE_SECONDS)
+        await self._context.sleep(_GRACE_SECONDS)
         self._will_look = False
         for gang in filter(self._is_stranded, self._roster.gangs.values()):
             self.note_failure(gang, "its other members are gone. Create them, or delete this pod.")

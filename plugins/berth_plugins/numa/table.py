@@ -1,6 +1,5 @@
 """Every node's account, and the columns that the kernels read them from."""
 
-import asyncio
 from collections.abc import Mapping
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -132,7 +131,7 @@ class ZoneTable:
             self._context.spawn(self._end_doubts(name, deadline))
 
     async def _end_doubts(self, name: str, deadline: float) -> None:
-        await self._context.wait(asyncio.Future(), max(deadline - self._context.now(), 0))
+        await self._context.sleep(max(deadline - self._context.now(), 0))
         if self._alarms.get(name) == deadline:
             del self._alarms[name]
             if (account := self.accounts.get(name)) and account.deadline is not None:

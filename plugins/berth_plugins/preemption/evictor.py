@@ -52,14 +52,14 @@ class Evictor:
             )
             if failures := [each for each in outcomes if isinstance(each, BaseException)]:
                 # Trying again at once would only meet the same refusal.
-                await context.wait(asyncio.Future(), _PAUSE_AFTER_FAILURE)
+                await context.sleep(_PAUSE_AFTER_FAILURE)
                 self._busy[preemptor.uid] = True
                 raise failures[0]
             # An attempt before the watch has caught up would fail for nothing.
             for _ in range(_WATCH_LAG_CHECKS):
                 if not any(map(self._looks_unharmed, eviction.victims)):
                     break
-                await context.wait(asyncio.Future(), _WATCH_LAG_INTERVAL)
+                await context.sleep(_WATCH_LAG_INTERVAL)
         finally:
             if self._busy.pop(preemptor.uid):
                 context.retry(preemptor.uid)
@@ -82,7 +82,7 @@ class Evictor:
 
     async def _delete(self, victim: Pod) -> bool:
         """False if it had already gone."""
-        api = self._context.api
+        api, now = self._context.api, datetime.fromtimestamp(self._context.wall_time(), UTC)
         condition = {
             "type": "DisruptionTarget",
             "status": "True",
@@ -90,7 +90,7 @@ class Evictor:
             "message": f"{self._context.scheduler_name}: preempting to accommodate a higher "
             "priority pod",
             "observedGeneration": victim.metadata.generation,
-            "lastTransitionTime": datetime.now(UTC).isoformat(timespec="seconds"),
+            "lastTransitionTime": now.isoformat(timespec="seconds"),
         }
         patch = {"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}}
         try:

@@ -166,5 +166,6 @@ class Search:
 def harm_of(eviction: Eviction) -> tuple[int, ...]:
     """What `kernels.harm` measures, for an eviction that an extender may have changed."""
     ranks = [rank(victim) for victim in eviction.victims]
-    earliest = min(start_time(victim) for victim in eviction.victims if rank(victim) == max(ranks))
-    return eviction.violations, max(ranks), sum(ranks) - len(ranks), len(ranks), -earliest
+    top = max(ranks)
+    earliest = min(start_time(victim) for victim in eviction.victims if rank(victim) == top)
+    return eviction.violations, top, sum(ranks) - len(ranks), len(ranks), -earliest

@@ -13,7 +13,7 @@ from berth_plugins.volumes.objects import (
     PersistentVolume,
 )
 
-# Plugins are told of no change to a pod or a node, so those are looked at this often.
+# A change to the pod or its node ends no wait, so those are looked at this often.
 _LOOK_SECONDS = 1.0
 
 

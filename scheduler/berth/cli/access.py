@@ -18,10 +18,11 @@ from berth.inputs.kinds import NODE, POD, watched_by
 from berth.inputs.live import REQUEST_SECONDS, failure
 from berth.inputs.partial import Part, read_part, scope_of
 from berth.inputs.progress import Progress, terminal_progress
+from berth.kube.answers import decode_answer
 from berth.kube.client import MERGE_PATCH, KubeClient
 from berth.kube.credentials import Endpoint
 from berth.kube.kubeconfig import current_namespace
-from berth.kube.reader import Reader, decode_answer
+from berth.kube.reader import Reader
 from berth.model.meta import ObjectT, Resource
 from berth.simulate.notes import plugin_notes
 

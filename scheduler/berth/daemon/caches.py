@@ -10,9 +10,7 @@ from berth.kube.low_volume import LowVolumeReflector
 from berth.kube.reflector import Archive, Reflector, Sink
 from berth.model.meta import Resource
 from berth.model.node import NODES
-from berth.model.pod import PODS
-
-_UNFINISHED_PODS = "status.phase!=Succeeded,status.phase!=Failed"
+from berth.model.pod import PODS, UNFINISHED
 
 
 class EngineSink(Sink, Protocol):
@@ -87,7 +85,7 @@ class Caches:
         return Reflector(
             self._client,
             resource,
-            field_selector=_UNFINISHED_PODS if resource is PODS else "",
+            field_selector=UNFINISHED if resource is PODS else "",
             archive=self._archive if resource in (PODS, NODES) else None,
             unreadable=self._unreadable,
         )

@@ -10,11 +10,11 @@ import structlog
 from berth.daemon.settings import ConfigMapKey
 from berth.errors import InputError
 from berth.framework.api import ApiError
+from berth.kube.answers import decode_answer
 from berth.kube.backoff import Backoff
 from berth.kube.client import KubeClient
 from berth.kube.credentials import Endpoint
 from berth.kube.low_volume import LowVolumeReflector
-from berth.model.decode import from_json
 from berth.model.meta import KubeObject, Resource
 from berth.text_files import read_text
 
@@ -87,7 +87,9 @@ class ConfigMapSource:
         async with KubeClient.connect(self._endpoint) as client:
             while True:
                 try:
-                    return self._text_of(from_json(await client.request("GET", path), ConfigMap))
+                    return self._text_of(
+                        decode_answer(await client.request("GET", path), ConfigMap)
+                    )
                 except ApiError as error:
                     if error.status in (401, 403, 404):
                         raise InputError(

@@ -41,7 +41,7 @@ class SnapshotWorkers:
             done.add_done_callback(partial(self._finish, batch))
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self._pool.shutdown(wait=False, cancel_futures=True)
 
     def _is_worth_it(self, column: Derived) -> bool:
         return self._seconds_per_value.get(column.kernel, inf) * column.store.width > _WORTH_SECONDS

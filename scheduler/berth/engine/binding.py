@@ -1,14 +1,11 @@
 """From Reserve to PostBind: the hooks that run once a node is chosen."""
 
-from collections.abc import Callable
-
 from berth.engine.cycle import Cycle
 from berth.engine.decision import ErrorCode, Result
 from berth.engine.failure import AttemptError, failed, refused
+from berth.engine.host import OnError
 from berth.framework.points import Point
 from berth.framework.status import Wait
-
-OnError = Callable[[Exception], None]
 
 
 def reserve(cycle: Cycle) -> None:

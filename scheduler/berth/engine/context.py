@@ -60,6 +60,9 @@ class PluginContext:
     async def wait(self, awaited: asyncio.Future[Any], seconds: float) -> bool:
         return await self._services.timers.wait(awaited, seconds)
 
+    async def sleep(self, seconds: float) -> None:
+        await self.wait(asyncio.Future(), seconds)
+
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         async def guarded() -> None:
             try:

@@ -1,12 +1,14 @@
 """What runs the engine: the daemon, or the test harness."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from berth.engine.decision import Decision
 from berth.framework.api import Api
 from berth.model.meta import KubeObject, Resource
 from berth.model.pod import PODS, Pod
+
+OnError = Callable[[Exception], None]
 
 
 class Notice(NamedTuple):

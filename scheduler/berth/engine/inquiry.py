@@ -103,7 +103,7 @@ class Inquiry:
         return answer
 
     async def fits(self, pod: Pod, profile: Profile) -> int:
-        """On how many nodes. None, for a pod that is held, or whose group does not fit."""
+        """On how many nodes: 0 for a pod that is held, or whose group does not fit."""
         transaction = await self.rehearse(pod, profile)
         if find_holds(pod, profile) or (transaction and transaction.outcome):
             return 0

@@ -30,9 +30,6 @@ class Periodic:
     def __init__(self) -> None:
         self.chores: list[Chore] = []
 
-    def next_deadline(self) -> float:
-        return min((each.due for each in self.chores), default=math.inf)
-
     async def run_due(self, now: float) -> None:
         for chore in self.chores:
             if chore.due <= now:

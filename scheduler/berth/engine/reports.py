@@ -7,13 +7,13 @@ import msgspec
 
 from berth.engine.engine import Engine
 from berth.engine.entry import Entry, Place
+from berth.engine.host import OnError
 from berth.framework.reports import Table
 from berth.framework.status import Status
 
 T = TypeVar("T")
 #: Rows of JSON values, by the table's name.
 Tables = dict[str, list[dict[str, Any]]]
-OnError = Callable[[Exception], None]
 
 
 def reported(engine: Engine, hook: str, read: Callable[[Any], T], on_error: OnError) -> Iterator[T]:

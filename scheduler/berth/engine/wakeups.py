@@ -56,10 +56,6 @@ class Wakeups(Generic[SleeperT]):
         self._event_count = 0
         self._listeners: dict[SleeperT, int] = {}
 
-    @property
-    def remembered_events(self) -> int:
-        return len(self._recent)
-
     def counts(self) -> dict[Waker, int]:
         return {waker: sum(map(len, groups.values())) for waker, groups in self._sleepers.items()}
 

@@ -69,13 +69,16 @@ class Context(Protocol):
     async def wait(self, awaited: asyncio.Future[Any], seconds: float) -> bool:
         """Wait for a future, for at most this long by `now`. Returns whether it is done."""
 
+    async def sleep(self, seconds: float) -> None:
+        """Wait for this long by `now`."""
+
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         """Run a coroutine in the background. An exception from it is logged."""
 
     def every(self, seconds: float, work: Callable[[], Awaitable[None]]) -> None:
         """Await `work()` once the cluster is listed, and then this often, on a standby too.
 
-        Ask while the plugin is being built. `work` may not use `wait`. An exception is logged.
+        Ask while the plugin is being built. `work` may not wait or sleep. An exception is logged.
         """
 
     async def compute(self, work: Callable[[], T]) -> T:

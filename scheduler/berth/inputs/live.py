@@ -13,16 +13,17 @@ from berth.inputs.inputs import Inputs
 from berth.inputs.item import Item
 from berth.inputs.kinds import POD, SUPPORTING, KindId, wanted
 from berth.inputs.progress import Progress
+from berth.kube.answers import decode_answer
 from berth.kube.client import KubeClient
 from berth.kube.credentials import Endpoint
 from berth.kube.discovery import is_served
 from berth.kube.reader import Reader
 from berth.model.meta import Model, Resource
+from berth.model.pod import UNFINISHED
 from berth.terminal import printable
 
 _ORIGIN = "the cluster"
 REQUEST_SECONDS = 60.0
-UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _FIXES = {
     0: "Check the server's address in the kubeconfig, and that it is running.",
     401: "Check the credentials in the kubeconfig.",
@@ -130,10 +131,7 @@ async def is_absent(client: KubeClient, resources: list[Resource[Any]], error: A
 
 
 def as_item(resource: Resource[Any], json: bytes) -> Item:
-    try:
-        head = msgspec.json.decode(json, type=_Head)
-    except (msgspec.MsgspecError, UnicodeDecodeError) as error:
-        raise ApiError(0, f"the answer is not what an API server sends ({error})") from error
+    head = decode_answer(json, _Head)
     if not head.kind:
         typed = msgspec.json.encode({"apiVersion": resource.api_version, "kind": resource.kind})
         json = b"%b,%b" % (typed[:-1], json[1:])

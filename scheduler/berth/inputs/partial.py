@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 from berth.framework.api import ApiError
 from berth.inputs.item import Item
 from berth.inputs.kinds import CLUSTER_WIDE, NODE, POD
-from berth.inputs.live import REQUEST_SECONDS, UNFINISHED, as_item, failure, is_absent, left_out
+from berth.inputs.live import REQUEST_SECONDS, as_item, failure, is_absent, left_out
 from berth.inputs.progress import Progress
 from berth.kube.client import KubeClient
 from berth.kube.credentials import Endpoint
 from berth.kube.reader import Reader
 from berth.model.meta import Resource
 from berth.model.node import NODES
-from berth.model.pod import PODS
+from berth.model.pod import PODS, UNFINISHED
 
 
 class Part(NamedTuple):

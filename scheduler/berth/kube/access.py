@@ -1,5 +1,6 @@
 """Asks the API server who a caller is, and whether they may use a route."""
 
+import asyncio
 import hashlib
 import time
 from enum import Enum, auto
@@ -7,10 +8,17 @@ from typing import Any
 
 import msgspec
 
+from berth.kube.answers import decode_answer
 from berth.kube.client import KubeClient
 
 _REMEMBERED_FOR = 10.0
 _MAX_REMEMBERED = 1024
+# Anyone who can reach the port can cause a review, and each would open a connection.
+_REVIEWS_AT_ONCE = 4
+
+
+class _Review(msgspec.Struct):
+    status: dict[str, Any] = {}
 
 
 class Access(Enum):
@@ -22,6 +30,7 @@ class Access(Enum):
 class AccessReviewer:
     def __init__(self, client: KubeClient) -> None:
         self._client = client
+        self._turns = asyncio.Semaphore(_REVIEWS_AT_ONCE)
         self._answers: dict[tuple[bytes, str], tuple[float, Access]] = {}
 
     async def review(self, token: str | None, path: str) -> Access:
@@ -58,6 +67,6 @@ class AccessReviewer:
     async def _create(self, group: str, kind: str, spec: dict[str, Any]) -> dict[str, Any]:
         api_version = f"{group}.k8s.io/v1"
         body = {"apiVersion": api_version, "kind": kind, "spec": spec}
-        reply = await self._client.request("POST", f"/apis/{api_version}/{kind.lower()}s", body)
-        status: dict[str, Any] = msgspec.json.decode(reply).get("status", {})
-        return status
+        async with self._turns:
+            reply = await self._client.request("POST", f"/apis/{api_version}/{kind.lower()}s", body)
+        return decode_answer(reply, _Review).status

@@ -17,7 +17,7 @@ from yarl import URL
 
 from berth.errors import InputError
 from berth.framework.api import ApiError
-from berth.kube.credentials import Endpoint, load_credentials, tls_context
+from berth.kube.credentials import Endpoint, certificates_digest, load_credentials, tls_context
 from berth.kube.fence import Fence, FencedError, fenced_body
 from berth.kube.pool import ConnectError, ConnectionPool, Reply
 
@@ -60,9 +60,9 @@ class KubeClient:
         self._configuration = configuration
         try:
             server = URL(str(configuration.host)).with_user(None)
-            self._pool = ConnectionPool(
-                server, tls_context(configuration), configuration.tls_server_name
-            )
+            self._certificates = certificates_digest(configuration)
+            self._tls = tls_context(configuration)
+            self._pool = ConnectionPool(server, self._tls, configuration.tls_server_name)
         except (ssl.SSLError, OSError, ValueError) as error:
             problem = f"the server's address, a certificate or a key is not usable ({error})"
             raise InputError(f"kubeconfig: {problem}. Try it in kubectl.") from error
@@ -105,7 +105,7 @@ class KubeClient:
         fence: Fence | None = None,
     ) -> bytes:
         if time.monotonic() > self._token_expires:
-            await self._reload_token()
+            await self._reload_credentials()
         data = b"" if body is None else msgspec.json.encode(body)
         target = _target(path, query)
         try:
@@ -138,7 +138,7 @@ class KubeClient:
     ) -> AsyncGenerator[list[bytes], None]:
         """The whole lines of a stream, as they arrive. It fails after `silence` seconds of none."""
         if time.monotonic() > self._token_expires:
-            await self._reload_token()
+            await self._reload_credentials()
         limits = aiohttp.ClientTimeout(sock_connect=10, sock_read=silence)
         try:
             async with await self._open("GET", _target(path, query), b"", {}, limits) as response:
@@ -167,6 +167,7 @@ class KubeClient:
             timeout=limits,
             proxy=self._configuration.proxy,
             server_hostname=self._configuration.tls_server_name,
+            ssl=self._tls,
             allow_redirects=False,
         )
         return response
@@ -181,12 +182,16 @@ class KubeClient:
         self._token_read_at = time.monotonic()
         self._token_expires = self._token_read_at + _TOKEN_LIFE
 
-    async def _reload_token(self) -> None:
-        """Tokens rotate. Other requests use the old one meanwhile, and if this fails."""
+    async def _reload_credentials(self) -> None:
+        """They rotate. Other requests use the old ones meanwhile, and if this fails."""
         self._token_expires = time.monotonic() + _TOKEN_LIFE
-        with suppress(InputError, TimeoutError):
+        with suppress(InputError, OSError):
             async with asyncio.timeout(30):
-                self._use_token(await load_credentials(self.endpoint))
+                configuration = await load_credentials(self.endpoint)
+            self._use_token(configuration)
+            if (certificates := certificates_digest(configuration)) != self._certificates:
+                self._tls, self._certificates = tls_context(configuration), certificates
+                self._pool.use(self._tls)
 
     def _refusal(self, reply: Reply) -> ApiError:
         try:

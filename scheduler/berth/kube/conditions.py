@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import structlog
 
 from berth.framework.api import ApiError
+from berth.kube.answers import decode_answer
 from berth.kube.backoff import Backoff
 from berth.kube.client import STRATEGIC_PATCH
 from berth.kube.outbox import Outbox
 from berth.kube.throttle import MAX_IN_FLIGHT, Priority
 from berth.kube.writer import Writer, worth_repeating
-from berth.model.decode import from_json
 from berth.model.meta import KubeObject
 from berth.model.pod import PODS, Pod
 
@@ -100,7 +100,7 @@ class ConditionWriter:
         reply = await self._writer.send(
             Priority.STATUS, "PATCH", path, patch, content_type=STRATEGIC_PATCH
         )
-        if from_json(reply, KubeObject).metadata.resource_version != meta.resource_version:
+        if decode_answer(reply, KubeObject).metadata.resource_version != meta.resource_version:
             self._replaced[meta.uid] = meta.resource_version
             self._replaced.move_to_end(meta.uid)
             if len(self._replaced) > _REMEMBERED_WRITES:

@@ -4,6 +4,7 @@ import os
 import ssl
 from contextlib import suppress
 from dataclasses import dataclass
+from hashlib import sha256
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -83,6 +84,12 @@ def tls_context(configuration: Configuration) -> ssl.SSLContext:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
     return context
+
+
+def certificates_digest(configuration: Configuration) -> bytes:
+    """It changes when `tls_context` would."""
+    files = configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file
+    return sha256(b"".join(Path(each).read_bytes() for each in files if each)).digest()
 
 
 def _proxy_for(server: str) -> str | None:

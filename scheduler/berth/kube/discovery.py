@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from berth.framework.api import ApiError
+from berth.kube.answers import decode_answer
 from berth.model.meta import Resource
 
 
@@ -20,9 +21,7 @@ class _Listing(msgspec.Struct):
 async def is_served(fetch: Callable[[str], Awaitable[bytes]], resource: Resource[Any]) -> bool:
     try:
         reply = await fetch(resource.path().rpartition("/")[0])
-        listing = msgspec.json.decode(reply, type=_Listing)
-    except msgspec.MsgspecError as error:
-        raise ApiError(0, f"the answer is not what an API server sends ({error})") from error
+        listing = decode_answer(reply, _Listing)
     except ApiError as error:
         if error.status == 404:
             return False

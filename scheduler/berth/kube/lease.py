@@ -17,6 +17,7 @@ import structlog
 from berth.config.election import HOLDER_ANNOTATION, PROFILES_ANNOTATION, LeaseTerms
 from berth.errors import RunError
 from berth.framework.api import ApiError
+from berth.kube.answers import decode_answer
 from berth.kube.client import KubeClient
 from berth.kube.fence import FencedError
 from berth.model.meta import KubeObject, Resource
@@ -199,10 +200,7 @@ class Elector:
         reply = await self._client.request(
             method, path, body, seconds=self.terms.renew_deadline / 2
         )
-        try:
-            return msgspec.json.decode(reply, type=Record)
-        except msgspec.MsgspecError as error:
-            raise ApiError(0, "the answer is not what an API server sends") from error
+        return decode_answer(reply, Record)
 
     def _complain(self, error: ApiError) -> None:
         # A 404 here is about the namespace.

@@ -121,6 +121,7 @@ class ConnectionPool:
     async def exchange(self, request: bytes, seconds: float, fence: Fence | None = None) -> Reply:
         """Send a whole request, and return its whole reply. Raises `OSError` or `FencedError`."""
         loop = asyncio.get_running_loop()
+        idle = self._idle
         connection = self._reusable(loop.time()) or await self._connect(loop)
         try:
             if fence is not None:
@@ -130,8 +131,16 @@ class ConnectionPool:
             connection.transport.abort()
             raise
         connection.idle_since = loop.time()
-        self._idle.append(connection)
+        if idle is self._idle:
+            idle.append(connection)
+        else:
+            connection.transport.abort()
         return answer
+
+    def use(self, tls: ssl.SSLContext) -> None:
+        """From now on. Connections that were made with the last one carry no new request."""
+        self.close()
+        self._tls, self._idle = self._tls and tls, []
 
     def close(self) -> None:
         while self._idle:

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 import msgspec
 
 from berth.framework.api import ApiError
+from berth.kube.answers import decode_answer
 from berth.kube.client import KubeClient, Query, ThrottledError
 from berth.kube.discovery import is_served
 from berth.kube.reflector import PAGE_SIZE
-from berth.model.decode import from_json
 from berth.model.meta import Model, ObjectT, Resource
 
 T = TypeVar("T")
@@ -94,10 +94,3 @@ class Reader:
                 if not (tries_left := tries_left - 1):
                     raise
                 await asyncio.sleep(min(error.retry_after, self._timeout))
-
-
-def decode_answer(data: bytes | msgspec.Raw, model: type[T]) -> T:
-    try:
-        return from_json(data, model)
-    except (msgspec.MsgspecError, UnicodeDecodeError) as error:
-        raise ApiError(0, f"the answer is not what an API server sends ({error})") from error

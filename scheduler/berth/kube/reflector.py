@@ -12,6 +12,7 @@ import msgspec
 import structlog
 
 from berth.framework.api import ApiError
+from berth.kube.answers import decode_answer
 from berth.kube.backoff import Backoff
 from berth.kube.client import KubeClient
 from berth.kube.discovery import is_served
@@ -74,9 +75,6 @@ class _WatchEvent(msgspec.Struct):
 class _Failure(msgspec.Struct):
     code: int = 0
     message: str = ""
-
-
-_decode_event = msgspec.json.Decoder(_WatchEvent).decode
 
 
 class Reflector:
@@ -148,8 +146,6 @@ class Reflector:
                 failure = None
             except ApiError as error:
                 failure = error
-            except msgspec.MsgspecError as error:
-                failure = ApiError(0, f"the answer is not what an API server sends ({error})")
             if self.resource_version != reached:
                 backoff.reset()
                 if failing:
@@ -224,7 +220,7 @@ class Reflector:
         if not self.resource_version or len(self._known) <= _PAGES_TO_RELIST * self._page_size:
             return False
         body = await self._client.request("GET", self.resource.list_path(), query={"limit": 1})
-        present = msgspec.json.decode(body, type=_Page).metadata.resource_version
+        present = decode_answer(body, _Page).metadata.resource_version
         with suppress(TimeoutError):
             async with asyncio.timeout(_SHORT_WATCH_SECONDS):
                 await self._watch(until=present)
@@ -257,7 +253,7 @@ class Reflector:
 
         coming = fetch()
         try:
-            while (page := msgspec.json.decode(await coming, type=_Page)).metadata.next_page:
+            while (page := decode_answer(await coming, _Page)).metadata.next_page:
                 coming = fetch(**{"continue": page.metadata.next_page})
                 yield page
             yield page
@@ -291,7 +287,7 @@ class Reflector:
         async with aclosing(stream):
             async for lines in stream:
                 for count, line in enumerate(lines, 1):
-                    self._apply(_decode_event(line))
+                    self._apply(decode_answer(line, _WatchEvent))
                     if count % _OBJECTS_PER_TURN == 0:
                         await asyncio.sleep(0)
                 if has_reached(self.resource_version, until):
@@ -299,7 +295,7 @@ class Reflector:
 
     def _apply(self, event: _WatchEvent) -> None:
         if event.type == "ERROR":
-            failure = msgspec.json.decode(event.object, type=_Failure)
+            failure = decode_answer(event.object, _Failure)
             raise ApiError(failure.code, failure.message)
         if event.type in ("ADDED", "MODIFIED") and (item := self._decode(event.object)):
             self._put(item)
@@ -351,7 +347,7 @@ def has_reached(version: str, goal: str) -> bool:
 
 
 def identity_of(raw: msgspec.Raw) -> _Identity:
-    return msgspec.json.decode(raw, type=_Header).metadata
+    return decode_answer(raw, _Header).metadata
 
 
 _FIXES = {

@@ -9,6 +9,7 @@ import msgspec
 import structlog
 
 from berth.framework.api import ApiError
+from berth.kube.answers import decode_answer
 from berth.kube.backoff import Backoff
 from berth.kube.client import (
     JSON,
@@ -108,7 +109,7 @@ class Writer:
 
     async def get(self, resource: Resource[ObjectT], item: ObjectT) -> ObjectT:
         path = resource.path(item.namespace, item.name)
-        return from_json(await self._call("GET", path), resource.model)
+        return decode_answer(await self._call("GET", path), resource.model)
 
     async def list(self, resource: Resource[ObjectT]) -> Sequence[ObjectT]:
         """Like a watch's list, it takes no turn among the writes, and no reload waits for it."""
@@ -133,7 +134,7 @@ class Writer:
         path = f"{resource.path(item.namespace, item.name)}/{subresource}".rstrip("/")
         kind = STRATEGIC_PATCH if strategic else MERGE_PATCH
         reply = await self._call("PATCH", path, patch, kind)
-        return from_json(reply, resource.model)
+        return decode_answer(reply, resource.model)
 
     async def delete(self, resource: Resource[ObjectT], item: ObjectT) -> None:
         options = {"preconditions": {"uid": item.uid}}

@@ -259,3 +259,5 @@ def _raise_to(peak: dict[str, int], other: Mapping[str, int]) -> None:
 
 
 PODS = Resource("v1", "Pod", "pods", Pod)
+#: The field selector for the pods that hold room, or will.
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"

@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from berth.engine.decision import Decision, ErrorCode, Result
 from berth.engine.engine import Engine
 from berth.engine.entry import Place
-from berth.engine.reports import OnError
+from berth.engine.host import OnError
 from berth.framework.points import Point
 from berth.telemetry.histogram import Histogram
 from berth.telemetry.readings import RegistryWithReadings

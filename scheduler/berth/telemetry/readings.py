@@ -8,7 +8,8 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from berth.engine.engine import Engine
-from berth.engine.reports import OnError, Tables, reported
+from berth.engine.host import OnError
+from berth.engine.reports import Tables, reported
 from berth.framework.reports import Reading
 
 TABLES_ROUTE = "/tables"

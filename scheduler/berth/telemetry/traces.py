@@ -191,7 +191,7 @@ def _attempt_attributes(decision: Decision) -> dict[str, AttributeValue]:
     if decision.group:
         attributes["berth.group"] = decision.group
     if decision.notes:
-        attributes["berth.notes"] = [f"{each.reason}: {each.text}" for each in decision.notes]
+        attributes["berth.notes"] = tuple(f"{each.reason}: {each.text}" for each in decision.notes)
     if decision.node is not None:
         attributes["k8s.node.name"] = decision.node
     if decision.failed_stage is not None:
@@ -213,7 +213,7 @@ def _stage_attributes(decision: Decision, point: Point) -> dict[str, AttributeVa
         return {
             "berth.total_nodes": decision.total_nodes,
             "berth.feasible_nodes": decision.feasible_nodes,
-            "berth.rejections": [f"{n} {reason}" for reason, n in decision.rejections.items()],
+            "berth.rejections": tuple(f"{n} {reason}" for reason, n in decision.rejections.items()),
         }
     if point is Point.POST_FILTER and decision.victims:
         return {
@@ -222,7 +222,9 @@ def _stage_attributes(decision: Decision, point: Point) -> dict[str, AttributeVa
         }
     if point is Point.SCORE and decision.candidates:
         return {
-            "berth.top_nodes": [f"{each.node} {each.total}" for each in decision.candidates],
-            "berth.scores": [f"{name} {n}" for name, n in decision.candidates[0].scores.items()],
+            "berth.top_nodes": tuple(f"{each.node} {each.total}" for each in decision.candidates),
+            "berth.scores": tuple(
+                f"{name} {n}" for name, n in decision.candidates[0].scores.items()
+            ),
         }
     return None
