@@ -23,7 +23,7 @@ from perf.workloads import URGENT, Manifest, basic, nodes
 
 _TIMED = {"timed": "yes"}
 _CREATES_AT_ONCE = 64
-_WARM_UP = 20
+_WARM_UP, _BACKLOG_WARM_UP = 20, 300
 
 
 class Case(NamedTuple):
@@ -39,7 +39,7 @@ class Case(NamedTuple):
 CASES = {
     "steady": Case(5000, 1000, 100),
     # Over 10,000 still wait when the last urgent pod comes.
-    "urgent": Case(5000, 100, 50, backlog=13_000),
+    "urgent": Case(5000, 100, 20, backlog=15_000),
     "burst": Case(5000, 2048, math.inf),
     "500-nodes": Case(500, 1000, 100, residents=5000),
     "1000-nodes": Case(1000, 1000, 100, residents=30_000),
@@ -60,23 +60,35 @@ async def compare(name: str, contenders: list[str], repeats: int, record: Record
         for contender in contenders * repeats:
             await arena.reset()
             with Contender(contender, arena.plane):
-                await _time_pods(arena, "first", _WARM_UP, math.inf)
+                await _until_under_way(arena, case)
                 began = time.monotonic()
-                waits = await _time_pods(arena, "timed", case.pods, case.per_second)
+                waits = await _time_pods(arena, case.pods, case.per_second)
                 figures = {
                     "p50, ms": float(np.percentile(waits, 50)) * 1e3,
                     "p99, ms": float(np.percentile(waits, 99)) * 1e3,
+                    "First pod, ms": waits[0] * 1e3,
                     "All bound, s": time.monotonic() - began,
                 }
             record.add(name, contender, figures)
 
 
-async def _time_pods(arena: Arena, prefix: str, count: int, per_second: float) -> list[float]:
+async def _until_under_way(arena: Arena, case: Case) -> None:
+    """Returns once the scheduler has bound some ordinary pods."""
+    wanted, version = _BACKLOG_WARM_UP if case.backlog else _WARM_UP, await arena.version()
+    if not case.backlog:
+        await arena.create(map(basic, range(wanted)))
+    async with aclosing(arena.changes_to_bound_pods(version)) as changes:
+        async for lines in changes:
+            if (wanted := wanted - sum(map(is_bind, lines))) <= 0:
+                return
+
+
+async def _time_pods(arena: Arena, count: int, per_second: float) -> list[float]:
     sent_at: dict[str, float] = {}
     turns, version = asyncio.Semaphore(_CREATES_AT_ONCE), await arena.version()
 
     async def create(number: int) -> None:
-        pod = _timed_pod(f"{prefix}-{number}")
+        pod = _timed_pod(f"timed-{number}")
         await asyncio.sleep(number / per_second)
         async with turns:
             sent_at[pod["metadata"]["name"]] = time.monotonic()

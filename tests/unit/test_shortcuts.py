@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import random
+import uuid
 
 import numpy as np
 import prometheus_client
@@ -74,7 +75,7 @@ def test_a_sum_that_overflows_is_right_again_afterwards():
 
 def without_twins(manifest):
     alone = copy.deepcopy(manifest)
-    del alone["metadata"]["ownerReferences"]
+    alone["metadata"]["ownerReferences"][0]["uid"] = str(uuid.uuid4())
     return from_plain(alone, Pod)
 
 

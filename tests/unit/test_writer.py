@@ -1,4 +1,4 @@
-"""Writes, when something other than the API server answers them."""
+"""The order of writes, and answers that are not the API server's."""
 
 import asyncio
 from unittest.mock import AsyncMock, Mock
@@ -9,7 +9,7 @@ import pytest
 from berth.framework import PODS, ApiError, Pod
 from berth.kube.access import AccessReviewer
 from berth.kube.conditions import ConditionWriter, Pending
-from berth.kube.throttle import Throttle
+from berth.kube.throttle import MAX_IN_FLIGHT, Priority, Throttle
 from berth.kube.writer import Writer
 from berth.model.decode import from_plain
 from berth.testing import make_pod
@@ -46,3 +46,20 @@ async def test_a_condition_is_written_again_after_a_gateways_page():
         sending.cancel()
 
     assert client.request.await_count == 2
+
+
+async def test_a_bind_passes_those_of_pods_that_it_outranks():
+    throttle, client = Throttle(), Mock(request=AsyncMock())
+    writer, priorities = Writer(client, throttle), {"a": 5, "b": 5, "high": 9, "c": 5, "low": 0}
+    for _ in range(MAX_IN_FLIGHT):
+        await throttle.acquire(Priority.EVENT)
+
+    async with asyncio.TaskGroup() as tasks:
+        for name, priority in priorities.items():
+            tasks.create_task(writer.bind(from_plain(make_pod(name, priority=priority), Pod), "n"))
+        await asyncio.sleep(0)
+        for _ in range(MAX_IN_FLIGHT):
+            throttle.release()
+
+    sent = [call.args[2]["metadata"]["name"] for call in client.request.await_args_list]
+    assert sent == ["high", "a", "b", "c", "low"]

@@ -1,9 +1,9 @@
 """InterPodAffinity."""
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from berth.framework import (
     NAMESPACES,
@@ -48,14 +48,14 @@ class InterPodAffinityArgs(Args, frozen=True):
     ignore_preferred_terms_of_existing_pods: bool = False
 
 
-class Demands(NamedTuple):
+class Demands(Struct, frozen=True):
     namespace: str
     labels: tuple[tuple[str, str], ...]
     affinity: tuple[PodAffinityTerm, ...] = ()
     anti_affinity: tuple[PodAffinityTerm, ...] = ()
 
 
-class Wishes(NamedTuple):
+class Wishes(Struct, frozen=True):
     namespace: str
     labels: tuple[tuple[str, str], ...]
     preferences: tuple[tuple[int, PodAffinityTerm], ...]

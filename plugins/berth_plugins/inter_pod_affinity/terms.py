@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from enum import Enum, auto
-from typing import NamedTuple
+from enum import IntEnum, auto
+
+from msgspec import Struct
 
 from berth.framework import (
     NAMESPACES,
@@ -18,7 +19,7 @@ from berth.framework import (
 )
 
 
-class Term(NamedTuple):
+class Term(Struct, frozen=True):
     """A term, and the namespace of the pod that carries it."""
 
     spec: PodAffinityTerm
@@ -52,13 +53,13 @@ class Term(NamedTuple):
         return PodSelector(namespaces, spec.label_selector.requirements)
 
 
-class Role(Enum):
+class Role(IntEnum):
     REPELS = auto()
     REQUIRES = auto()
     PREFERS = auto()
 
 
-class HeldTerm(NamedTuple):
+class HeldTerm(Struct, frozen=True, cache_hash=True):
     """A term of a pod that is on a node."""
 
     role: Role

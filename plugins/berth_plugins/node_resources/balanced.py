@@ -1,11 +1,12 @@
 """NodeResourcesBalancedAllocation."""
 
-from berth.framework import Column, Plugin, Pod, Point
+from berth.framework import Column, Context, Plugin, Pod, Point
 from berth_plugins.node_resources import kernels
 from berth_plugins.node_resources.args import (
     DEFAULT_RESOURCES,
     NodeResourcesBalancedAllocationArgs,
 )
+from berth_plugins.node_resources.columns import column_pairs
 from berth_plugins.node_resources.names import UNIVERSAL
 
 
@@ -15,20 +16,24 @@ class NodeResourcesBalancedAllocation(Plugin):
     args_type = NodeResourcesBalancedAllocationArgs
     inputs = ()
     runs_in_worker = True
-    args: NodeResourcesBalancedAllocationArgs
+
+    def __init__(self, args: NodeResourcesBalancedAllocationArgs, context: Context) -> None:
+        super().__init__(args, context)
+        self._names = [each.name for each in args.resources or DEFAULT_RESOURCES]
+        self._columns = column_pairs(self.cluster, self.cluster.requested)
 
     def score_key(self, pod: Pod) -> tuple[int, ...] | None:
         requests = pod.requests
-        amounts = [requests.get(each.name, 0) for each in self.args.resources or DEFAULT_RESOURCES]
+        amounts = [requests.get(name, 0) for name in self._names]
         # Pods that ask for nothing would all pile on to the same, best balanced, node.
         return tuple(amounts) if any(amounts) else None
 
     def score_column(self, amounts: tuple[int, ...]) -> Column:
         wanted: list[int] = []
-        columns: list[Column] = []
-        for each, amount in zip(self.args.resources or DEFAULT_RESOURCES, amounts, strict=True):
-            if amount or each.name in UNIVERSAL:
+        names: tuple[str, ...] = ()
+        for name, amount in zip(self._names, amounts, strict=True):
+            if amount or name in UNIVERSAL:
                 wanted.append(amount)
-                columns += (self.cluster.allocatable(each.name), self.cluster.requested(each.name))
+                names += (name,)
         kernel = kernels.balance_of_two if len(wanted) == 2 else kernels.balance
-        return self.cluster.derive(kernel, wanted, columns)
+        return self.cluster.derive(kernel, wanted, self._columns(names))

@@ -23,6 +23,7 @@ from berth.framework import (
 )
 from berth_plugins.node_resources import advice, kernels
 from berth_plugins.node_resources.args import DEFAULT_RESOURCES, NodeResourcesFitArgs, ShapePoint
+from berth_plugins.node_resources.columns import column_pairs
 from berth_plugins.node_resources.names import UNIVERSAL, is_extended
 
 # For scoring, a container that names no request is taken to use this much, in billionths.
@@ -43,7 +44,12 @@ class NodeResourcesFit(Plugin):
         super().__init__(args, context)
         strategy = args.scoring_strategy
         self._scored = strategy.resources or DEFAULT_RESOURCES
-        self._assumed_use = self.cluster.pod_tally(_assumed_use)
+        cluster, assumed_use = self.cluster, self.cluster.pod_tally(_assumed_use)
+        self._requested = column_pairs(cluster, cluster.requested)
+        self._assumed = column_pairs(
+            cluster,
+            lambda name: assumed_use.column(name) if name in _ASSUMED else cluster.requested(name),
+        )
         if strategy.type == "RequestedToCapacityRatio":
             shape = strategy.requested_to_capacity_ratio.shape
             self._kernel = kernels.shaped_score
@@ -55,7 +61,10 @@ class NodeResourcesFit(Plugin):
     def filter_key(self, pod: Pod) -> Requests:
         requests = pod.requests
         # Upstream's order, which is that of the reasons.
-        wanted = [("pods", 1)] + [(n, requests[n]) for n in UNIVERSAL if requests.get(n)]
+        wanted = [("pods", 1)]
+        for name in UNIVERSAL:
+            if amount := requests.get(name):
+                wanted.append((name, amount))
         if len(requests) >= len(wanted):
             wanted += sorted(
                 (name, amount)
@@ -65,11 +74,8 @@ class NodeResourcesFit(Plugin):
         return tuple(wanted)
 
     def filter_column(self, wanted: Requests) -> Column:
-        cluster = self.cluster
-        columns: list[Column] = []
-        for name, _ in wanted:
-            columns += (cluster.allocatable(name), cluster.requested(name))
-        return cluster.derive(kernels.shortfall, [amount for _, amount in wanted], columns)
+        names, amounts = zip(*wanted, strict=True)
+        return self.cluster.derive(kernels.shortfall, amounts, self._requested(names))
 
     def rejection(self, wanted: Requests, code: int) -> Status:
         reasons = [
@@ -88,18 +94,18 @@ class NodeResourcesFit(Plugin):
         return tuple([requests.get(each.name, 0) for each in self._scored])
 
     def score_column(self, amounts: tuple[int, ...]) -> Column:
-        cluster = self.cluster
         wanted: list[int] = []
         weights: list[int] = []
-        columns: list[Column] = []
+        names: tuple[str, ...] = ()
         for resource, amount in zip(self._scored, amounts, strict=True):
             name = resource.name
             if amount or name in UNIVERSAL:
                 wanted.append(amount)
                 weights.append(resource.weight or 1)
-                used = self._assumed_use.column if name in _ASSUMED else cluster.requested
-                columns += (cluster.allocatable(name), used(name))
-        return cluster.derive(self._kernel, wanted + weights + self._mode, columns)
+                names += (name,)
+        return self.cluster.derive(
+            self._kernel, wanted + weights + self._mode, self._assumed(names)
+        )
 
     def explain_refusal(
         self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]

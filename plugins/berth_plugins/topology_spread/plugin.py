@@ -1,7 +1,9 @@
 """PodTopologySpread."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from berth.framework import (
     NODES,
@@ -37,7 +39,7 @@ from berth_plugins.topology_spread.args import HOSTNAME, SYSTEM_DEFAULTS, PodTop
 _REASON = "node(s) didn't match pod topology spread constraints"
 
 
-class Spread(NamedTuple):
+class Spread(Struct, frozen=True):
     """A pod's hard constraints or its soft ones, and what they are read against."""
 
     constraints: tuple[SpreadConstraint, ...]

@@ -62,7 +62,7 @@ class Scheduler:
         self._work = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._crash: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        # An urgent pod waits behind the pods already decided, so those are a moment's work.
+        # A decision ages while its bind waits, so the pods already decided are a moment's work.
         self._lead = 3 * MAX_IN_FLIGHT if qps <= 0 else min(3 * MAX_IN_FLIGHT, int(qps / 4) + 2)
         self._ahead = False
         self.paused = False
@@ -94,7 +94,7 @@ class Scheduler:
 
     def wake(self) -> None:
         # Deciding in runs, not once for each finished bind, keeps columns in the CPU's cache.
-        if not self._ahead or self._writes_due() <= self._lead // 2:
+        if not self._ahead or self._writes_due() <= self._lead // 2 or self._next_is_urgent():
             self._work.set()
 
     def decided(self, decision: Decision) -> None:
@@ -225,13 +225,23 @@ class Scheduler:
         engine.advance()
         self.workers.feed(engine.queue)
         stop_at, out_of_time = self.now() + _SLICE_SECONDS, False
-        while (
-            not (out_of_time or self.paused or self._writes_due() >= self._lead) and engine.step()
-        ):
+        while not (out_of_time or self.paused) and self._may_decide() and engine.step():
             out_of_time = self.now() > stop_at
         self._ahead = self._writes_due() >= self._lead
         self._start_tasks()
         return out_of_time
+
+    def _may_decide(self) -> bool:
+        return self._writes_due() < self._lead or self._next_is_urgent()
+
+    def _next_is_urgent(self) -> bool:
+        """A pod that outranks those whose binds wait need not wait for them, within reason."""
+        head = self.engine.queue.head()
+        return (
+            head is not None
+            and self.api.is_urgent(head.pod)
+            and self._writes_due() < 2 * self._lead
+        )
 
     def _writes_due(self) -> int:
         # The second counts PreBind's writes too, less the most that evictions and Events can add.

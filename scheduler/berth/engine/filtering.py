@@ -52,8 +52,9 @@ class Filtering:
 
     def count(self, outcome: Filtered) -> None:
         """Bring the outcome and `cluster.feasible` in line with the verdicts."""
-        feasible = self._cluster.feasible
-        outcome.feasible, *counts = count_verdicts(self.verdicts.values, feasible.values).tolist()
+        feasible, data = self._cluster.feasible, self._cluster.store.data
+        found = count_verdicts(data[self.verdicts.slot], data[feasible.slot])
+        outcome.feasible, *counts = found.tolist()
         feasible.void()
         by_reason = outcome.nodes_by_reason = {}
         if not counts:

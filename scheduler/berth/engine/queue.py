@@ -111,6 +111,10 @@ class SchedulingQueue:
             self._on_change(entry.pod, None)
         return entry
 
+    def head(self) -> Entry | None:
+        """The first pod of activeQ."""
+        return self._active.first(self.closed_lanes)
+
     def pop(self) -> Entry | None:
         """The next pod to try. Backoff only yields to other pods: it never leaves Berth idle."""
         closed = self.closed_lanes

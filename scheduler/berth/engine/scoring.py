@@ -176,7 +176,8 @@ class Scoring:
             describe_best(data, scorers, self._slots, salt, lines[:count])
             describe(data, scorers, data[self.totals.slot], np.array([also]), lines[count:])
         node_names = cluster.rows.names
+        # A line is longer than the names.
         return [
-            Candidate(node_names[line[-1]], line[-2], dict(zip(names, line, strict=False)))
+            Candidate(node_names[line[-1]], line[-2], dict(zip(names, line)))  # noqa: B905
             for line in lines.tolist()
         ]

@@ -6,13 +6,18 @@ from collections import deque
 from enum import IntEnum
 
 MAX_IN_FLIGHT = 32
+# On a busy API server each request waits behind the others in flight. Urgent pods tend to come in
+# company, so after one the other writes leave the server some room, for a fifth of their speed.
+_IN_FLIGHT_BESIDE_URGENT, _URGENCY_SECONDS = 8, 1.0
 _DEFAULT_BURST = 100
 
 
 class Priority(IntEnum):
-    BIND = 0
-    STATUS = 1
-    EVENT = 2
+    #: The bind of a pod that outranks those whose binds wait.
+    URGENT = 0
+    BIND = 1
+    STATUS = 2
+    EVENT = 3
 
 
 class Throttle:
@@ -23,6 +28,7 @@ class Throttle:
         self._burst = self._tokens = float(burst or _DEFAULT_BURST)
         self._refilled_at = time.monotonic()
         self._closed_until = 0.0
+        self._urgency: asyncio.TimerHandle | None = None
         self._in_flight = 0
         self._waiting: list[deque[asyncio.Future[None]]] = [deque() for _ in Priority]
         self._timer: asyncio.TimerHandle | None = None
@@ -31,7 +37,11 @@ class Throttle:
         return len(self._waiting[priority])
 
     async def acquire(self, priority: Priority) -> None:
-        if not any(self._waiting) and self._take():
+        if priority is Priority.URGENT:
+            if self._urgency is not None:
+                self._urgency.cancel()
+            self._urgency = asyncio.get_running_loop().call_later(_URGENCY_SECONDS, self._calm_down)
+        if not any(self._waiting[: priority + 1]) and self._take(priority):
             return
         turn = asyncio.get_running_loop().create_future()
         self._waiting[priority].append(turn)
@@ -51,17 +61,18 @@ class Throttle:
         self._closed_until = max(self._closed_until, time.monotonic() + seconds)
 
     def _admit(self) -> None:
-        for queue in self._waiting:
+        for priority, queue in enumerate(self._waiting):
             while queue:
                 if queue[0].cancelled():
                     queue.popleft()
-                elif self._take():
+                elif self._take(priority):
                     queue.popleft().set_result(None)
                 else:
                     return
 
-    def _take(self) -> bool:
-        if self._in_flight >= MAX_IN_FLIGHT:
+    def _take(self, priority: int) -> bool:
+        yields = self._urgency is not None and priority != Priority.URGENT
+        if self._in_flight >= (_IN_FLIGHT_BESIDE_URGENT if yields else MAX_IN_FLIGHT):
             return False
         now = time.monotonic()
         wait = self._closed_until - now
@@ -79,4 +90,8 @@ class Throttle:
 
     def _reopen(self) -> None:
         self._timer = None
+        self._admit()
+
+    def _calm_down(self) -> None:
+        self._urgency = None
         self._admit()

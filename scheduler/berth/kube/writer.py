@@ -46,6 +46,11 @@ class Writer:
         self._client = client
         self.throttle = throttle
         self._trace_headers = trace_headers
+        # That of the last pod whose bind took an ordinary turn.
+        self._usual_priority = 0
+
+    def is_urgent(self, pod: Pod) -> bool:
+        return pod.spec.priority > self._usual_priority and self.throttle.queued(Priority.BIND) > 0
 
     async def send(
         self,
@@ -169,7 +174,10 @@ class Writer:
             "target": {"kind": "Node", "name": node_name},
         }
         path = f"{PODS.path(meta.namespace, meta.name)}/binding"
-        await self.send(Priority.BIND, "POST", path, binding, headers=self._trace_headers(pod))
+        priority = Priority.URGENT if self.is_urgent(pod) else Priority.BIND
+        if priority is Priority.BIND:
+            self._usual_priority = pod.spec.priority
+        await self.send(priority, "POST", path, binding, headers=self._trace_headers(pod))
 
 
 def worth_repeating(error: ApiError) -> bool:

@@ -121,10 +121,8 @@ class Pod(KubeObject, frozen=True, weakref=True):
         # Not by `cached_property`, which takes a lock. A bad quantity must also fail decoding,
         # not some later change of state.
         cached = vars(self)
-        if not meta.owner_references:
-            cached["requests"] = self._requests()
-            return
-        family = meta.owner_references[0].uid, self.status.conditions
+        owner = meta.owner_references[0].uid if meta.owner_references else meta.namespace
+        family = owner, self.status.conditions
         if (twin := _latest_of_family.get(family)) is None or not self._share_with(twin):
             cached["requests"] = self._requests()
             _latest_of_family[family] = self

@@ -3,7 +3,8 @@
 import weakref
 from collections.abc import Callable, Collection, Iterable
 from itertools import chain
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from berth.model.pod import Pod
 from berth.model.selectors import PodSelector
@@ -14,7 +15,7 @@ from berth.state.tally import SumColumn, Tally
 LabelSet = tuple[tuple[str, str], ...]
 
 
-class Group(NamedTuple):
+class Group(Struct, frozen=True, cache_hash=True, gc=False):
     """Pods that no selector can tell apart."""
 
     namespace: str

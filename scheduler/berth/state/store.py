@@ -28,6 +28,7 @@ class ColumnStore:
         self._journal_cells: Any = self.journal.data
         #: No other row than this has changed since that date.
         self.last_row, self.last_row_since = NO_ROW, 0
+        self._last_row_at = 0
         self._free_slots = list(reversed(range(len(self.data))))
         # The garbage collector may drop a column at any point, on any thread, so it only queues.
         self.dropped: list[tuple[int, Callable[[], None] | None]] = []
@@ -35,9 +36,11 @@ class ColumnStore:
     def tick(self, row: int = NO_ROW) -> int:
         """Record a change to one row, and return its date."""
         self._journal_cells[self.clock % JOURNAL_LENGTH] = row
-        if row != self.last_row and row != NO_ROW:
-            self.last_row, self.last_row_since = row, self.clock
         self.clock += 1
+        if row != NO_ROW:
+            if row != self.last_row:
+                self.last_row, self.last_row_since = row, self._last_row_at
+            self._last_row_at = self.clock
         return self.clock
 
     @property
