@@ -5,7 +5,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint race soak manifests dist constraints
+.PHONY: demo test lint race perf soak manifests dist constraints
 
 # Pass flags as in: make demo ARGS=--keep
 demo: $(VENV)/.demo
@@ -22,6 +22,19 @@ lint: $(VENV)/.dev
 
 race: $(VENV)/.dev
 	$(BIN)/python -m perf.race $(ARGS)
+
+# Every figure of docs/performance.md, and its plot. It takes over an hour.
+perf: PERF = $(BIN)/python -m perf.$(1) --record $(VENV)/heats.jsonl
+perf: $(VENV)/.dev
+	rm -f $(VENV)/heats.jsonl
+	$(call PERF,race)
+	$(call PERF,latency)
+	$(call PERF,large)
+	$(call PERF,startup)
+	$(call PERF,engine) --nodes 500 --nodes 1500 --nodes 5000 --nodes 15000 --nodes 50000
+	$(call PERF,engine) --bound 0 --bound 150000 --workload basic --workload ha
+	$(call PERF,parallelism)
+	$(BIN)/python -m perf.plot $(VENV)/heats.jsonl docs/performance.svg
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m perf.soak $(ARGS)

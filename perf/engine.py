@@ -6,6 +6,8 @@ Usage: python -m perf.engine --help
 import asyncio
 import gc
 import time
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from itertools import product
 from pathlib import Path
 
@@ -13,6 +15,7 @@ import click
 
 from berth.config.load import load_configuration
 from berth.daemon.memory import settle_heap
+from berth.engine.engine import Engine
 from berth.framework import PODS, Pod
 from berth.model.decode import from_plain
 from berth.simulate.host import MemoryHost
@@ -20,23 +23,25 @@ from perf import residents, signals
 from perf.record import Record, record_option, repeats_option
 from perf.workloads import WORKLOADS, nodes
 
-COST = "µs a decision"
+COST, NODES = "µs a decision", "Nodes"
 _PODS = {name: each.pod for name, each in WORKLOADS.items() if each.objects is None}
 _PODS["signals"] = signals.pod
 _WARM_UP = 50
 
 
-async def microseconds_per_decision(
+@asynccontextmanager
+async def with_backlog(
     workload: str,
-    config: Path | None,
     node_count: int,
     pod_count: int,
+    config: Path | None = None,
     *,
     with_signals: bool = False,
     bound: int = 0,
-) -> float:
+) -> AsyncIterator[Engine]:
+    """An engine with `pod_count` pods to decide on, all of which must be placed."""
     host = MemoryHost(load_configuration(config))
-    engine = host.engine
+    pod_count += _WARM_UP
     for manifest in signals.objects(node_count, pod_count) if with_signals else nodes(node_count):
         host.store(manifest)
     _add_residents(host, node_count, bound)
@@ -45,20 +50,31 @@ async def microseconds_per_decision(
         host.store(_PODS[workload](number))
     # The first decisions fill the columns that Python computes from each node.
     for _ in range(_WARM_UP):
-        engine.step()
+        decide(host.engine)
     settle_heap()
-    began = time.process_time()
-    while engine.step():
-        while engine.tasks:
-            engine.tasks.pop().close()
-    spent = time.process_time() - began
+    yield host.engine
     gc.unfreeze()
     await host.close()
     if host.errors:
         raise host.errors[0]
     for refused in host.decisions:
         raise click.ClickException(f"{refused.pod.key} was not placed: {refused.message}")
-    return spent * 1e6 / (pod_count - _WARM_UP)
+
+
+def decide(engine: Engine) -> bool:
+    """One step, with no bind."""
+    was_ready = engine.step()
+    while engine.tasks:
+        engine.tasks.pop().close()
+    return was_ready
+
+
+async def _cpu_seconds(backlog: AbstractAsyncContextManager[Engine]) -> float:
+    async with backlog as engine:
+        began = time.process_time()
+        while decide(engine):
+            pass
+        return time.process_time() - began
 
 
 def _add_residents(host: MemoryHost, node_count: int, count: int) -> None:
@@ -74,7 +90,7 @@ def _add_residents(host: MemoryHost, node_count: int, count: int) -> None:
 
 @click.command(help=__doc__.splitlines()[0], context_settings={"show_default": True})
 @click.option("--nodes", "node_counts", multiple=True, default=[5000], type=click.IntRange(1))
-@click.option("--pods", "pod_count", default=5000, type=click.IntRange(2 * _WARM_UP))
+@click.option("--pods", "pod_count", default=3000, type=click.IntRange(1))
 @click.option(
     "--bound",
     "bound_counts",
@@ -111,16 +127,14 @@ def main(
     for workload, node_count, _, bound, each in product(
         workloads, node_counts, range(repeats), bound_counts, configs
     ):
-        timing = microseconds_per_decision(
-            workload, each, node_count, pod_count, with_signals=bool(config), bound=bound
+        backlog = with_backlog(
+            workload, node_count, pod_count, each, with_signals=bool(config), bound=bound
         )
-        case = case_of(workload, node_count, bound)
-        record.add(case, each.stem if each else "default", {COST: asyncio.run(timing)})
+        cost = asyncio.run(_cpu_seconds(backlog)) * 1e6 / pod_count
+        figures = {COST: cost, NODES: node_count}
+        case = f"{workload}, {bound:,} bound" if bound else workload
+        record.add(f"{case}, {node_count:,} nodes", each.stem if each else "default", figures)
     record.print_table()
-
-
-def case_of(workload: str, node_count: int, bound: int = 0) -> str:
-    return f"{workload}, {node_count:,} nodes" + (f", {bound:,} bound" if bound else "")
 
 
 if __name__ == "__main__":

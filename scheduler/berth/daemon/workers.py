@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,18 +15,22 @@ from berth.state.derived import Derived
 from berth.state.kernel import Kernel
 from berth.state.snapshot import Batch
 
-# About what it costs the loop to take a column back, and to bring it up to date.
-_WORTH_SECONDS = 40e-6
+# About what it costs the loop to plan a column early, take it back and bring it up to date.
+_SECONDS_A_COLUMN, _SECONDS_A_VALUE = 40e-6, 3e-9
 # Planning ahead has a cost too, so a look that finds no work is not soon repeated.
 _REST_SECONDS = 0.5
+_SWITCH_SECONDS = 0.0005
 
 
 class SnapshotWorkers:
     """They time each kernel, and leave to the loop those that are quicker than a hand-over."""
 
     def __init__(self, parallelism: int, on_installed: Callable[[int], None]) -> None:
-        self.threads = min(parallelism, _usable_cpus())
+        # One CPU is the loop's.
+        self.threads = max(1, min(parallelism, _usable_cpus() - 1))
         self._pool = ThreadPoolExecutor(self.threads, thread_name_prefix="snapshot-worker")
+        # A worker needs the GIL to begin and to end, and Python's 5 ms for each would make it late.
+        sys.setswitchinterval(_SWITCH_SECONDS)
         self._on_installed = on_installed
         self._seconds_per_value: dict[Kernel, float] = {}
         self._rested_at = 0.0
@@ -44,7 +49,8 @@ class SnapshotWorkers:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
     def _is_worth_it(self, column: Derived) -> bool:
-        return self._seconds_per_value.get(column.kernel, inf) * column.store.width > _WORTH_SECONDS
+        saving = self._seconds_per_value.get(column.kernel, inf) - _SECONDS_A_VALUE
+        return saving * column.store.width > _SECONDS_A_COLUMN
 
     def _finish(self, batch: Batch, done: asyncio.Future[float]) -> None:
         # A kernel that raised will raise again in its pod's attempt, which reports it.

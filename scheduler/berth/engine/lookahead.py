@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from berth.engine.entry import Entry
 from berth.engine.queue import SchedulingQueue
+from berth.engine.stages import Stage
 from berth.state.derived import NEVER, Derived
 from berth.state.kernel import Kernel
 from berth.state.snapshot import Batch, Snapshot
@@ -31,11 +32,16 @@ def look_ahead(
     if not has_news(queue):
         return []
     by_kernel: dict[Kernel, dict[Derived, None]] = {}
+    # Each plan takes up a column until its pod's turn, so a stage's first tells for the rest.
+    passed_over: set[Stage] = set()
     for entry in queue.peek(_NEAREST, _FARTHEST):
         if not entry.looked_ahead:
             entry.looked_ahead = True
-            for column in filter(is_worth_it, _cold_columns_of(entry)):
-                by_kernel.setdefault(column.kernel, {})[column] = None
+            for stage, cold in _cold_columns_of(entry, passed_over):
+                if cold and not (cold := list(filter(is_worth_it, cold))):
+                    passed_over.add(stage)
+                for column in cold:
+                    by_kernel.setdefault(column.kernel, {})[column] = None
 
     shares: list[list[Derived]] = []
     for group in map(list, by_kernel.values()):
@@ -47,17 +53,17 @@ def look_ahead(
     return [Batch(share, snapshot) for share in shares]
 
 
-def _cold_columns_of(entry: Entry) -> list[Derived]:
+def _cold_columns_of(entry: Entry, passed_over: set[Stage]) -> list[tuple[Stage, list[Derived]]]:
     try:
         keys = entry.keys
         cold = [
-            column
+            (stage, list(_cold(stage.plan(key, entry.pod, is_early=True).column)))
             for stage, key in (*keys.filters, *keys.scorers)
-            if stage.plugin.runs_in_worker and stage.is_new(key)
-            for column in _cold(stage.plan(key, entry.pod).column)
+            if stage.plugin.runs_in_worker and stage not in passed_over and stage.is_new(key)
         ]
-        for column in cold:
-            column.refresh_inputs()
+        for _, columns in cold:
+            for column in columns:
+                column.refresh_inputs()
     except Exception:
         # The pod's own attempt will meet the same failure, and report it.
         return []

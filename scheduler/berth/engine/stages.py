@@ -10,6 +10,7 @@ from berth.framework.status import Status
 from berth.model.meta import Resource
 from berth.model.pod import Pod
 from berth.state.cluster_state import ClusterState
+from berth.state.derived import Derived
 from berth.state.node_columns import OnDemandColumn
 from berth.state.nodes import NodeInfo
 from berth.state.store import Column, Signal
@@ -17,6 +18,7 @@ from berth.state.store import Column, Signal
 # What one stage may spend on remembered columns.
 _CACHE_BYTES = 8 * 2**20
 _MIN_CACHED, _MAX_CACHED = 128, 1024
+_MAX_SEEN = 4096
 
 
 class Plan:
@@ -50,30 +52,52 @@ class Stage:
         )
         self._signals = self._signals_of_inputs()
         self._plans: OrderedDict[Hashable, Plan] = OrderedDict()
+        self._seen: set[int] = set()
         self._last_key: Hashable = None
         self._last_plan = Plan(-1)
 
-    def plan(self, key: Hashable, pod: Pod) -> Plan:
+    def plan(self, key: Hashable, pod: Pod, is_early: bool = False) -> Plan:
+        """`is_early` is for a pod whose turn is yet to come."""
         version = 0
         for signal in self._signals:
             version += signal.version
         # Replicas come in runs, and comparing two keys is quicker than hashing one.
         if self._last_plan.version == version and key == self._last_key:
             return self._last_plan
-        plans = self._plans
         # The old plan lives until the new one is made, so columns that both use keep their values.
-        plan = plans.get(key)
-        if plan is None or plan.version != version:
-            plan = self._make_plan(key, pod, version)
+        plan = self._plans.get(key)
+        if plan is not None and plan.version == version:
+            self._plans.move_to_end(key)
+        else:
+            is_known, plan = plan is not None, self._make_plan(key, pod, version)
             if not self._remembers:
                 return plan
-            plans[key] = plan
-            fitting = _CACHE_BYTES // (8 * self._cluster.store.width)
-            while len(plans) > max(_MIN_CACHED, min(fitting, _MAX_CACHED)):
-                plans.popitem(last=False)
-        plans.move_to_end(key)
+            if is_known or is_early or self._is_worth_keeping(key, plan):
+                self._keep(key, plan)
         self._last_key, self._last_plan = key, plan
         return plan
+
+    def _is_worth_keeping(self, key: Hashable, plan: Plan) -> bool:
+        """One kernel's result is kept once its key comes back.
+
+        Pods that are all unlike then reuse a few columns, which stay in the CPU's cache.
+        """
+        if not isinstance(plan.column, Derived) or plan.column.lazy_inputs:
+            return True
+        if (mark := hash(key)) in self._seen:
+            return True
+        if len(self._seen) >= _MAX_SEEN:
+            self._seen.clear()
+        self._seen.add(mark)
+        return False
+
+    def _keep(self, key: Hashable, plan: Plan) -> None:
+        plans = self._plans
+        plans[key] = plan
+        plans.move_to_end(key)
+        fitting = _CACHE_BYTES // (8 * self._cluster.store.width)
+        while len(plans) > max(_MIN_CACHED, min(fitting, _MAX_CACHED)):
+            plans.popitem(last=False)
 
     def is_new(self, key: Hashable) -> bool:
         """Whether a plan for this key would be remembered, and is not yet."""

@@ -1,6 +1,7 @@
 """HTTP to the API server. Bodies stay bytes: the library's models cost 100 times msgspec's."""
 
 import asyncio
+import re
 import ssl
 import time
 from collections import deque
@@ -31,6 +32,7 @@ _REQUEST_SECONDS = 60.0
 _TOKEN_LIFE = 60.0
 # A shorter token is a placeholder, and redacting it would garble messages.
 _SHORTEST_SECRET = 8
+_NEEDS_NO_QUOTING = re.compile("[a-z0-9./-]*")
 
 
 class ThrottledError(ApiError):
@@ -222,7 +224,8 @@ class KubeClient:
 
 
 def _target(path: str, query: Query | None) -> str:
-    return f"{quote(path)}?{urlencode(query)}" if query else quote(path)
+    quoted = path if _NEEDS_NO_QUOTING.fullmatch(path) else quote(path)
+    return f"{quoted}?{urlencode(query)}" if query else quoted
 
 
 def _lines(headers: Mapping[str, str]) -> str:

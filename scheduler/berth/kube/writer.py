@@ -1,8 +1,8 @@
 """Sends writes through the throttle. It is the `Api` that plugins are given."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -77,8 +77,11 @@ class Writer:
 
     async def bind(self, pod: Pod, node_name: str) -> None:
         """A request whose outcome is unknown may yet take effect, so it is repeated."""
-        with self._counted():
+        self.calls += 1
+        try:
             await self._bind(pod, node_name)
+        finally:
+            self.calls -= 1
 
     async def _bind(self, pod: Pod, node_name: str) -> None:
         version, in_doubt, backoff = pod.metadata.resource_version, False, Backoff()
@@ -148,14 +151,9 @@ class Writer:
     async def _call(
         self, method: str, path: str, body: object = None, content_type: str = JSON
     ) -> bytes:
-        with self._counted():
-            return await self.send(Priority.BIND, method, path, body, content_type=content_type)
-
-    @contextmanager
-    def _counted(self) -> Iterator[None]:
         self.calls += 1
         try:
-            yield
+            return await self.send(Priority.BIND, method, path, body, content_type=content_type)
         finally:
             self.calls -= 1
 

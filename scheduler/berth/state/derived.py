@@ -16,7 +16,7 @@ _ROWS_PER_GATHER = 16
 class Derived(Column):
     """`kernel(params, inputs)`, kept from one pod to the next."""
 
-    __slots__ = ("_lazy_inputs", "_sources", "fresh_at", "inputs", "kernel", "params", "slots")
+    __slots__ = ("_sources", "fresh_at", "inputs", "kernel", "lazy_inputs", "params", "slots")
 
     lazy = True
 
@@ -28,14 +28,14 @@ class Derived(Column):
         self.kernel = kernel
         self.inputs = tuple(inputs)
         self.fresh_at = NEVER
-        self._lazy_inputs = []
+        self.lazy_inputs = []
         slots = []
         for column in inputs:
             slots.append(column.slot)
             if column.reads_pods:
                 self.reads_pods = True
             if column.lazy:
-                self._lazy_inputs.append(column)
+                self.lazy_inputs.append(column)
         self.slots = np.array(slots, np.int64)
         # A new node needs a value even if every input holds zero for it.
         self._sources = (*inputs, live)
@@ -61,7 +61,7 @@ class Derived(Column):
 
     def refresh_inputs(self) -> None:
         """Bring the inputs up to date, and take over the dates of their changes."""
-        for column in self._lazy_inputs:
+        for column in self.lazy_inputs:
             column.refresh()
         changed_at = voided_at = 0
         for column in self._sources:
