@@ -25,7 +25,7 @@ from perf.workloads import WORKLOADS, nodes
 
 COST, NODES = "µs a decision", "Nodes"
 _PODS = {name: each.pod for name, each in WORKLOADS.items() if each.objects is None}
-_PODS["signals"] = signals.pod
+_PODS |= {"signals": signals.pod, "scale-up": residents.scale_up}
 _WARM_UP = 50
 
 
@@ -44,7 +44,8 @@ async def with_backlog(
     pod_count += _WARM_UP
     for manifest in signals.objects(node_count, pod_count) if with_signals else nodes(node_count):
         host.store(manifest)
-    _add_residents(host, node_count, bound)
+    growing = pod_count // residents.ADDED_REPLICAS + 1 if workload == "scale-up" else 0
+    _add_residents(host, node_count, max(bound // residents.REPLICAS, growing), bound)
     await host.settle()
     for number in range(pod_count):
         host.store(_PODS[workload](number))
@@ -77,10 +78,10 @@ async def _cpu_seconds(backlog: AbstractAsyncContextManager[Engine]) -> float:
         return time.process_time() - began
 
 
-def _add_residents(host: MemoryHost, node_count: int, count: int) -> None:
-    for manifest in residents.namespaces() if count else ():
+def _add_residents(host: MemoryHost, node_count: int, apps: int, count: int) -> None:
+    for manifest in residents.namespaces() if apps else ():
         host.store(manifest)
-    for app in range(count // residents.REPLICAS):
+    for app in range(apps):
         for manifest in residents.owners(app):
             host.store(manifest)
     for number in range(count):

@@ -7,9 +7,9 @@ import uuid
 from collections.abc import Iterator
 from hashlib import sha256
 
-from perf.workloads import HOST, ZONE, Manifest, node_name
+from perf.workloads import HOST, SCHEDULER_NAME, ZONE, Manifest, node_name
 
-REPLICAS = 50
+REPLICAS, ADDED_REPLICAS = 50, 10
 _NAMESPACES = 100
 _STARTED = "2026-01-01T00:00:00Z"
 _CONDITIONS = "PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled"
@@ -67,6 +67,16 @@ def pod(number: int, node_count: int) -> Manifest:
     }
     header = {"apiVersion": "v1", "kind": "Pod"}
     return header | {"metadata": metadata, "spec": spec, "status": status}
+
+
+def scale_up(number: int) -> Manifest:
+    """Pending pods: ten more replicas of one app after another."""
+    app = number // ADDED_REPLICAS
+    new = pod(app * REPLICAS, 1)
+    del new["status"], new["spec"]["nodeName"], new["metadata"]["uid"]
+    new["metadata"]["name"] = f"{_replica_set(app)}-new-{number}"
+    new["spec"]["schedulerName"] = SCHEDULER_NAME
+    return new
 
 
 def _spec(app: int, token: str) -> Manifest:

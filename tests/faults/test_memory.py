@@ -24,6 +24,7 @@ CACHE_LIMITS = [
     (pod_table, "_MAX_MATRICES"),
     (stages, "_MIN_CACHED"),
     (stages, "_MAX_CACHED"),
+    (stages, "_MAX_SEEN"),
     (evictor, "_REMEMBERED_VICTIMS"),
     (dynamic_resources, "_REMEMBERED_DEMANDS"),
     (places, "_HELD_LABELS"),

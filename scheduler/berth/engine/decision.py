@@ -37,9 +37,7 @@ class ErrorCode(StrEnum):
     PLUGIN_ERROR = "SCHED_PLUGIN_ERROR"
 
 
-class Candidate(Struct, frozen=True, omit_defaults=True, gc=False):
-    """As JSON, it is an item of a log line's `top_nodes`."""
-
+class Candidate(NamedTuple):
     node: str
     total: int
     #: Normalised and weighted, by plugin.

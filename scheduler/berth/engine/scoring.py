@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from msgspec.structs import replace
 
 from berth.engine.cycle import Cycle
 from berth.engine.decision import Candidate
@@ -148,7 +147,7 @@ class Scoring:
             best = pick()
             places = rows.searchsorted([cluster.nodes[each.node].row for each in best]).tolist()
             return [
-                replace(each, figures={k: round(v.item(at), 4) for k, v in figures.items()} or None)
+                Candidate(*each[:3], {k: round(v.item(at), 4) for k, v in figures.items()} or None)
                 for each, at in zip(best, places, strict=True)
             ]
         except Exception as error:

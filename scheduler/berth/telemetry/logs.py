@@ -69,7 +69,12 @@ def log_decision(decision: Decision, identity: TraceIdentity) -> dict[str, Any]:
         "total_nodes": decision.total_nodes,
         "feasible_nodes": decision.feasible_nodes,
         "rejections": decision.rejections,
-        "top_nodes": decision.candidates,
+        "top_nodes": [
+            {"node": node, "total": total, "scores": scores, "figures": figures}
+            if figures
+            else {"node": node, "total": total, "scores": scores}
+            for node, total, scores, figures in decision.candidates
+        ],
         "trace_id": f"{identity.trace_id:032x}",
         "span_id": f"{identity.span_id:016x}",
     }
@@ -133,7 +138,7 @@ def _shorten_decision(_: object, __: str, event: EventDict) -> EventDict:
     else:
         short["event"] = f"{event['pod']} -> {event['node']}"
         short["feasible"] = f"{event['feasible_nodes']}/{event['total_nodes']}"
-        short["best"] = ",".join(f"{top.node}:{top.total}" for top in event["top_nodes"])
+        short["best"] = ",".join(f"{top['node']}:{top['total']}" for top in event["top_nodes"])
     if notes := event.get("notes"):
         short["notes"] = [each["text"] for each in notes]
     return short | {"attempt": event["attempt"], "trace_id": event["trace_id"]}
