@@ -38,7 +38,7 @@ class Case(NamedTuple):
 
 CASES = {
     "steady": Case(5000, 1000, 100),
-    # Over 10,000 still wait when the last urgent pod comes.
+    # So that over 10,000 still wait when the last urgent pod comes.
     "urgent": Case(5000, 100, 20, backlog=15_000),
     "burst": Case(5000, 2048, math.inf),
     "500-nodes": Case(500, 1000, 100, residents=5000),
@@ -63,12 +63,17 @@ async def compare(name: str, contenders: list[str], repeats: int, record: Record
                 await _until_under_way(arena, case)
                 began = time.monotonic()
                 waits = await _time_pods(arena, case.pods, case.per_second)
-                figures = {
-                    "p50, ms": float(np.percentile(waits, 50)) * 1e3,
-                    "p99, ms": float(np.percentile(waits, 99)) * 1e3,
-                    "First pod, ms": waits[0] * 1e3,
-                    "All bound, s": time.monotonic() - began,
-                }
+                seconds = time.monotonic() - began
+            figures = {
+                "p50, ms": float(np.percentile(waits, 50)) * 1e3,
+                "p99, ms": float(np.percentile(waits, 99)) * 1e3,
+                "First pod, ms": waits[0] * 1e3,
+                "All bound, s": seconds,
+            }
+            if case.backlog:
+                left = len(await arena.admin.list("Pod", fieldSelector="spec.nodeName="))
+                drained = case.backlog - _BACKLOG_WARM_UP - left
+                figures |= {"Backlog left": left, "Backlog, pods/s": drained / seconds}
             record.add(name, contender, figures)
 
 

@@ -122,8 +122,8 @@ def main(
 
 _PAIR = (BERTH, KUBE)
 _FIELDS = {
-    "basic": (*_PAIR, BINDER, KUBE_ALL_NODES, TRACED),
-    **dict.fromkeys(("unique", "anti", "ha"), (*_PAIR, BINDER, KUBE_ALL_NODES)),
+    "long": (BERTH, TRACED),
+    **dict.fromkeys(("basic", "unique", "anti", "ha"), (*_PAIR, BINDER, KUBE_ALL_NODES)),
     "daemonset": (*_PAIR, BINDER),
     **dict.fromkeys(("gangs-8", "gangs-1000"), (BERTH,)),
 }

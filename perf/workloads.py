@@ -133,6 +133,8 @@ WORKLOADS = {
     "volumes": Workload(storage.pod, storage.objects, pods_per_node=0.4),
     "unschedulable": Workload(basic, _oversized, events_per_pod=2, pods_per_node=0.2),
     "devices": Workload(devices.pod, devices.objects, pods_per_node=0.1),
+    # Its spans would fill the SDK's queue four times, so that export must keep up.
+    "long": Workload(basic, pods_per_node=3),
     **{f"gangs-{n}": Workload(partial(gangs, n)) for n in (8, 1000)},
 }
 

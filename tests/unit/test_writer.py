@@ -9,7 +9,7 @@ import pytest
 from berth.framework import PODS, ApiError, Pod
 from berth.kube.access import AccessReviewer
 from berth.kube.conditions import ConditionWriter, Pending
-from berth.kube.throttle import MAX_IN_FLIGHT, Priority, Throttle
+from berth.kube.throttle import MAX_IN_FLIGHT, MAX_URGENT, Priority, Throttle
 from berth.kube.writer import Writer
 from berth.model.decode import from_plain
 from berth.testing import make_pod
@@ -48,18 +48,27 @@ async def test_a_condition_is_written_again_after_a_gateways_page():
     assert client.request.await_count == 2
 
 
-async def test_a_bind_passes_those_of_pods_that_it_outranks():
+async def order_of_binds(priorities):
     throttle, client = Throttle(), Mock(request=AsyncMock())
-    writer, priorities = Writer(client, throttle), {"a": 5, "b": 5, "high": 9, "c": 5, "low": 0}
+    writer = Writer(client, throttle)
     for _ in range(MAX_IN_FLIGHT):
         await throttle.acquire(Priority.EVENT)
-
     async with asyncio.TaskGroup() as tasks:
         for name, priority in priorities.items():
             tasks.create_task(writer.bind(from_plain(make_pod(name, priority=priority), Pod), "n"))
         await asyncio.sleep(0)
         for _ in range(MAX_IN_FLIGHT):
             throttle.release()
+    return [call.args[2]["metadata"]["name"] for call in client.request.await_args_list]
 
-    sent = [call.args[2]["metadata"]["name"] for call in client.request.await_args_list]
+
+async def test_a_bind_passes_those_of_pods_that_it_outranks():
+    sent = await order_of_binds({"a": 5, "b": 5, "high": 9, "c": 5, "low": 0})
+
     assert sent == ["high", "a", "b", "c", "low"]
+
+
+async def test_a_run_of_important_pods_does_not_shut_out_the_binds_before_it():
+    sent = await order_of_binds({"low": 0} | {f"high-{number}": 9 for number in range(200)})
+
+    assert sent.index("low") == MAX_URGENT

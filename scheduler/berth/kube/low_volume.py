@@ -12,7 +12,8 @@ import structlog
 from berth.framework.api import ApiError
 from berth.kube.backoff import Backoff
 from berth.kube.client import KubeClient
-from berth.kube.reflector import Reflector, Sink, has_reached, identity_of
+from berth.kube.pages import identity_of
+from berth.kube.reflector import Reflector, Sink, has_reached
 from berth.model.meta import KubeObject, Resource
 
 log = structlog.get_logger()

@@ -10,21 +10,12 @@ from berth.framework.api import ApiError
 from berth.kube.answers import decode_answer
 from berth.kube.client import KubeClient, Query, ThrottledError
 from berth.kube.discovery import is_served
-from berth.kube.reflector import PAGE_SIZE
+from berth.kube.pages import PAGE_SIZE, Page
 from berth.model.meta import Model, ObjectT, Resource
 
 T = TypeVar("T")
 
 _TRIES_WHEN_THROTTLED = 4
-
-
-class _PageMeta(Model, frozen=True):
-    next_page: str = msgspec.field(default="", name="continue")
-
-
-class _Page(Model, frozen=True):
-    metadata: _PageMeta
-    items: list[msgspec.Raw] | None = None
 
 
 class _Verdict(Model, frozen=True):
@@ -68,7 +59,7 @@ class Reader:
         fields = fields or resource.field_selector
         query: dict[str, str | int] = {"fieldSelector": fields, "limit": PAGE_SIZE}
         while True:
-            page = decode_answer(await self.fetch(resource.list_path(namespace), query), _Page)
+            page = decode_answer(await self.fetch(resource.list_path(namespace), query), Page)
             yield page.items or ()
             if not page.metadata.next_page:
                 return

@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections import Counter
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import Callable
 from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any, Protocol
@@ -16,12 +16,12 @@ from berth.kube.answers import decode_answer
 from berth.kube.backoff import Backoff
 from berth.kube.client import KubeClient
 from berth.kube.discovery import is_served
+from berth.kube.pages import PAGE_SIZE, Page, identity_of, pages_ahead
 from berth.model.decode import from_json
 from berth.model.meta import KubeObject, Resource
 
 log = structlog.get_logger()
 
-PAGE_SIZE = 500
 # The API server sends a bookmark each minute, so a longer silence means a dead connection.
 SILENCE = 90.0
 _ABSENT_RESOURCE_RETRY = 10.0
@@ -45,26 +45,6 @@ class Archive(Protocol):
     def keep(self, item: KubeObject, raw: msgspec.Raw) -> None: ...
 
     def forget(self, item: KubeObject) -> None: ...
-
-
-class _Identity(msgspec.Struct, rename="camel"):
-    name: str = ""
-    namespace: str = ""
-    resource_version: str = ""
-    next_page: str = msgspec.field(default="", name="continue")
-
-    @property
-    def key(self) -> str:
-        return f"{self.namespace}/{self.name}" if self.namespace else self.name
-
-
-class _Header(msgspec.Struct):
-    metadata: _Identity
-
-
-class _Page(msgspec.Struct):
-    metadata: _Identity
-    items: list[msgspec.Raw] | None = None
 
 
 class _WatchEvent(msgspec.Struct):
@@ -220,7 +200,7 @@ class Reflector:
         if not self.resource_version or len(self._known) <= _PAGES_TO_RELIST * self._page_size:
             return False
         body = await self._client.request("GET", self.resource.list_path(), query={"limit": 1})
-        present = decode_answer(body, _Page).metadata.resource_version
+        present = decode_answer(body, Page).metadata.resource_version
         with suppress(TimeoutError):
             async with asyncio.timeout(_SHORT_WATCH_SECONDS):
                 await self._watch(until=present)
@@ -228,7 +208,8 @@ class Reflector:
 
     async def _list(self) -> None:
         listed: dict[str, KubeObject] = {}
-        async with aclosing(self._pages()) as pages:
+        query: dict[str, str | int] = {**self._query, "limit": self._page_size}
+        async with aclosing(pages_ahead(self._client, self.resource.list_path(), query)) as pages:
             async for page in pages:
                 for count, raw in enumerate(page.items or (), 1):
                     if (item := self._decode(raw)) is not None:
@@ -242,25 +223,6 @@ class Reflector:
                         await asyncio.sleep(0)
         await self._replace_all(listed)
         self.resource_version = page.metadata.resource_version
-
-    async def _pages(self) -> AsyncGenerator[_Page, None]:
-        """Each is asked for before the one before it is handed out."""
-
-        def fetch(**more: str) -> asyncio.Task[bytes]:
-            query = {**self._query, "limit": str(self._page_size), **more}
-            request = self._client.request("GET", self.resource.list_path(), query=query)
-            return asyncio.create_task(request)
-
-        coming = fetch()
-        try:
-            while (page := decode_answer(await coming, _Page)).metadata.next_page:
-                coming = fetch(**{"continue": page.metadata.next_page})
-                yield page
-            yield page
-        finally:
-            if not coming.cancel() and not coming.cancelled():
-                # Marks a failure as seen.
-                coming.exception()
 
     async def _replace_all(self, listed: dict[str, KubeObject]) -> None:
         # Deletions go last: a half-applied list must not show room that was never there.
@@ -344,10 +306,6 @@ class Reflector:
 
 def has_reached(version: str, goal: str) -> bool:
     return goal.isdecimal() and version.isdecimal() and int(version) >= int(goal)
-
-
-def identity_of(raw: msgspec.Raw) -> _Identity:
-    return decode_answer(raw, _Header).metadata
 
 
 _FIXES = {

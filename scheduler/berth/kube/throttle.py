@@ -7,8 +7,10 @@ from enum import IntEnum
 
 MAX_IN_FLIGHT = 32
 # On a busy API server each request waits behind the others in flight. Urgent pods tend to come in
-# company, so after one the other writes leave the server some room, for a fifth of their speed.
+# company, so after one the other writes leave the server some room.
 _IN_FLIGHT_BESIDE_URGENT, _URGENCY_SECONDS = 8, 1.0
+#: Fewer than that, so that urgent binds never shut the other writes out.
+MAX_URGENT = 6
 _DEFAULT_BURST = 100
 
 

@@ -21,7 +21,7 @@ from berth.kube.client import (
 )
 from berth.kube.fence import Fence
 from berth.kube.reader import Reader
-from berth.kube.throttle import Priority, Throttle
+from berth.kube.throttle import MAX_URGENT, Priority, Throttle
 from berth.model.decode import from_json
 from berth.model.meta import ObjectT, Resource
 from berth.model.pod import PODS, Pod
@@ -48,9 +48,16 @@ class Writer:
         self._trace_headers = trace_headers
         # That of the last pod whose bind took an ordinary turn.
         self._usual_priority = 0
+        self._binds = {Priority.URGENT: 0, Priority.BIND: 0}
 
     def is_urgent(self, pod: Pod) -> bool:
-        return pod.spec.priority > self._usual_priority and self.throttle.queued(Priority.BIND) > 0
+        """Whether it outranks pods whose binds wait. Too many such pods are the new backlog."""
+        return (
+            pod.spec.priority > self._usual_priority
+            and self._binds[Priority.BIND] > 0
+            and self._binds[Priority.URGENT] < MAX_URGENT
+            and self.throttle.queued(Priority.BIND) > 0
+        )
 
     async def send(
         self,
@@ -175,7 +182,11 @@ class Writer:
         priority = Priority.URGENT if self.is_urgent(pod) else Priority.BIND
         if priority is Priority.BIND:
             self._usual_priority = pod.spec.priority
-        await self.send(priority, "POST", path, binding, headers=self._trace_headers(pod))
+        self._binds[priority] += 1
+        try:
+            await self.send(priority, "POST", path, binding, headers=self._trace_headers(pod))
+        finally:
+            self._binds[priority] -= 1
 
 
 def worth_repeating(error: ApiError) -> bool:

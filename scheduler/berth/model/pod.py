@@ -1,20 +1,16 @@
 """Pods, and the resources that they count for."""
 
-import sys
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from functools import cached_property, lru_cache
-from typing import TypeVar
-from weakref import WeakValueDictionary
 
 from msgspec import field
-from msgspec.structs import force_setattr, replace
+from msgspec.structs import force_setattr
 
 from berth.model.constraints import Affinity, SpreadConstraint, Toleration
 from berth.model.meta import KubeObject, Model, Resource
 from berth.model.quantity import Quantity, parse_quantities, to_amounts
+from berth.model.twins import share_with_twin
 from berth.model.volumes import Volume
-
-T = TypeVar("T")
 
 
 class Limits(Model, frozen=True):
@@ -80,6 +76,7 @@ class PodSpec(Model, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     scheduling_gates: tuple[SchedulingGate, ...] = ()
+    #: Only those with a source that `Volume` knows.
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[PodResourceClaim, ...] = ()
 
@@ -113,50 +110,13 @@ class Pod(KubeObject, frozen=True, weakref=True):
     status: PodStatus = PodStatus()
 
     def __post_init__(self) -> None:
-        meta, spec = self.metadata, self.spec
-        if spec.volumes:
+        if volumes := self.spec.volumes:
             # Nearly every pod has a token's volume, under a name that no other has.
-            kept = tuple([each for each in spec.volumes if each != Volume(name=each.name)])
-            force_setattr(spec, "volumes", kept)
-        # Not by `cached_property`, which takes a lock. A bad quantity must also fail decoding,
-        # not some later change of state.
-        cached = vars(self)
-        owner = meta.owner_references[0].uid if meta.owner_references else meta.namespace
-        family = owner, self.status.conditions
-        if (twin := _latest_of_family.get(family)) is None or not self._share_with(twin):
-            cached["requests"] = self._requests()
-            _latest_of_family[family] = self
-        else:
-            cached["requests"] = twin.requests
-
-    def _share_with(self, twin: "Pod") -> bool:
-        """Swap parts for the twin's equal ones, which leaves a replica a fifth of its size.
-
-        Returns whether the spec and the status, and so the requests, were shared.
-        """
-        meta, spec, status, theirs = self.metadata, self.spec, self.status, twin.metadata
-        shared_meta = replace(
-            theirs,
-            name=meta.name,
-            uid=meta.uid,
-            resource_version=meta.resource_version,
-            creation_timestamp=meta.creation_timestamp,
-            labels=_either(theirs.labels, meta.labels),
-            annotations=_either(theirs.annotations, meta.annotations),
-        )
-        shared_spec = replace(
-            twin.spec,
-            node_name=sys.intern(spec.node_name),
-            affinity=_either(twin.spec.affinity, spec.affinity),
-            volumes=spec.volumes,
-        )
-        shared_status = replace(twin.status, start_time=status.start_time)
-        force_setattr(self, "metadata", _either(shared_meta, meta))
-        force_setattr(self, "spec", _either(shared_spec, spec))
-        force_setattr(self, "status", _either(shared_status, status))
-        if self.metadata.labels is theirs.labels:
-            vars(self)["label_pairs"] = twin.label_pairs
-        return self.spec is shared_spec and self.status is shared_status
+            kept = tuple([each for each in volumes if each != Volume(name=each.name)])
+            force_setattr(self.spec, "volumes", kept)
+        twin = share_with_twin(self)
+        # A bad quantity must fail decoding, not some later change of state.
+        vars(self)["requests"] = self._requests() if twin is None else twin.requests
 
     @property
     def terminating(self) -> bool:
@@ -231,13 +191,6 @@ class Pod(KubeObject, frozen=True, weakref=True):
                 _raise_to(held, parse_quantities(status.resources.requests))
                 _raise_to(held, parse_quantities(status.allocated_resources))
         return {**fill_missing, **held} if fill_missing else held
-
-
-_latest_of_family: WeakValueDictionary[Hashable, Pod] = WeakValueDictionary()
-
-
-def _either(theirs: T, own: T) -> T:
-    return theirs if theirs == own else own
 
 
 @lru_cache(maxsize=16_384)

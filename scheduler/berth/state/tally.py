@@ -145,13 +145,12 @@ class Tally(Generic[SubjectT, ItemT]):
             cells = self.store.cells
             for slot, (reference, weight) in readers.items():
                 if (column := reference()) is not None:
+                    value = cells[slot, row] + int(change * weight)
                     try:
-                        cells[slot, row] += change * weight
+                        cells[slot, row] = value
                     except ValueError:
                         # It wraps, so that it is right again once the absurd amounts have gone.
-                        cells[slot, row] = (
-                            cells[slot, row] + change * weight + 2**63
-                        ) % 2**64 - 2**63
+                        cells[slot, row] = (value + 2**63) % 2**64 - 2**63
                     column.changed_at = date
         if total := by_row.get(row, 0) + change:
             by_row[row] = total
