@@ -34,6 +34,7 @@ perf: $(VENV)/.dev
 	$(call PERF,engine) --nodes 500 --nodes 1500 --nodes 5000 --nodes 15000 --nodes 50000
 	$(call PERF,engine) --bound 0 --bound 150000 --workload basic --workload ha --workload scale-up
 	$(call PERF,parallelism)
+	$(BIN)/python -m perf.profile
 	$(BIN)/python -m perf.plot $(VENV)/heats.jsonl docs/performance.svg
 
 soak: $(VENV)/.dev

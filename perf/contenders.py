@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import psutil
 
@@ -17,17 +16,18 @@ from perf.workloads import SCHEDULER_NAME
 
 BERTH, KUBE, BINDER = "berth", "kube-scheduler", "binder"
 TRACED, KUBE_ALL_NODES = "berth-traced", "kube-scheduler-all-nodes"
+SAMPLED, SAMPLES_FILE = "berth-sampled", "samples.json"
 
 
 class Contender(Process):
-    """It starts when it is made. `settings` go into its configuration file."""
+    """It starts when it is made."""
 
     def __init__(
-        self, name: str, plane: ControlPlane, env: Mapping[str, str] | None = None, **settings: Any
+        self, name: str, plane: ControlPlane, env: Mapping[str, str] | None = None
     ) -> None:
         log = plane.folder / f"{name}.log"
         log.unlink(missing_ok=True)
-        super().__init__(_command(name, plane, settings), log, env)
+        super().__init__(_command(name, plane), log, env)
         self.launched_at = time.monotonic()
         self._usage = psutil.Process(self.child.pid)
 
@@ -48,7 +48,7 @@ class Contender(Process):
         return int(kibibytes) * 1024 / 1e6
 
 
-def _command(name: str, plane: ControlPlane, settings: dict[str, Any]) -> list[str | Path]:
+def _command(name: str, plane: ControlPlane) -> list[str | Path]:
     if name == BINDER:
         return [sys.executable, "-m", "perf.binder", plane.kubeconfig]
     # One file for both. A negative qps lifts the client's rate limit.
@@ -59,11 +59,12 @@ def _command(name: str, plane: ControlPlane, settings: dict[str, Any]) -> list[s
         "leaderElection": {"leaderElect": False},
         "profiles": [{"schedulerName": SCHEDULER_NAME}],
         **({"percentageOfNodesToScore": 100} if name == KUBE_ALL_NODES else {}),
-        **settings,
     }
     config = plane.folder / "scheduler.json"
     config.write_text(json.dumps(document))
     flags = [f"--config={config}", "--secure-port=0"]
-    return (
-        [plane.binaries / KUBE, *flags] if name.startswith(KUBE) else berth_command("run", *flags)
-    )
+    if name == SAMPLED:
+        return [sys.executable, "-m", "perf.sampled", plane.folder / SAMPLES_FILE, "run", *flags]
+    if name.startswith(KUBE):
+        return [plane.binaries / KUBE, *flags]
+    return berth_command("run", *flags)

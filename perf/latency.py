@@ -39,7 +39,7 @@ class Case(NamedTuple):
 CASES = {
     "steady": Case(5000, 1000, 100),
     # So that over 10,000 still wait when the last urgent pod comes.
-    "urgent": Case(5000, 100, 20, backlog=15_000),
+    "urgent": Case(5000, 100, 20, backlog=17_000),
     "burst": Case(5000, 2048, math.inf),
     "500-nodes": Case(500, 1000, 100, residents=5000),
     "1000-nodes": Case(1000, 1000, 100, residents=30_000),

@@ -21,17 +21,31 @@ RATE, RATE_WITH_EVENTS, CPU = "pods/s", "with Events", "CPU, ms/pod"
 _EVENTS_QUIET_SECONDS = 2
 # It is there for its CPU per pod alone, and a whole backlog would take it minutes.
 _ALL_NODES_SECONDS = 8
+# Who runs a workload, where its targets need more or fewer than Berth and kube-scheduler.
+_FIELDS = {
+    **dict.fromkeys(("basic", "unique", "anti", "ha"), (BERTH, KUBE, BINDER, KUBE_ALL_NODES)),
+    "daemonset": (BERTH, KUBE, BINDER),
+    "long": (BERTH, TRACED),
+    **dict.fromkeys(("gangs-8", "gangs-1000"), (BERTH,)),
+}
+
+
+async def prepare(arena: Arena, workload: Workload, node_count: int) -> int:
+    """Create the cluster and the backlog, and return the length of that."""
+    pod_count = math.ceil(node_count * workload.pods_per_node)
+    await arena.create(nodes(node_count))
+    if workload.objects is not None:
+        await arena.create(workload.objects(node_count, pod_count))
+    await arena.create(map(workload.pod, range(pod_count)))
+    return pod_count
 
 
 async def race(
-    name: str, contenders: list[str], node_count: int, pod_count: int, repeats: int, record: Record
+    name: str, contenders: tuple[str, ...], node_count: int, repeats: int, record: Record
 ) -> None:
     workload = WORKLOADS[name]
     async with Arena.open() as arena:
-        await arena.create(nodes(node_count))
-        if workload.objects is not None:
-            await arena.create(workload.objects(node_count, pod_count))
-        await arena.create(map(workload.pod, range(pod_count)))
+        pod_count = await prepare(arena, workload, node_count)
         # In turns, so that a slow minute falls on all of them.
         for contender in contenders * repeats:
             await arena.reset()
@@ -110,23 +124,10 @@ def main(
 ) -> None:
     record = Record("race", path)
     for name in names or WORKLOADS:
-        workload = WORKLOADS[name]
-        pod_count = math.ceil(node_count * workload.pods_per_node)
-        asyncio.run(
-            race(
-                name, list(only or _FIELDS.get(name, _PAIR)), node_count, pod_count, repeats, record
-            )
-        )
+        contenders = only or _FIELDS.get(name, (BERTH, KUBE))
+        asyncio.run(race(name, contenders, node_count, repeats, record))
     record.print_table()
 
-
-_PAIR = (BERTH, KUBE)
-_FIELDS = {
-    "long": (BERTH, TRACED),
-    **dict.fromkeys(("basic", "unique", "anti", "ha"), (*_PAIR, BINDER, KUBE_ALL_NODES)),
-    "daemonset": (*_PAIR, BINDER),
-    **dict.fromkeys(("gangs-8", "gangs-1000"), (BERTH,)),
-}
 
 if __name__ == "__main__":
     main()
