@@ -23,7 +23,7 @@ lint: $(VENV)/.dev
 race: $(VENV)/.dev
 	$(BIN)/python -m perf.race $(ARGS)
 
-# Every figure of docs/performance.md, and its plot. It takes over an hour.
+# Every figure of docs/performance.md, and its plot. It takes about an hour.
 perf: PERF = $(BIN)/python -m perf.$(1) --record $(VENV)/heats.jsonl
 perf: $(VENV)/.dev
 	rm -f $(VENV)/heats.jsonl

@@ -133,7 +133,7 @@ def main(
         )
         cost = asyncio.run(_cpu_seconds(backlog)) * 1e6 / pod_count
         figures = {COST: cost, NODES: node_count}
-        case = f"{workload}, {bound:,} bound" if bound else workload
+        case = f"{workload}, {bound:,} bound" if any(bound_counts) else workload
         record.add(f"{case}, {node_count:,} nodes", each.stem if each else "default", figures)
     record.print_table()
 

@@ -1,6 +1,6 @@
 """Starts each scheduler on the largest cluster that Kubernetes supports, with a small backlog.
 
-It needs about 14 GB of memory. Usage: python -m perf.large --help
+Give it a machine with 24 GB of memory. Usage: python -m perf.large --help
 """
 
 import asyncio

@@ -45,8 +45,6 @@ def _draw_growth(axes: Axes, medians: Medians) -> None:
         if config == "default" and "bound" not in case:
             lines.setdefault(case.partition(",")[0], []).append((figures[NODES], figures[COST]))
     for workload, points in lines.items():
-        if len(points) == 1:
-            continue
         axes.loglog(*zip(*sorted(points), strict=True), marker="o", label=workload)
     sizes = sorted({size for points in lines.values() for size, _ in points})
     axes.set_xticks(sizes, [f"{size:,.0f}" for size in sizes])

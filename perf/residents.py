@@ -1,6 +1,6 @@
 """Running pods as a busy cluster has them: Deployments of 50, each with selectors of its own.
 
-Each is about 7 kB of JSON once the API server has added its defaults and managed fields.
+Each is 3 to 4 kB of JSON before the API server adds its defaults and managed fields.
 """
 
 import uuid
