@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from berth.cli.durations import positive_duration
-from berth.cli.options import FILE
+from berth.cli.options import FILE, master_option
 from berth.cli.run import config_map_key
 
 _NAME = r"[a-z0-9][-a-z0-9.]*"
@@ -46,13 +46,7 @@ def _account(text: str) -> tuple[str, str]:
     metavar="FILE",
     help="[default: the one that the configuration names, if it is here, else as for `berth run`]",
 )
-@click.option(
-    "--master",
-    default="",
-    show_default=False,
-    metavar="URL",
-    help="Overrides the kubeconfig's server.",
-)
+@master_option
 @click.option(
     "--secure-port",
     type=click.IntRange(0, 65535),

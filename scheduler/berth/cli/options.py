@@ -21,3 +21,12 @@ def together(*options: Decorator) -> Decorator:
         return command
 
     return decorate
+
+
+master_option = click.option(
+    "--master",
+    default="",
+    show_default=False,
+    metavar="URL",
+    help="Overrides the kubeconfig's server.",
+)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from berth.cli.options import FILE, together
+from berth.cli.options import FILE, master_option, together
 
 if TYPE_CHECKING:
     from berth.explain.options import Options
@@ -36,13 +36,7 @@ reading_options = together(
         metavar="NAME",
         help="[default: the current one]",
     ),
-    click.option(
-        "--master",
-        default="",
-        show_default=False,
-        metavar="URL",
-        help="Overrides the kubeconfig's server.",
-    ),
+    master_option,
     click.option(
         "--daemon",
         metavar="URL",

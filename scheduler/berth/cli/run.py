@@ -12,6 +12,7 @@ import click
 
 from berth.cli.durations import positive_duration
 from berth.cli.feature_gates import check_gates
+from berth.cli.options import master_option
 from berth.cli.upstream_flags import check_ignored, upstream_flags
 from berth.daemon.settings import ConfigMapKey, ServingSettings, Settings
 from berth.errors import RunError
@@ -115,13 +116,7 @@ def _print_version(context: click.Context, option: click.Parameter, value: str |
     help="Used unless the configuration names one. [default: $KUBECONFIG, the pod's service "
     "account, then ~/.kube/config]",
 )
-@click.option(
-    "--master",
-    default="",
-    show_default=False,
-    metavar="URL",
-    help="Overrides the kubeconfig's server.",
-)
+@master_option
 @click.option("--kube-api-qps", type=float, help="Overrides clientConnection.qps.")
 @click.option("--kube-api-burst", type=click.IntRange(0), help="Overrides clientConnection.burst.")
 @click.option(

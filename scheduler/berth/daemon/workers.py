@@ -33,14 +33,14 @@ class SnapshotWorkers:
         sys.setswitchinterval(_SWITCH_SECONDS)
         self._on_installed = on_installed
         self._seconds_per_value: dict[Kernel, float] = {}
-        self._rested_at = 0.0
+        self._resting_until = 0.0
 
     def feed(self, queue: SchedulingQueue) -> None:
-        if (now := time.monotonic()) < self._rested_at or not has_news(queue):
+        if (now := time.monotonic()) < self._resting_until or not has_news(queue):
             return
         batches = look_ahead(queue, self.threads, MIN_BATCH_VALUES, self._is_worth_it)
         if not batches:
-            self._rested_at = now + _REST_SECONDS
+            self._resting_until = now + _REST_SECONDS
         for batch in batches:
             done = asyncio.get_running_loop().run_in_executor(self._pool, _timed, batch)
             done.add_done_callback(partial(self._finish, batch))
