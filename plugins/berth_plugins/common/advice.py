@@ -1,5 +1,6 @@
 """Wording and edits that the plugins' explanations share."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -10,6 +11,7 @@ from berth.framework.objects import Requirement, Selector
 
 _NAMED = 3
 _MIRROR = "kubernetes.io/config.mirror"
+_PLATFORM = ("kubernetes.io/os", "kubernetes.io/arch")
 _BINARY_UNITS = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
 
 SpecifiedT = TypeVar("SpecifiedT", Pod, Node)
@@ -70,6 +72,16 @@ def is_tied_to_node(pod: Pod) -> bool:
 def is_movable(pod: Pod, cluster: Cluster) -> bool:
     """One that is tied to its node would come back. A nominated one is not there yet."""
     return not is_tied_to_node(pod) and pod.uid in cluster.placements
+
+
+def platform_risk(cluster: Cluster, pod: Pod, node: NodeInfo) -> str:
+    """For a node with an unusual operating system or architecture, which the pod did not select."""
+    for key in _PLATFORM:
+        if (own := node.labels.get(key)) and pod.spec.node_selector.get(key) != own:
+            counts = Counter(each.labels.get(key) for each in cluster.nodes.values())
+            if any(value and count > counts[own] for value, count in counts.items()):
+                return f"the image may not run on {own}"
+    return ""
 
 
 def moving(pods: Sequence[Pod], cluster: Cluster) -> Iterator[Suggestion]:

@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from berth.framework import Detail, Node, NodeInfo, Pod, Suggestion
+from berth.framework import Cluster, Detail, Node, NodeInfo, Pod, Suggestion
 from berth.framework.objects import NodeSelectorTerm, Selector
 from berth_plugins.common.advice import some, some_nodes, spelt, with_spec
 from berth_plugins.common.node_matching import NodeRule
@@ -45,10 +45,14 @@ def relaxing(rule: NodeRule, node: NodeInfo) -> Iterator[Suggestion]:
         yield Suggestion("remove the empty required node affinity", pod=partial(_relaxed, ()))
     elif missed := unmet(rule, node):
         text = f"stop requiring {spelt(missed)} of the node"
-        yield Suggestion(text, 1 + (len(missed) - 1) / 2, pod=partial(_relaxed, missed))
+        cost = 1 + (len(missed) - 1) / 2
+        risk = "the pod may depend on what it requires"
+        if any(each.key.endswith(("kubernetes.io/os", "kubernetes.io/arch")) for each in missed):
+            cost, risk = cost + 3, "the image may not run on this platform"
+        yield Suggestion(text, cost, pod=partial(_relaxed, missed), risk=risk)
 
 
-def relabelling(missed: Selector, node: NodeInfo) -> Iterator[Suggestion]:
+def relabelling(cluster: Cluster, missed: Selector, node: NodeInfo) -> Iterator[Suggestion]:
     labels: dict[str, str | None] = {}
     for each in missed:
         if each.key.partition("/")[0].endswith(_FACTS) or each.operator in ("Gt", "Lt"):
@@ -57,7 +61,11 @@ def relabelling(missed: Selector, node: NodeInfo) -> Iterator[Suggestion]:
         labels[each.key] = next(iter(each.values), "") if wanted else None
     if labels:
         edits = " ".join(f"{k}-" if v is None else f"{k}={v}" for k, v in labels.items())
-        yield Suggestion(f"label {node.name} {edits}", 2, node=partial(_labelled, labels))
+        # A label that no node has was probably forgotten. One that is in use tells nodes apart.
+        in_use = any(key in each.labels for each in cluster.nodes.values() for key in labels)
+        risk = "the label may not be true of this node, and other pods rely on it" if in_use else ""
+        text = f"label {node.name} {edits}"
+        yield Suggestion(text, 2.5, node=partial(_labelled, labels), risk=risk)
 
 
 def _is_void(rule: NodeRule) -> bool:

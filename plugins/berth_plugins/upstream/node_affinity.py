@@ -25,6 +25,7 @@ from berth.framework import (
 )
 from berth.framework.objects import NodeAffinityRules, NodeSelectorTerm
 from berth_plugins.common import label_advice
+from berth_plugins.common.advice import is_tied_to_node
 from berth_plugins.common.kernels import first_unmet
 from berth_plugins.common.node_matching import NodeRule, matching_weight
 
@@ -97,10 +98,12 @@ class NodeAffinity(Plugin):
             )
 
     def suggest_changes(self, pod: Pod, status: Status, node: NodeInfo) -> Iterator[Suggestion]:
+        if is_tied_to_node(pod):
+            return
         for rule, refusal in self.filter_key(pod) or ():
             if refusal is _POD:
                 yield from label_advice.relaxing(rule, node)
-            yield from label_advice.relabelling(label_advice.unmet(rule, node), node)
+            yield from label_advice.relabelling(self.cluster, label_advice.unmet(rule, node), node)
 
     def hints(self) -> Sequence[Hint]:
         return [Hint(NODES, Change.ADDED | Change.LABELS, self._now_matches)]

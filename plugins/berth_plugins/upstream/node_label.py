@@ -108,7 +108,7 @@ class NodeLabel(Plugin):
         return label_advice.details(self._rule(), nodes, "the profile")
 
     def suggest_changes(self, pod: Pod, status: Status, node: NodeInfo) -> Iterator[Suggestion]:
-        return label_advice.relabelling(label_advice.unmet(self._rule(), node), node)
+        return label_advice.relabelling(self.cluster, label_advice.unmet(self._rule(), node), node)
 
     def _rule(self) -> NodeRule:
         present = [Requirement(key, "Exists") for key in self.args.present_labels]

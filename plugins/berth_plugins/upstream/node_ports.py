@@ -55,7 +55,8 @@ class NodePorts(Plugin):
         taken = sorted({port[1] for port in _host_ports(pod) if _holders((port,), node)})
         if taken:
             text = f"give up host port {', '.join(map(str, taken))}"
-            yield Suggestion(text, pod=partial(_without_ports, taken))
+            risk = "whatever calls that port on the node would not reach the pod"
+            yield Suggestion(text, 2, pod=partial(_without_ports, taken), risk=risk)
             yield from moving(_holders(_host_ports(pod), node), self.cluster)
 
     def hints(self) -> Sequence[Hint]:

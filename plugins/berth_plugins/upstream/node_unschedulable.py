@@ -49,7 +49,7 @@ class NodeUnschedulable(Plugin):
         yield Detail(f"cordoned: {some_nodes(nodes)}")
 
     def suggest_changes(self, pod: Pod, status: Status, node: NodeInfo) -> Iterator[Suggestion]:
-        yield Suggestion(f"uncordon {node.name}", 2, node=_uncordoned)
+        yield Suggestion(f"uncordon {node.name}", 1, node=_uncordoned)
 
     def hints(self) -> Sequence[Hint]:
         return [Hint(NODES, Change.ADDED | Change.TAINTS, _is_open)]

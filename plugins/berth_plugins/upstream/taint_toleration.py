@@ -1,7 +1,6 @@
 """Keeps pods off nodes whose taints they do not tolerate."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 from berth.framework import (
     NODES,
@@ -21,11 +20,9 @@ from berth.framework import (
     Suggestion,
 )
 from berth.framework.objects import Taint, Toleration
-from berth_plugins.common.advice import some_nodes, with_spec
+from berth_plugins.common.advice import some_nodes
 from berth_plugins.common.taints import REPELLING, untolerated, untolerated_column
-
-# These report a fault in the node, so tolerating them would be bad advice.
-_SET_BY_KUBERNETES = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+from berth_plugins.upstream import taint_advice
 
 Tolerations = tuple[Toleration, ...]
 
@@ -60,17 +57,12 @@ class TaintToleration(Plugin):
             for taint in _in_the_way(pod, node):
                 by_taint.setdefault(taint, []).append(node)
         for taint, tainted in sorted(by_taint.items(), key=lambda each: -len(each[1])):
-            yield Detail(f"does not tolerate {_spelt(taint)}, on {some_nodes(tainted)}", tainted[0])
+            text = f"does not tolerate {taint_advice.spelt(taint)}, on {some_nodes(tainted)}"
+            yield Detail(text, tainted[0])
 
     def suggest_changes(self, pod: Pod, status: Status, node: NodeInfo) -> Iterator[Suggestion]:
         for taint in _in_the_way(pod, node)[:1]:
-            untaint = partial(_without_taint, taint)
-            if taint.key.startswith(_SET_BY_KUBERNETES):
-                text = f"cure what gives {node.name} the taint {_spelt(taint)}"
-                yield Suggestion(text, 3, node=untaint)
-                continue
-            yield Suggestion(f"tolerate {_spelt(taint)}", pod=partial(_tolerating, taint))
-            yield Suggestion(f"remove the taint {_spelt(taint)} from {node.name}", 2, node=untaint)
+            yield from taint_advice.changes(self.cluster, pod, taint, node)
 
     def hints(self) -> Sequence[Hint]:
         return [Hint(NODES, Change.ADDED | Change.TAINTS, _is_tolerated)]
@@ -78,19 +70,6 @@ class TaintToleration(Plugin):
 
 def _in_the_way(pod: Pod, node: NodeInfo) -> list[Taint]:
     return [t for t in node.node.spec.taints if untolerated((t,), pod.spec.tolerations, REPELLING)]
-
-
-def _spelt(taint: Taint) -> str:
-    return f"{taint.key}{taint.value and '='}{taint.value}:{taint.effect}"
-
-
-def _tolerating(taint: Taint, pod: Pod) -> Pod:
-    toleration = Toleration(taint.key, "Equal", taint.value, taint.effect)
-    return with_spec(pod, tolerations=(*pod.spec.tolerations, toleration))
-
-
-def _without_taint(taint: Taint, node: Node) -> Node:
-    return with_spec(node, taints=tuple([each for each in node.spec.taints if each != taint]))
 
 
 def _is_tolerated(pod: Pod, event: Event[Node]) -> bool:

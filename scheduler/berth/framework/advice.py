@@ -23,11 +23,14 @@ class Detail(NamedTuple):
 
 @dataclass(frozen=True)
 class Suggestion:
-    """A change that may lift a refusal. It is shown only once the engine has confirmed it."""
+    """A change that may lift a refusal. It is shown only once the engine has confirmed it.
+
+    Fixes to the cluster come first, then more room, then edits to the pod, then all with a `risk`.
+    """
 
     #: An instruction, such as `uncordon n7`.
     text: str
-    #: Orders suggestions: about 1 to edit the pod, 2 to edit a node, 3 to disturb other pods.
+    #: Orders suggestions of one kind, from 0 for a trifle to 5.
     cost: float = 1.0
     #: These return a changed copy, of the pod and of the node that was asked about.
     pod: Callable[[Pod], Pod] | None = None
@@ -36,6 +39,10 @@ class Suggestion:
     without: tuple[Pod, ...] = ()
     #: Objects of watched kinds to add or replace.
     objects: tuple[tuple[Resource[Any], KubeObject], ...] = ()
+    #: Whether it takes more hardware, as a larger node or a new volume does.
+    adds_capacity: bool = False
+    #: What it would probably break, such as `the image may not run on this architecture`.
+    risk: str = ""
 
 
 @runtime_checkable

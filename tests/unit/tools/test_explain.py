@@ -31,12 +31,16 @@ def test_each_node_gets_every_reason_with_numbers_and_changes():
         "does not tolerate gpu=yes:NoSchedule, on gpu",
         "needs 3 CPU, the most free is 2 on gpu; even an empty node has only 2",
     ]
-    assert found["changes"][0] == {
+    assert steps(found)[0] == ["add a node like n7"]
+    assert found["changes"][1] == {
         "steps": ["lower the pod's CPU request from 3 to 2.4"],
         "moved": [],
         "node": "n7",
         "feasible_nodes": 1,
         "moved_to": {},
+        "kind": "pod",
+        "risks": [],
+        "places": None,
     }
     assert [each["moved"] for each in found["changes"]] == [[]] * len(found["changes"])
     assert sorted(found["unmovable"]) == ["default/a", "default/b"]
@@ -123,9 +127,9 @@ def test_changes_are_combined_when_one_is_not_enough():
     assert steps(found)[0] == [
         "uncordon n",
         "tolerate gpu=yes:NoSchedule",
-        "stop requiring disk=ssd of the node",
-        "lower the pod's CPU request from 5 to 4",
-        "lower the pod's memory request from 33Gi to 32Gi",
+        "label n disk=ssd",
+        "give n 5 CPU allocatable, up from 4",
+        "give n 33Gi memory allocatable, up from 32Gi",
     ]
 
 
@@ -140,7 +144,7 @@ def test_a_lower_request_allows_for_every_container_and_for_overhead():
         overhead={"cpu": "250m"},
     )
 
-    assert steps(explain(make_node("n"), existing(pod)))[0] == [
+    assert steps(explain(make_node("n"), existing(pod)))[-1] == [
         "lower the pod's CPU request from 5.25 to 4"
     ]
 
@@ -176,7 +180,7 @@ def test_room_promised_to_another_schedulers_pod_is_not_free():
     )
 
     assert details(found) == ["needs 2 CPU, the most free is 1 on n"]
-    assert steps(found)[0] == ["lower the pod's CPU request from 2 to 1"]
+    assert steps(found)[-1] == ["lower the pod's CPU request from 2 to 1"]
     assert "default/first on n" in found["notes"][0]
 
 

@@ -22,6 +22,7 @@ def spread(**fields):
     return make_pod("p", labels=WEB, topologySpreadConstraints=[rule])
 
 
+ADD = "add a node like n"
 TWO_WEB = [placed(name, "n", labels=WEB) for name in "ab"]
 
 
@@ -34,7 +35,7 @@ CASES = {
     "node affinity": (
         [make_pod("p", affinity=SELECTING)],
         "the pod needs disk in (ssd,nvme); found no disk",
-        ["stop requiring disk in (ssd,nvme) of the node", "label n disk=ssd"],
+        ["label n disk=ssd", "stop requiring disk in (ssd,nvme) of the node"],
     ),
     "a label that states a fact": (
         [make_pod("p", nodeSelector={ZONE: "b"})],
@@ -44,7 +45,7 @@ CASES = {
     "host port": (
         [with_port("old", nodeName="n"), with_port("p")],
         "host port 80/TCP is held by default/old",
-        ["give up host port 80", "move default/old off n"],
+        [ADD, "give up host port 80", "move default/old off n"],
     ),
     "spread": (
         [*TWO_WEB, spread(minDomains=2)],
@@ -66,6 +67,7 @@ CASES = {
         [*TWO_WEB, make_pod("p", affinity={"podAntiAffinity": WEB_BY_HOST})],
         f"must avoid pods with app=web by {HOST}; for n that is default/a, default/b",
         [
+            ADD,
             f"make the anti-affinity to pods with app=web by {HOST} preferred, not required",
             "move default/a, default/b off n",
         ],
@@ -73,7 +75,7 @@ CASES = {
     "another pod's anti-affinity": (
         [placed("shy", "n", affinity={"podAntiAffinity": WEB_BY_HOST}), make_pod("p", labels=WEB)],
         f"other pods avoid pods with app=web by {HOST}; for n that is default/shy",
-        ["move default/shy off n"],
+        [ADD, "move default/shy off n"],
     ),
     "no volume": (
         [
@@ -122,7 +124,7 @@ CASES = {
             storage.pod_with("p", "two"),
         ],
         f"attaches 1 of {storage.DRIVER}, the most room is for 0 on n",
-        ["move default/old off n"],
+        [ADD, "move default/old off n"],
     ),
     "devices": (
         [

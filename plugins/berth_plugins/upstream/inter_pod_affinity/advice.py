@@ -46,11 +46,15 @@ class Obstacles:
         if self.company is not None and not self.company.values[node.row]:
             for term in self._needed:
                 text = f"make the affinity to {_spelt(term)} preferred, not required"
-                yield Suggestion(text, 1.5, partial(_without, "pod_affinity", term))
+                risk = "the pod may not work away from those pods"
+                yield Suggestion(text, 1.5, partial(_without, "pod_affinity", term), risk=risk)
         for term, column in self.avoided.items():
             if column.values[node.row]:
                 text = f"make the anti-affinity to {_spelt(term)} preferred, not required"
-                yield Suggestion(text, 1.5, partial(_without, "pod_anti_affinity", term))
+                risk = "pods that are meant to be apart could fail together"
+                yield Suggestion(
+                    text, 0.75, partial(_without, "pod_anti_affinity", term), risk=risk
+                )
                 yield from moving(self._selected(term, node), self.cluster)
         for held, column in self.repelling.items():
             if column.values[node.row]:

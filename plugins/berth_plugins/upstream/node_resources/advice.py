@@ -17,6 +17,8 @@ Requests = tuple[tuple[str, int], ...]
 _MEBIBYTE = 2**20
 
 _SETS_TO_MOVE = 3
+#: How much of a request a pod can usually do without. Short of CPU it slows; of memory, it dies.
+_SPARE = {"cpu": 0.25, "memory": 0.1, "ephemeral-storage": 0.1}
 
 
 class _Gap(NamedTuple):
@@ -56,9 +58,10 @@ def changes(cluster: Cluster, pod: Pod, wanted: Requests, node: NodeInfo) -> Ite
     if name != "pods" and lowered > _overhead(pod, name):
         before, after = _spelt(name, amount), _spelt(name, lowered)
         text = f"lower the pod's {_label(name)} request from {before} to {after}"
-        # Giving up most of a request is no small change.
-        cost = 0.5 + 3 * (amount - lowered) / amount
-        yield Suggestion(text, cost, pod=partial(_requesting, name, lowered))
+        share = (amount - lowered) / amount
+        risk = f"the pod would have {share:.0%} less {_label(name)} than it asks for"
+        risk = risk if share > _SPARE.get(name, 0) else ""
+        yield Suggestion(text, 0.5 + 3 * share, pod=partial(_requesting, name, lowered), risk=risk)
     movable = {each.uid: each for each in node.pods.values() if is_movable(each, cluster)}
     # The first choice may fit on no other node.
     for _ in range(_SETS_TO_MOVE):
@@ -69,7 +72,8 @@ def changes(cluster: Cluster, pod: Pod, wanted: Requests, node: NodeInfo) -> Ite
     has = node.allocatable.get(name, 0)
     size = _rounded_up(name, has + amount - free)
     text = f"give {node.name} {_named(name, size)} allocatable, up from {_spelt(name, has)}"
-    yield Suggestion(text, 4 + (amount - free) / amount, node=partial(_offering, name, size))
+    cost = 4.5 + (amount - free) / amount / 2
+    yield Suggestion(text, cost, node=partial(_offering, name, size), adds_capacity=True)
 
 
 def _gaps(cluster: Cluster, wanted: Requests, nodes: Sequence[NodeInfo]) -> list[_Gap]:

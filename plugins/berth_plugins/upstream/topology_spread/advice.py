@@ -63,7 +63,8 @@ class Skew:
             text = f"raise maxSkew over {key} from {allowed} to {skew}"
             yield Suggestion(text, 1.5 - 0.5 * allowed / skew, partial(self._edit, max_skew=skew))
         soften = partial(self._edit, when_unsatisfiable="ScheduleAnyway")
-        yield Suggestion(f"make the spread over {key} ScheduleAnyway", 1.5, soften)
+        risk = f"the replicas could all end up in one {key}"
+        yield Suggestion(f"make the spread over {key} ScheduleAnyway", 0.5, soften, risk=risk)
 
     def _skew(self, node: NodeInfo) -> int:
         return self._pods.get(node.labels[self._key], 0) + self._own - self._fewest

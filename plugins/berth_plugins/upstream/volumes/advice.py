@@ -39,7 +39,9 @@ def new_volumes(cluster: Cluster, pod: Pod, node: NodeInfo) -> Iterator[Suggesti
                 f"add a {in_bytes(claim.size)} volume of class {claim.class_name or '(none)'} "
                 f"for claim {claim.name}, within reach of {node.name}"
             )
-            yield Suggestion(text, 2.5, objects=((VOLUMES, _volume_for(claim)),))
+            yield Suggestion(
+                text, 2.5, objects=((VOLUMES, _volume_for(claim)),), adds_capacity=True
+            )
             return
 
 

@@ -15,6 +15,7 @@ from berth.terminal import printable
 from berth.tools.explain.advisers import Advisers
 from berth.tools.explain.changes import ChangeSearch, Question
 from berth.tools.explain.gangs import GangChanges, culprit_of, gang_of, others_placed, take_turns
+from berth.tools.explain.new_nodes import NewNodes
 from berth.tools.explain.node_groups import group_nodes
 from berth.tools.explain.report import (
     Explanation,
@@ -80,9 +81,9 @@ async def explain_pod(configuration: Configuration, subject: Subject) -> Explana
         # Where only the pod itself is refused, a node that has no other objection is closest.
         refused = {name for group in groups for name in group.nodes}
         clear = [cluster.nodes[each.name] for each in explanation.nodes if each.name not in refused]
-        question = Question(engine, dry_run, advisers, profile, pod)
+        question = Question(engine, dry_run, advisers, profile, pod, NewNodes(host))
         if trial is not None and trial.refusal is not None:
-            explanation.changes = await GangChanges(question).run(trial)
+            explanation.changes = [each.change for each in await GangChanges(question).run(trial)]
         else:
             search = ChangeSearch(question)
             found = await search.run(clear[:1] + closest)

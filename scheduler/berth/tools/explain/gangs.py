@@ -16,18 +16,10 @@ from berth.engine.queue.queued_pod import QueuedPodInfo
 from berth.engine.reports import tables_of
 from berth.model.pod import PODS, Pod
 from berth.state.transaction import Transaction
-from berth.tools.explain.changes import (
-    MAX_CHANGES,
-    ChangeSearch,
-    Question,
-    Steps,
-    apply,
-    change_of,
-    cost_of,
-    edited,
-)
+from berth.tools.explain.changes import ChangeSearch, Found, Question
 from berth.tools.explain.node_groups import group_nodes
-from berth.tools.explain.report import Change, Gang
+from berth.tools.explain.report import Gang
+from berth.tools.explain.steps import MAX_CHANGES, Steps, apply, change_of, edited, shortlist
 from berth.tools.explain.subject import Subject
 
 # Each finds a node for at least one more member, and costs a trial of the whole group.
@@ -99,20 +91,21 @@ class GangChanges:
     """Adds changes for one stuck member after another, until the whole group fits."""
 
     def __init__(self, question: Question) -> None:
-        self._engine, self._dry_run, self._advisers, self._profile, self._pod = question
+        self._engine, self._dry_run, self._advisers, self._profile, self._pod, _ = question
+        self._question = question
         self._members: set[str] = set()
 
-    async def run(self, trial: GangSearch) -> list[Change]:
+    async def run(self, trial: GangSearch) -> list[Found]:
         self._members = {each.uid for each in trial.group.members}
-        found: dict[frozenset[str], tuple[float, Change]] = {}
+        found = []
         for start in await self._next_steps(trial, most=MAX_CHANGES):
             # An edit that suits one member may make another unreadable to a plugin.
             with suppress(AttemptError):
                 if result := await self._completed([start]):
-                    found.setdefault(frozenset(result[1].steps), result)
-        return [change for _, change in sorted(found.values(), key=lambda each: each[0])]
+                    found.append(result)
+        return shortlist(found, lambda each: each.steps, MAX_CHANGES)
 
-    async def _completed(self, plan: _Plan) -> tuple[float, Change] | None:
+    async def _completed(self, plan: _Plan) -> Found | None:
         for _ in range(_MAX_ROUNDS):
             with self._supposing(plan) as pod:
                 if (trial := await self._dry_run.search_gang(pod, self._profile)) is None:
@@ -125,12 +118,12 @@ class GangChanges:
             plan = plan + more
         return None
 
-    async def _trimmed(self, plan: _Plan, trial: GangSearch) -> tuple[float, Change]:
+    async def _trimmed(self, plan: _Plan, trial: GangSearch) -> Found:
         """A later change may have made an earlier one needless."""
-        kinds = [{step.kind for step in steps} for _, steps in plan]
+        forms = [{step.form for step in steps} for _, steps in plan]
         for number, part in enumerate(plan[:-1]):
-            # A later one of its kind is worded as following on from it.
-            if any(kinds[number] & later for later in kinds[number + 1 :]):
+            # A later one of its form is worded as following on from it.
+            if any(forms[number] & later for later in forms[number + 1 :]):
                 continue
             # Pods that a later one moves may go to the room that this one makes.
             if any(step.suggestion.without for _, steps in plan[number + 1 :] for step in steps):
@@ -143,7 +136,7 @@ class GangChanges:
         steps = tuple(step for _, each in plan for step in each)
         nodes = {each.pod.uid: each.node_name for each in trial.fitted}
         own = nodes.get(self._pod.uid, trial.fitted[0].node_name)
-        return cost_of(steps), change_of(steps, own, len(set(nodes.values())))
+        return Found(steps, change_of(steps, own, len(set(nodes.values()))))
 
     async def _next_steps(self, trial: GangSearch, most: int) -> _Plan:
         if (culprit := culprit_of(trial)) is None:
@@ -154,7 +147,7 @@ class GangChanges:
             closest = group_nodes(engine.cluster, pod, refused, self._advisers).closest
             nodes = closest or list(engine.cluster.nodes.values())[:1]
             inside = [n for n in nodes if not culprit.domain or n.name in culprit.domain.nodes]
-            search = ChangeSearch(Question(engine, alone, self._advisers, self._profile, pod))
+            search = ChangeSearch(self._question._replace(dry_run=alone, pod=pod))
             return [(pod, each.steps) for each in await search.run(inside, most)]
 
     @contextmanager
@@ -163,7 +156,7 @@ class GangChanges:
         events, entries = self._engine.events, self._engine.queue.entries
         with Transaction(self._engine.cluster) as transaction:
             for member, steps in plan:
-                apply(transaction, steps)
+                apply(self._engine, transaction, steps)
                 if any(step.suggestion.pod for step in steps):
                     like = entries[member.uid].pod
                     for pod in [e.pod for e in entries.values() if _are_alike(e.pod, like)]:

@@ -45,18 +45,24 @@ class RecordedNote(msgspec.Struct):
 
 
 class Record(msgspec.Struct):
-    """The fields that are shown in a terminal."""
+    """The fields that are shown in a terminal. A line of a text log has only some."""
 
-    uid: str
-    time: float
+    time: float | None
     node: str | None
     attempt: int
-    profile: str
-    config_revision: str
-    total_nodes: int
-    feasible_nodes: int
-    rejections: dict[str, int]
-    top_nodes: list[TopNode]
+    uid: str = ""
+    pod: str = ""
+    trace_id: str = ""
+    timestamp: str = ""
+    replica: str | None = None
+    profile: str = ""
+    config_revision: str = ""
+    total_nodes: int | None = None
+    feasible_nodes: int = 0
+    rejections: dict[str, int] = {}
+    top_nodes: list[TopNode] = []
+    nominated_node: str = ""
+    victims: list[str] = []
     landmarks: dict[str, dict[str, int]] = {}
     message: str = ""
     notes: list[RecordedNote] = []
@@ -89,7 +95,7 @@ class Daemon:
             raise NoRecordError(f"{self.url} {_NOT_LEADING}")
         raise NoRecordError(
             f"{self.url} did not decide on this pod, or has forgotten it. It keeps the last "
-            f"{reply.capacity:,} pods since it started; search its logs for the trace id."
+            f"{reply.capacity:,} pods since it started; pass its saved logs as --logs FILE."
         )
 
     async def tables(self) -> Tables:

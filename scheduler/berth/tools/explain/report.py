@@ -45,6 +45,17 @@ class Preemption(Struct):
     victims: list[str]
 
 
+class ChangeKind(StrEnum):
+    """In the order in which an operator would try them."""
+
+    #: Cheap, and easy to undo, such as uncordoning a node.
+    CLUSTER = "cluster"
+    #: Moves pods, or adds hardware.
+    CAPACITY = "capacity"
+    POD = "pod"
+    RISKY = "risky"
+
+
 class Change(Struct):
     #: All are needed.
     steps: list[str]
@@ -56,6 +67,11 @@ class Change(Struct):
     feasible_nodes: int
     #: For each pod of `moved`, another node on which it then fits.
     moved_to: dict[str, str] = {}
+    #: That of its worst step, and what the risky ones would probably break.
+    kind: ChangeKind = ChangeKind.CLUSTER
+    risks: list[str] = []
+    #: With several pods waiting, how many of them it places.
+    places: int | None = None
 
 
 class Gang(Struct):
@@ -68,6 +84,34 @@ class Gang(Struct):
     domain: str | None
     #: The member that then finds no node. The explanation's reasons and nodes are about it.
     stopped_at: str | None
+
+
+class LoggedPod(Struct):
+    """The decisions in the logs for one UID, the earliest first."""
+
+    trace_id: str
+    decisions: list[dict[str, Any]]
+    #: Whether it is the pod that was asked about, and not another of its name.
+    is_subject: bool = False
+
+
+class Eviction(Struct):
+    preemptor: str
+    node: str
+    time: float | None
+
+
+class History(Struct, kw_only=True):
+    """What the logs alone tell, of a pod that is gone or a cluster that cannot be read."""
+
+    version: int = 1
+    pod: str
+    node: str | None
+    trace_id: str | None
+    recorded: dict[str, Any] | None
+    logged: list[LoggedPod]
+    evictions: list[Eviction]
+    notes: list[str]
 
 
 class Explanation(Struct, kw_only=True):
@@ -91,6 +135,9 @@ class Explanation(Struct, kw_only=True):
     trace_id: str | None = None
     #: The daemon's last decision, with the fields of its log line.
     recorded: dict[str, Any] | None = None
+    #: From --logs: the pods of this name, and the preemptions that named one of them as a victim.
+    logged: list[LoggedPod] = []
+    evictions: list[Eviction] = []
     notes: list[str] = []
     #: What went wrong in plugins, so that reasons or changes may be missing. `notes` has it too.
     faults: list[str] = []

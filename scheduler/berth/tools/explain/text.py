@@ -176,6 +176,8 @@ def _print_changes(terminal: Terminal, found: Explanation) -> None:
         terminal.line(f"     then it fits on {change.node}{more}", "green")
         if moves := [f"{pod} on {node}" for pod, node in change.moved_to.items()]:
             terminal.line(f"     and there is room for {some(moves, _NAMES)}", "green")
+        for risk in change.risks:
+            terminal.line(f"     but {risk}", "yellow")
 
 
 def _heading(terminal: Terminal, text: str) -> None:
