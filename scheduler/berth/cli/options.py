@@ -26,8 +26,9 @@ def emulated_version(text: str) -> Version | None:
 emulated_version_option = version_option(type=emulated_version)
 
 
-def output_option(default: str) -> Decorator:
-    return click.option("-o", "--output", type=click.Choice([default, "json"]), default=default)
+def output_option(default: str, *others: str) -> Decorator:
+    forms = click.Choice([default, "json", *others])
+    return click.option("-o", "--output", type=forms, default=default)
 
 
 def positive_duration(text: str) -> float:

@@ -1,11 +1,25 @@
 """What was read."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from berth.inputs.item import Item
+from msgspec import Struct
+
+from berth.inputs.item import Identity, Item
 from berth.model.meta import Resource
 from berth.model.versions import Rules
+
+
+class Uncounted(Struct, frozen=True):
+    """An object that looks as if it makes pods, and whose pods Berth cannot work out."""
+
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    #: Why it looks so, as a clause such as "it has spec.instances".
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -21,3 +35,11 @@ class Inputs:
     succeeded: list[Item] = field(default_factory=list)
     #: When the latest snapshot was taken, in seconds since the epoch, or 0.
     taken_at: float = 0.0
+    #: What the files gave, but for the objects of a snapshot.
+    applied: frozenset[Identity] = frozenset()
+    #: The workloads that have pods to replace or remove, with the names of the pods that are of
+    #: an earlier template. `items` has no new pods for these: `rollouts_of` makes them.
+    outdated: Mapping[Identity, frozenset[str]] = field(default_factory=dict)
+    uncounted: list[Uncounted] = field(default_factory=list)
+    #: The names of the nodes that a what-if has added.
+    added_nodes: frozenset[str] = frozenset()

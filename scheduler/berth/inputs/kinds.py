@@ -16,7 +16,7 @@ POD, NODE, NAMESPACE = ("v1", "Pod"), ("v1", "Node"), ("v1", "Namespace")
 DEPLOYMENT, REPLICA_SET = ("apps/v1", "Deployment"), ("apps/v1", "ReplicaSet")
 STATEFUL_SET, DAEMON_SET = ("apps/v1", "StatefulSet"), ("apps/v1", "DaemonSet")
 CONTROLLER, JOB = ("v1", "ReplicationController"), ("batch/v1", "Job")
-CRON_JOB = ("batch/v1", "CronJob")
+CRON_JOB, ARGO_ROLLOUT = ("batch/v1", "CronJob"), ("argoproj.io/v1alpha1", "Rollout")
 PRIORITY_CLASS = ("scheduling.k8s.io/v1", "PriorityClass")
 RUNTIME_CLASS = ("node.k8s.io/v1", "RuntimeClass")
 LIMIT_RANGE, BUDGET = ("v1", "LimitRange"), ("policy/v1", "PodDisruptionBudget")
@@ -28,7 +28,9 @@ DEVICE_CLAIM = ("resource.k8s.io/v1", "ResourceClaim")
 DEVICE_CLAIM_TEMPLATE = ("resource.k8s.io/v1", "ResourceClaimTemplate")
 DEVICE_SLICE = ("resource.k8s.io/v1", "ResourceSlice")
 
-WORKLOADS = (DEPLOYMENT, REPLICA_SET, CONTROLLER, STATEFUL_SET, JOB, DAEMON_SET)
+WORKLOADS = (DEPLOYMENT, REPLICA_SET, CONTROLLER, STATEFUL_SET, JOB, DAEMON_SET, ARGO_ROLLOUT)
+#: Those that replace their pods when their template changes.
+ROLLING = (DEPLOYMENT, STATEFUL_SET, DAEMON_SET, ARGO_ROLLOUT)
 
 #: A kind that is not here is taken to live in a namespace.
 CLUSTER_WIDE = frozenset(

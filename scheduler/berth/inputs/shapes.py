@@ -145,6 +145,7 @@ class _BudgetSpec(Model, frozen=True):
     selector: LabelSelector | None = None
     min_available: Share | None = None
     max_unavailable: Share | None = None
+    unhealthy_pod_eviction_policy: Literal["", "IfHealthyBudget", "AlwaysAllow"] = ""
 
 
 class _BudgetStatus(Model, frozen=True):
@@ -228,25 +229,57 @@ class ReplicationController(KubeObject, frozen=True, kw_only=True):
     status: _WorkloadStatus = _WorkloadStatus()
 
 
-class _RollingUpdate(Model, frozen=True):
-    max_unavailable: Share = "25%"
-    max_surge: Share = "25%"
+class RollingUpdate(Model, frozen=True):
+    """Each kind has defaults of its own."""
+
+    max_unavailable: Share | None = None
+    max_surge: Share | None = None
     partition: Count = 0
 
 
+class _CanaryStep(Model, frozen=True):
+    set_weight: Count = 0
+
+
+class Canary(RollingUpdate, frozen=True):
+    traffic_routing: Model | None = None
+    dynamic_stable_scale: bool = False
+    steps: tuple[_CanaryStep, ...] = ()
+
+
 class Strategy(Model, frozen=True):
-    type: str = ""
-    rolling_update: _RollingUpdate = _RollingUpdate()
+    type: Literal["", "RollingUpdate", "Recreate"] = ""
+    rolling_update: RollingUpdate = RollingUpdate()
+    canary: Canary | None = None
+    blue_green: Model | None = None
+
+
+class _UpdateStrategy(Model, frozen=True):
+    type: Literal["", "RollingUpdate", "OnDelete", "Recreate"] = ""
+    rolling_update: RollingUpdate = RollingUpdate()
 
 
 class _RollingSpec(Model, frozen=True):
     paused: bool = False
     strategy: Strategy = Strategy()
-    update_strategy: Strategy = Strategy()
+    update_strategy: _UpdateStrategy = _UpdateStrategy()
+    pod_management_policy: Literal["", "OrderedReady", "Parallel"] = ""
 
 
 class Rolling(Model, frozen=True):
     spec: _RollingSpec
+
+
+class _Scale(Model, frozen=True):
+    replicas: Count = 1
+
+
+class Scaled(Model, frozen=True):
+    spec: _Scale = _Scale()
+
+
+class Revised(Model, frozen=True):
+    status: _WorkloadStatus = _WorkloadStatus()
 
 
 class _MoreTemplateSpec(Model, frozen=True):
@@ -311,6 +344,7 @@ class MoreStorageClass(Model, frozen=True):
 
 BY_KIND: dict[kinds.KindId, tuple[type[Any], ...]] = {
     **dict.fromkeys(kinds.WORKLOADS, (Workload, MoreWorkload)),
+    **dict.fromkeys(kinds.ROLLING, (Workload, MoreWorkload, Rolling)),
     kinds.CONTROLLER: (ReplicationController, MoreWorkload),
     kinds.POD: (MorePod,),
     kinds.NODE: (MoreNode,),

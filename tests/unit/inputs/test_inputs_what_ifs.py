@@ -2,11 +2,11 @@ from collections import Counter
 from itertools import islice
 
 import pytest
+from berth.inputs.workloads.eviction import MOVED_FROM
 
 from berth.errors import InputError
 from berth.inputs.files.unapplied import sample_workload
 from berth.inputs.what_ifs import add_nodes, drain, lose_zone, more_replicas, scale
-from berth.inputs.workloads.eviction import MOVED_FROM
 from berth.testing import make_node
 from tests.support.inputs import (
     ZONE,

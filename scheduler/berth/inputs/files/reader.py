@@ -1,7 +1,6 @@
 """Reads a cluster from files."""
 
-from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from berth.errors import InputError
@@ -10,14 +9,13 @@ from berth.inputs.admission.admit import Admission
 from berth.inputs.files.sources import Found, Sources
 from berth.inputs.inputs import Inputs
 from berth.inputs.item import Identity, Item
-from berth.inputs.limits import MAX_MADE_PODS
 from berth.inputs.progress import REPORT_EVERY, Progress
 from berth.inputs.versions import rules_for
 from berth.inputs.workloads.budgets import with_status
-from berth.inputs.workloads.controllers import Controller
+from berth.inputs.workloads.edits import Edits
+from berth.inputs.workloads.expansion import Change, Earlier, Expansion
 from berth.inputs.workloads.job_progress import applied_over, caught_up
 from berth.inputs.workloads.owned_pods import OwnedPods
-from berth.inputs.workloads.rollouts import ROLLING, begun, rollout_of, with_earlier_replicas
 from berth.model.meta import KubeObject, Resource
 from berth.model.versions import Version
 from berth.phrases import some
@@ -29,21 +27,49 @@ def read_inputs(
     kinds: Collection[Resource[Any]],
     progress: Progress | None = None,
     emulated: Version | None = None,
+    *,
+    namespace: str = "default",
+    over: Inputs | None = None,
+    edits: Edits | None = None,
 ) -> Inputs:
-    """Raises `InputError`. A path is a file, a folder, or `-` for stdin."""
-    reading = Reading(kinds, progress)
+    """Raises `InputError`. A path is a file, a folder, or `-` for stdin.
+
+    `namespace` is for objects that have none. `over` is a cluster to apply the files to.
+    """
+    reading, edits = Reading(kinds, progress, namespace, over), edits or Edits()
     reading.read(paths)
     admission = Admission([each.item for each in reading.found.values()], kinds)
     succeeded = reading.succeeded(admission)
     items = caught_up(reading.admitted(admission), succeeded)
-    items = list(_expanded(_rolled(items, reading, admission), reading, admission))
+    owned, changes = OwnedPods(items), reading.changes()
+    scaled = _with_running_replicas(owned, changes) | edits.scaled(owned, namespace)
+    items = [scaled.get(each.identity, each) for each in items] if scaled else items
+    for identity in scaled:
+        changes.setdefault(identity, Change(is_stored=True))
+    for identity in edits.restarted(owned, namespace):
+        changes[identity] = Change(is_restarted=True)
+    applied = frozenset(key for key, each in reading.found.items() if not each.in_snapshot)
+    new_nodes = {name for _, kind, _, name in applied if kind == "Node"}
+    expansion = Expansion(items, changes, new_nodes, admission)
+    items = list(expansion.items(progress))
     items += missing_namespaces(items, admission)
     if any(item.kind == known.BUDGET[1] for item in items):
         owned = OwnedPods(items)
         items = [with_status(i, owned) if i.kind_id == known.BUDGET else i for i in items]
-    rules = rules_for(items, emulated, snapshot=reading.version)
-    notes = list(map(printable, [*rules.caveats(), *reading.notes(), *admission.notes]))
-    return Inputs(items, rules, notes, tuple(kinds), succeeded, reading.taken_at)
+    rules = over.rules if over else rules_for(items, emulated, snapshot=reading.version)
+    notes = [*(over.notes if over else rules.caveats()), *reading.notes(), *admission.notes]
+    return Inputs(
+        items,
+        rules,
+        list(dict.fromkeys(map(printable, notes))),
+        tuple(kinds),
+        succeeded,
+        max(reading.taken_at, over.taken_at if over else 0.0),
+        applied,
+        {key: old for key, old in over.outdated.items() if key not in changes} | expansion.outdated
+        if over
+        else expansion.outdated,
+    )
 
 
 def missing_namespaces(items: Sequence[Item], admission: Admission) -> list[Item]:
@@ -61,24 +87,26 @@ def missing_namespaces(items: Sequence[Item], admission: Admission) -> list[Item
 class Reading:
     """The objects of some files, each once."""
 
-    def __init__(self, kinds: Collection[Resource[Any]], progress: Progress | None = None) -> None:
+    def __init__(
+        self,
+        kinds: Collection[Resource[Any]],
+        progress: Progress | None = None,
+        namespace: str = "default",
+        over: Inputs | None = None,
+    ) -> None:
         self._wanted = known.wanted(kinds)
-        self._sources = Sources(self._wanted)
+        self._sources = Sources(self._wanted, namespace)
         self._progress = progress
-        self.found: dict[Identity, Found] = {}
-        self._finished: dict[Identity, Found] = {}
-        #: The first version of each object that was given again.
-        self.replaced: dict[Identity, Item] = {}
-        #: The same for objects that are in a cluster, and that these files would be applied over.
-        self.earlier: dict[Identity, Item] = {}
-        #: The workloads whose pods are being replaced.
-        self.rolling: set[Identity] = set()
+        self.found = _as_found(over.items if over else ())
+        self._finished = _as_found(over.succeeded if over else ())
+        #: The earlier versions of each object that was given again, the first first.
+        self.replaced: dict[Identity, list[Found]] = {}
 
     def read(self, paths: Sequence[str]) -> None:
         for path in map(str, paths):
             for number, each in enumerate(self._sources.read(path)):
                 if (earlier := self.found.get(identity := each.item.identity)) is not None:
-                    self.replaced.setdefault(identity, earlier.item)
+                    self.replaced.setdefault(identity, []).append(earlier)
                 self._finished.pop(identity, None)
                 if has_ended := each.item.final_phase:
                     self.found.pop(identity, None)
@@ -112,18 +140,29 @@ class Reading:
             item = found.item
             if not found.stored:
                 # As with `kubectl apply`, what an object owns stays its own.
-                earlier = self.earlier.get(identity) or self.replaced.get(identity)
+                earlier = self.replaced[identity][0].item if identity in self.replaced else None
                 if earlier and item.kind_id == known.JOB:
                     going_on = applied_over(item, earlier)
                     item, earlier = (going_on, earlier) if going_on else (item, None)
                 item = admission.admit(item, earlier.decode(KubeObject).uid if earlier else "")
                 if earlier and item.kind_id in known.WORKLOADS and _is_stored(earlier):
-                    item = with_earlier_replicas(item, earlier)
+                    item = _with_earlier_replicas(item, earlier)
             elif item.kind_id != known.POD:
                 # Pods are many, and whoever decodes one gets the same error.
                 admission.check(item)
             items.append(item)
         return items
+
+    def changes(self) -> dict[Identity, Change]:
+        """A snapshot is a whole cluster, so its workloads have the pods that they have."""
+        return {
+            identity: Change(
+                [Earlier(e.item, not e.in_snapshot) for e in self.replaced.get(identity, ())],
+                found.stored,
+            )
+            for identity, found in self.found.items()
+            if not found.in_snapshot and identity[:2] in known.WORKLOADS
+        }
 
     def notes(self) -> Iterator[str]:
         yield from self._sources.fields.notes()
@@ -149,8 +188,8 @@ class Reading:
             yield f"Skipped what is not a Kubernetes object in {some(sources.strays)}."
         if self._finished:
             yield f"Pods that have finished, and hold no room: {len(self._finished):,}."
-        if self.replaced:
-            names = (f"{each.kind} {each.key}" for each in self.replaced.values())
+        if twice := [each[-1].item for each in self.replaced.values() if not each[-1].in_snapshot]:
+            names = (f"{each.kind} {each.key}" for each in twice)
             yield f"Given more than once, and the later wins: {some(names)}."
         for origin, held in sources.snapshots.items():
             if lacking := [kind for version, kind in self._wanted if (version, kind) not in held]:
@@ -162,80 +201,27 @@ def _is_stored(item: Item) -> bool:
     return bool(item.decode(KubeObject).metadata.resource_version)
 
 
-def _rolled(items: list[Item], reading: Reading, admission: Admission) -> list[Item]:
-    """Begins the rollout of each workload whose template has been edited."""
-    owned, rollouts = OwnedPods(items), []
+def _as_found(items: Iterable[Item]) -> dict[Identity, Found]:
+    return {each.identity: Found(each, stored=True, in_snapshot=True) for each in items}
+
+
+def _with_earlier_replicas(item: Item, earlier: Item) -> Item:
+    """A manifest leaves `replicas` out so that an autoscaler's choice stands."""
+    manifest, before = item.manifest(), earlier.manifest().get("spec", {})
+    if "replicas" in manifest["spec"] or "replicas" not in before:
+        return item
+    manifest["spec"]["replicas"] = before["replicas"]
+    return Item.of(manifest, item.origin)
+
+
+def _with_running_replicas(owned: OwnedPods, changed: Collection[Identity]) -> dict[Identity, Item]:
+    """The same where only the pods show that choice."""
+    found: dict[Identity, Item] = {}
     for item in owned.workloads.values():
-        if item.kind_id not in ROLLING or reading.found[item.identity].in_snapshot:
+        if item.identity not in changed or item.kind_id in (known.JOB, known.DAEMON_SET):
             continue
-        if not owned.pods_of(item):
-            continue
-        if earlier := reading.replaced.get(item.identity):
-            admission.check(earlier)
-        if rollout := rollout_of(Controller(item, owned, admission), earlier, owned):
-            rollouts.append(rollout)
-            reading.rolling.add(item.identity)
-            admission.notes[f"{item.kind} {item.key} has a new template, and is rolled out."] = None
-    return list(begun(items, rollouts)) if rollouts else items
-
-
-def _expanded(items: list[Item], reading: Reading, admission: Admission) -> Iterator[Item]:
-    """A snapshot is a whole cluster, so its workloads have the pods that they have."""
-    found = reading.found
-    owned = OwnedPods(items)
-    new_nodes = {i.name for i in items if i.kind == "Node" and not found[i.identity].in_snapshot}
-    plans: dict[Identity, tuple[Controller, int]] = {}
-    total = 0
-    for item in owned.workloads.values():
-        is_daemon_set = item.kind_id == known.DAEMON_SET
-        if found[item.identity].in_snapshot and not (is_daemon_set and new_nodes):
-            continue
-        if owned.owner_of(item) not in owned.workloads:
-            controller = Controller(item, owned, admission)
-            plans[item.identity] = controller, (0 if is_daemon_set else controller.missing())
-            _check_total(total := total + plans[item.identity][1], item)
-            is_edited = item.identity in reading.replaced or not found[item.identity].stored
-            if is_edited and (why := _why_pods_stay(controller, reading, owned)):
-                note = f"{item.kind} {item.key} keeps the pods that it has. {why}"
-                admission.notes[note] = None
-    made = 0
-    for item in items:
-        yield item
-        if item.kind == "Pod" or item.identity not in plans:
-            continue
-        controller, missing = plans[item.identity]
-        pods = []
-        try:
-            if item.kind_id == known.DAEMON_SET:
-                settled = found[item.identity].in_snapshot
-                nodes = [node for node in owned.nodes if not settled or node.name in new_nodes]
-                pods = list(controller.daemons(nodes))
-            for replica in islice(controller.replicas(), missing) if missing else ():
-                reading.report("Making pods", made := made + 1, made)
-                yield from replica
-        except InputError as error:
-            # One broken workload in a cluster must not keep its dump from opening.
-            if not found[item.identity].stored or item.identity in reading.rolling:
-                raise
-            admission.notes[f"It gets no new pods: {error}"] = None
-        _check_total(total := total + len(pods), item)
-        yield from pods
-
-
-def _why_pods_stay(controller: Controller, reading: Reading, owned: OwnedPods) -> str:
-    """Empty unless they might go in a cluster."""
-    item, pods = controller.workload, len(controller.active_pods())
-    if not pods or item.identity in reading.rolling:
-        return ""
-    key = item.namespace, item.kind, item.name
-    is_known = item.identity in reading.replaced or key in owned.replica_sets
-    if item.kind_id in ROLLING and not is_known:
-        return "To see a rollout, put its earlier version in an earlier file."
-    is_too_many = item.kind_id != known.DAEMON_SET and pods > controller.desired
-    return "To remove some, use --scale." if is_too_many else ""
-
-
-def _check_total(total: int, workload: Item) -> None:
-    if total > MAX_MADE_PODS:
-        problem = f"workloads ask for over {MAX_MADE_PODS:,} pods in all. Ask for fewer."
-        raise workload.error(f"spec.replicas: {problem}")
+        if "replicas" not in (manifest := item.manifest())["spec"]:
+            pods = sum(pod.metadata.deletion_timestamp is None for _, pod in owned.pods_of(item))
+            manifest["spec"]["replicas"] = pods
+            found |= {item.identity: Item.of(manifest, item.origin)} if pods > 1 else {}
+    return found

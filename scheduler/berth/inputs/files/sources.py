@@ -71,8 +71,11 @@ class Found(msgspec.Struct, gc=False):
 
 
 class Sources:
-    def __init__(self, wanted: Mapping[KindId, Collection[Resource[Any]]]) -> None:
-        self._wanted = wanted
+    def __init__(
+        self, wanted: Mapping[KindId, Collection[Resource[Any]]], namespace: str = "default"
+    ) -> None:
+        """`namespace` is for the objects that have none."""
+        self._wanted, self._namespace = wanted, namespace
         self._whole = {kind for kind in wanted if any(each.only is None for each in wanted[kind])}
         self._cluster_wide = {k for k in wanted if any(each.cluster_wide for each in wanted[k])}
         self._newest = newest_of(wanted.values())
@@ -158,7 +161,7 @@ class Sources:
         except msgspec.ValidationError as error:
             names, problem = _NO_NAMES, describe(error, under="metadata")
         stored = bool(names.uid and names.resource_version)
-        namespace = names.namespace or ("default" if kind in self._wanted else "")
+        namespace = names.namespace or (self._namespace if kind in self._wanted else "")
         namespace = "" if kind[1] in CLUSTER_WIDE or kind in self._cluster_wide else namespace
         try:
             if not place.in_snapshot:
@@ -168,7 +171,7 @@ class Sources:
             what = f"{kind[1]} {key}" if names.name else f"{place.at(index)}: {kind[1]}"
             raise InputError(f"{what}: {error}") from error
         if kind not in self._whole and not any(
-            each.covers("" if each.cluster_wide else names.namespace or "default", names.name or "")
+            each.covers("" if each.cluster_wide else namespace, names.name or "")
             for each in self._wanted.get(kind, ())
         ):
             self.skipped[kind] += 1

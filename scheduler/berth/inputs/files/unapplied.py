@@ -8,6 +8,7 @@ from berth.errors import InputError
 from berth.inputs import kinds
 from berth.inputs.admission.admit import Admission
 from berth.inputs.files.reader import Reading, missing_namespaces
+from berth.inputs.files.sources import Found
 from berth.inputs.inputs import Inputs
 from berth.inputs.item import Item, Manifest
 from berth.inputs.workloads.controllers import Controller
@@ -44,7 +45,7 @@ def sample_workload(inputs: Inputs, path: str) -> Sample:
             del reading.found[item.identity]
             kept.append(item)
         elif item.kind_id != kinds.POD:
-            reading.earlier[item.identity] = item
+            reading.replaced[item.identity] = [Found(item, stored=True, in_snapshot=True)]
     admission = Admission([*kept, *given], inputs.kinds)
     added = reading.admitted(admission)
     subject = next(item for item in added if item.identity == subject.identity)

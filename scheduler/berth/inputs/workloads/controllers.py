@@ -1,6 +1,7 @@
 """The pods that Kubernetes' controllers would make for a workload."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import cached_property
 from itertools import count
 
 import msgspec
@@ -10,18 +11,19 @@ from berth.inputs import kinds, shapes
 from berth.inputs.admission.admit import Admission
 from berth.inputs.item import Identity, Item, Manifest
 from berth.inputs.workloads.daemon_pods import add_daemon_tolerations, node_of_daemon, pinned
-from berth.inputs.workloads.eviction import OUTGOING
 from berth.inputs.workloads.job_progress import pods_wanted, spans
-from berth.inputs.workloads.naming import free_name, named, short_hash
-from berth.inputs.workloads.owned_pods import HASH_LABEL, OwnedPods
+from berth.inputs.workloads.naming import free_name, named, short_hash, sibling_of
+from berth.inputs.workloads.owned_pods import HASH_LABELS, OwnedPods
+from berth.inputs.workloads.templates import differs
 from berth.model.meta import KubeObject
 from berth.model.node import Node
-from berth.model.pod import Pod
+from berth.model.pod import Pod, PodSpec
 from berth.model.selectors import equal_to, matches
 
 #: What one more replica adds, the pod last.
 Replica = list[Item]
 
+REVISION_LABEL = "controller-revision-hash"
 _REVISION = "deployment.kubernetes.io/revision"
 _INDEX = "batch.kubernetes.io/job-completion-index"
 
@@ -29,7 +31,11 @@ _INDEX = "batch.kubernetes.io/job-completion-index"
 class Controller:
     """Acts for one workload, which has been admitted."""
 
-    def __init__(self, workload: Item, owned: OwnedPods, admission: Admission) -> None:
+    def __init__(
+        self, workload: Item, owned: OwnedPods, admission: Admission, outdated: Collection[str] = ()
+    ) -> None:
+        #: The names of its pods that are of an earlier template.
+        self.outdated = outdated
         self.workload, self._owned, self._admission = workload, owned, admission
         self._kind = workload.kind_id
         self._model: shapes.Workload | shapes.ReplicationController
@@ -47,14 +53,12 @@ class Controller:
 
     def active_pods(self) -> list[tuple[Item, shapes.Resident]]:
         pods = self._owned.pods_of(self.workload)
-        return [
-            (item, pod)
-            for item, pod in pods
-            if pod.metadata.deletion_timestamp is None and OUTGOING not in pod.annotations
-        ]
+        return [(item, pod) for item, pod in pods if pod.metadata.deletion_timestamp is None]
 
-    def ordinal_names(self) -> Iterator[str]:
-        return (f"{self.workload.name}-{n}" for n in count(self._model.spec.ordinals.start))
+    @property
+    def ordinals(self) -> range:
+        """Those of a StatefulSet's pods."""
+        return range(start := self._model.spec.ordinals.start, start + self.desired)
 
     @property
     def desired(self) -> int:
@@ -70,13 +74,19 @@ class Controller:
         if self.desired > len(self._owned.taken):
             # Too many to walk through, so count from the other side.
             return self.desired - sum(map(self._has_ordinal, self._owned.taken))
-        names = zip(range(self.desired), self.ordinal_names(), strict=False)
-        return sum(not self._is_taken(kinds.POD, name) for _, name in names)
+        return sum(not self._is_taken(kinds.POD, self._name_at(each)) for each in self.ordinals)
+
+    def has_surplus(self) -> bool:
+        """Not for a DaemonSet."""
+        pods = self.active_pods()
+        if self._kind == kinds.STATEFUL_SET:
+            return not all(self._has_ordinal(item.identity) for item, _ in pods)
+        return len(pods) > self.desired
 
     def replicas(self) -> Iterator[Replica]:
         """Further replicas, without end. Not for a DaemonSet."""
         match self._kind:
-            case kinds.DEPLOYMENT:
+            case kinds.DEPLOYMENT | kinds.ARGO_ROLLOUT:
                 return self._of_a_deployment()
             case kinds.STATEFUL_SET:
                 return self._of_a_stateful_set()
@@ -84,49 +94,83 @@ class Controller:
                 return self._of_a_job()
         return self._alike(self._pod(self.workload, {}))
 
+    def copies(self, pod: Item) -> Iterator[Replica]:
+        """Further pods of the template that this one was made from, without end."""
+        return self._alike(sibling_of(pod))
+
     def daemons(self, nodes: Iterable[Node]) -> Iterator[Item]:
         """A DaemonSet's pods for those of the nodes that should have one and do not."""
-        labels = {"controller-revision-hash": self._hash(), "pod-template-generation": "1"}
-        pod = self._pod(self.workload, labels, add_daemon_tolerations)
-        spec = Item.of(pod, self.workload.origin).decode(Pod).spec
-        affinity = spec.affinity.node_affinity.required if spec.affinity else None
         served = {node_of_daemon(item, found) for item, found in self._owned.pods_of(self.workload)}
-        for node in nodes:
-            taints = (each for each in node.spec.taints if each.effect != "PreferNoSchedule")
-            if (
-                node.name not in served
-                and spec.node_name in ("", node.name)
-                and spec.node_selector.items() <= node.labels.items()
-                and (affinity is None or affinity.matches(node.name, node.labels))
-                and all(any(t.tolerates(taint) for t in spec.tolerations) for taint in taints)
-            ):
-                name = free_name(self._owned, pod, node.name)
-                yield named(pinned(pod, node.name), name, self.workload.origin)
+        return (self.daemon(n.name) for n in nodes if n.name not in served and self.runs_on(n))
+
+    def daemon(self, node: str) -> Item:
+        pod = self._daemon[0]
+        return named(pinned(pod, node), free_name(self._owned, pod, node), self.workload.origin)
+
+    def runs_on(self, node: Node, *, already: bool = False) -> bool:
+        """Whether a DaemonSet wants a pod there, or would leave one that is there `already`."""
+        spec, effects = self._daemon[1], ("NoExecute",) if already else ("NoExecute", "NoSchedule")
+        affinity = spec.affinity.node_affinity.required if spec.affinity else None
+        taints = (each for each in node.spec.taints if each.effect in effects)
+        return (
+            spec.node_name in ("", node.name)
+            and spec.node_selector.items() <= node.labels.items()
+            and (affinity is None or affinity.matches(node.name, node.labels))
+            and all(any(t.tolerates(taint) for t in spec.tolerations) for taint in taints)
+        )
+
+    def stateful(self, ordinal: int, like: Item | None = None) -> Replica:
+        """A StatefulSet's pod with the claims that it lacks, of the revision of the pod `like`."""
+        name, pod = self._name_at(ordinal), self._stateful_pod(ordinal, like)
+        templates = self._spec.get("volumeClaimTemplates", ())
+        claims = {each["metadata"].get("name", ""): each for each in templates}
+        mounts = [
+            {"name": volume, "persistentVolumeClaim": {"claimName": f"{volume}-{name}"}}
+            for volume in claims
+        ]
+        others = [v for v in pod["spec"].get("volumes", ()) if v.get("name") not in claims]
+        pod["spec"]["volumes"] = mounts + others
+        made = [
+            self._volume_claim(f"{volume}-{name}", template)
+            for volume, template in claims.items()
+            if not self._is_taken(kinds.VOLUME_CLAIM, f"{volume}-{name}")
+        ]
+        made.append(named(pod, name, self.workload.origin, revision=self._hash))
+        self._owned.taken.update(each.identity for each in made)
+        return made
+
+    @cached_property
+    def _daemon(self) -> tuple[Manifest, PodSpec]:
+        labels = {REVISION_LABEL: self._hash, "pod-template-generation": "1"}
+        pod = self._pod(self.workload, labels, add_daemon_tolerations)
+        return pod, Item.of(pod, self.workload.origin).decode(Pod).spec
 
     def _of_a_deployment(self) -> Iterator[Replica]:
-        workload, template = self.workload, self._model.spec.template
+        workload = self.workload
+        label = next(key for key, kind in HASH_LABELS.items() if kind == workload.kind)
         known = self._owned.replica_sets.get((workload.namespace, workload.kind, workload.name), ())
-        models = [(each.decode(shapes.Workload), each) for each in known]
+        owners = (p.metadata.controller for i, p in self.active_pods() if i.name in self.outdated)
+        old = {each.name for each in owners if each}
+        models = [(each.decode(KubeObject), each) for each in known if each.name not in old]
         alike = [
-            (model.annotations.get(_REVISION, "").zfill(20), model.labels.get(HASH_LABEL, ""), each)
+            (model.annotations.get(_REVISION, "").zfill(20), model.labels.get(label, ""), each)
             for model, each in models
-            if _same_template(model, template)
+            if not differs(workload, each)
         ]
         made = []
         if alike:
             _, digest, replica_set = max(alike, key=lambda each: each[0])
         else:
-            digest = self._hash()
-            replica_set = self._replica_set(digest)
+            digest, replica_set = self._hash, self._replica_set(label)
             made = [] if self._is_taken(kinds.REPLICA_SET, replica_set.name) else [replica_set]
-        for replica in self._alike(self._pod(replica_set, {HASH_LABEL: digest} if digest else {})):
+        for replica in self._alike(self._pod(replica_set, {label: digest} if digest else {})):
             yield [*made, *replica]
             made = []
 
-    def _replica_set(self, digest: str) -> Item:
+    def _replica_set(self, label: str) -> Item:
         template, selector = self._spec["template"], self._spec.get("selector", {})
-        labels = self._model.spec.template.metadata.labels | {HASH_LABEL: digest}
-        match_labels = selector.get("matchLabels", {}) | {HASH_LABEL: digest}
+        labels = self._model.spec.template.metadata.labels | {label: self._hash}
+        match_labels = selector.get("matchLabels", {}) | {label: self._hash}
         spec = {
             "replicas": self._model.spec.replicas,
             "selector": selector | {"matchLabels": match_labels},
@@ -134,35 +178,25 @@ class Controller:
         }
         meta = _owned_by(self.workload) | {"labels": labels}
         manifest = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": meta, "spec": spec}
-        return named(manifest, f"{self.workload.name}-{digest}", self.workload.origin)
+        return named(manifest, f"{self.workload.name}-{self._hash}", self.workload.origin)
 
     def _of_a_stateful_set(self) -> Iterator[Replica]:
-        revision = self._model.status.update_revision or f"{self.workload.name}-{self._hash()}"
-        templates = self._spec.get("volumeClaimTemplates", ())
-        for name in self.ordinal_names():
-            if self._is_taken(kinds.POD, name):
-                continue
-            labels = {
-                "controller-revision-hash": revision,
-                "statefulset.kubernetes.io/pod-name": name,
-                "apps.kubernetes.io/pod-index": name.rpartition("-")[2],
-            }
-            pod = self._pod(self.workload, labels)
-            claims = {each["metadata"].get("name", ""): each for each in templates}
-            mounts = [
-                {"name": volume, "persistentVolumeClaim": {"claimName": f"{volume}-{name}"}}
-                for volume in claims
-            ]
-            others = [v for v in pod["spec"].get("volumes", ()) if v.get("name") not in claims]
-            pod["spec"]["volumes"] = mounts + others
-            made = [
-                self._volume_claim(f"{volume}-{name}", template)
-                for volume, template in claims.items()
-                if not self._is_taken(kinds.VOLUME_CLAIM, f"{volume}-{name}")
-            ]
-            made.append(named(pod, name, self.workload.origin))
-            self._owned.taken.update(each.identity for each in made)
-            yield made
+        for ordinal in count(self.ordinals.start):
+            if not self._is_taken(kinds.POD, self._name_at(ordinal)):
+                yield self.stateful(ordinal)
+
+    def _stateful_pod(self, ordinal: int, like: Item | None) -> Manifest:
+        labels = {
+            "statefulset.kubernetes.io/pod-name": self._name_at(ordinal),
+            "apps.kubernetes.io/pod-index": str(ordinal),
+        }
+        if like is not None:
+            pod = sibling_of(like)
+            pod["metadata"]["labels"] = pod["metadata"].get("labels", {}) | labels
+            return pod
+        known = "" if self.outdated else self._model.status.update_revision
+        labels[REVISION_LABEL] = known or f"{self.workload.name}-{self._hash}"
+        return self._pod(self.workload, labels)
 
     def _volume_claim(self, name: str, template: Manifest) -> Item:
         selected = self._spec.get("selector", {}).get("matchLabels", {})
@@ -219,8 +253,14 @@ class Controller:
             raise self.workload.error(str(error.under("spec.template"))) from error
         return pod
 
+    @cached_property
     def _hash(self) -> str:
-        return short_hash(msgspec.json.encode(self._spec["template"], order="sorted"), 10)
+        """A restart leaves the template as it is, and yet makes another revision."""
+        template = msgspec.json.encode(self._spec["template"], order="sorted")
+        return short_hash(template + b"+" * bool(self.outdated), 10)
+
+    def _name_at(self, ordinal: int) -> str:
+        return f"{self.workload.name}-{ordinal}"
 
     def _is_taken(self, kind: kinds.KindId, name: str) -> bool:
         return (*kind, self.workload.namespace, name) in self._owned.taken
@@ -230,15 +270,8 @@ class Controller:
         return (
             (*identity[:3], base) == (*kinds.POD, self.workload.namespace, self.workload.name)
             and number.isdecimal()
-            and 0 <= int(number[:20]) - self._model.spec.ordinals.start < self.desired
+            and int(number[:20]) in self.ordinals
         )
-
-
-def _same_template(replica_set: shapes.Workload, template: shapes.Template) -> bool:
-    """As far as scheduling can tell."""
-    other = replica_set.spec.template
-    labels = {key: value for key, value in other.metadata.labels.items() if key != HASH_LABEL}
-    return (other.spec, labels) == (template.spec, template.metadata.labels)
 
 
 def _owned_by(owner: Item) -> Manifest:

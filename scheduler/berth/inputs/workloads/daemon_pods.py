@@ -23,10 +23,19 @@ def pinned(pod: Manifest, node: str) -> Manifest:
     return pod | {"spec": pod["spec"] | {"affinity": affinity | {"nodeAffinity": rules}}}
 
 
+def first_in_line(pod: Item) -> Item:
+    """Or a backlog would take the room that a new node's daemons hold in a real cluster."""
+    manifest = pod.manifest()
+    manifest["metadata"]["creationTimestamp"] = "1970-01-01T00:00:00Z"
+    return Item.of(manifest, pod.origin)
+
+
 def node_of_daemon(item: Item, pod: shapes.Resident) -> str:
-    if pod.spec.node_name:
-        return pod.spec.node_name
-    affinity = item.decode(Pod).spec.affinity
+    return pod.spec.node_name or pinned_to(item.decode(Pod))
+
+
+def pinned_to(pod: Pod) -> str:
+    affinity = pod.spec.affinity
     required = affinity and affinity.node_affinity.required
     terms = required.node_selector_terms if required else ()
     return next((v for term in terms for field in term.match_fields for v in field.values), "")

@@ -5,6 +5,7 @@ import hashlib
 from berth.inputs import kinds
 from berth.inputs.item import Item, Manifest
 from berth.inputs.workloads.owned_pods import OwnedPods
+from berth.model.meta import KubeObject
 
 
 def uid_for(*parts: str) -> str:
@@ -12,10 +13,21 @@ def uid_for(*parts: str) -> str:
     return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
-def named(manifest: Manifest, name: str, origin: str) -> Item:
+def named(manifest: Manifest, name: str, origin: str, *, revision: str = "") -> Item:
+    """`revision` tells it from an earlier object of that name."""
     meta = manifest["metadata"]
-    uid = uid_for(manifest["kind"], meta.get("namespace", ""), name)
+    uid = uid_for(manifest["kind"], meta.get("namespace", ""), name + revision)
     return Item.of(manifest | {"metadata": meta | {"name": name, "uid": uid}}, origin)
+
+
+def sibling_of(item: Item) -> Manifest:
+    """Another pod from the same controller, with no name and no node."""
+    pod, owner = item.manifest(), item.decode(KubeObject).metadata.controller
+    kept = ("namespace", "labels", "annotations", "ownerReferences")
+    meta = {key: value for key, value in pod["metadata"].items() if key in kept}
+    meta["generateName"] = f"{owner.name if owner else item.name}-"
+    pod["spec"].pop("nodeName", None)
+    return pod | {"metadata": meta, "status": {}}
 
 
 def free_name(owned: OwnedPods, pod: Manifest, seed: str) -> str:

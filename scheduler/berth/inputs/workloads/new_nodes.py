@@ -8,8 +8,9 @@ from berth.inputs.item import Item, Manifest
 from berth.inputs.shapes import ResidentSlice
 from berth.inputs.workloads.controllers import Controller
 from berth.inputs.workloads.daemon_pods import pinned
-from berth.inputs.workloads.naming import free_name, named
+from berth.inputs.workloads.naming import free_name, named, sibling_of
 from berth.inputs.workloads.owned_pods import OwnedPods
+from berth.model.constraints import Taint
 from berth.model.node import Node
 
 _HOSTNAME = "kubernetes.io/hostname"
@@ -67,6 +68,10 @@ def _per_host_labels(node: Item) -> dict[str, str]:
     }
 
 
+def lasting_taints(node: Node) -> tuple[Taint, ...]:
+    return tuple(each for each in node.spec.taints if not each.key.startswith(_PASSING_TAINTS))
+
+
 def copy_of_node(original: Item, name: str) -> Item:
     node = original.manifest()
     labels, status = node["metadata"].get("labels", {}), node.get("status", {})
@@ -119,14 +124,7 @@ def daemons_for(
             continue
         if (key := (item.namespace, owner.kind, owner.name)) not in copied:
             copied.add(key)
-            sibling = _sibling(item.manifest(), owner.name)
+            sibling = sibling_of(item)
             for node in nodes:
                 name = free_name(owned, sibling, node.name)
                 yield named(pinned(sibling, node.name), name, item.origin)
-
-
-def _sibling(pod: Manifest, daemon_set: str) -> Manifest:
-    kept = ("namespace", "labels", "annotations", "ownerReferences")
-    meta = {key: value for key, value in pod["metadata"].items() if key in kept}
-    del pod["spec"]["nodeName"]
-    return pod | {"metadata": meta | {"generateName": f"{daemon_set}-"}, "status": {}}

@@ -11,10 +11,21 @@ from berth.model.meta import KubeObject
 from berth.model.node import Node
 from berth.model.selectors import Selector, matches
 
-HASH_LABEL = "pod-template-hash"
+#: The label that tells a workload's ReplicaSets apart, and that workload's kind.
+HASH_LABELS = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
 
 #: A namespace, a kind and a name.
 Owner = tuple[str, str, str]
+
+
+def workload_of(pod: KubeObject) -> Owner | None:
+    """Its controller or, if its labels show one, the workload above its ReplicaSet."""
+    if (owner := pod.metadata.controller) is None:
+        return None
+    for label, kind in HASH_LABELS.items() if owner.kind == "ReplicaSet" else ():
+        if owner.name.endswith(suffix := f"-{pod.labels.get(label)}"):
+            return pod.namespace, kind, owner.name.removesuffix(suffix)
+    return pod.namespace, owner.kind, owner.name
 
 
 class OwnedPods:
@@ -91,10 +102,11 @@ class OwnedPods:
             key = item.namespace, owner.kind, owner.name
             found[key].append((item, pod))
             # A dump may have Deployments and pods, and not the ReplicaSets between them.
-            suffix = f"-{pod.labels.get(HASH_LABEL) or owner.name.rpartition('-')[2]}"
             if owner.kind == "ReplicaSet" and key not in self.workloads:
-                deployment = item.namespace, "Deployment", owner.name.removesuffix(suffix)
-                found[deployment].append((item, pod))
+                guess = item.namespace, "Deployment", owner.name.rpartition("-")[0] or owner.name
+                found[parent if (parent := workload_of(pod)) and parent != key else guess].append(
+                    (item, pod)
+                )
         return found
 
     @cached_property

@@ -1,8 +1,7 @@
-"""Finds what a person names on the command line."""
+"""Finds the workload that a person names on the command line."""
 
 from berth.errors import InputError, suggest
 from berth.inputs import kinds
-from berth.inputs.inputs import Inputs
 from berth.inputs.item import Item
 from berth.inputs.workloads.owned_pods import OwnedPods
 from berth.phrases import some
@@ -17,27 +16,21 @@ _KINDS = {
         "StatefulSet": "sts",
         "DaemonSet": "ds",
         "Job": "job",
+        "Rollout": "ro",
     }.items()
     for word in (kind.lower(), f"{kind.lower()}s", short)
 }
 
 
-def find_node(inputs: Inputs, name: str) -> Item:
-    nodes = {item.name: item for item in inputs.items if item.kind_id == kinds.NODE}
-    if name not in nodes:
-        raise unknown("node", name, list(nodes))
-    return nodes[name]
-
-
-def find_workload(owned: OwnedPods, reference: str) -> Item:
-    """One that has replicas. Without a namespace: the one in `default`, or else the only one."""
+def find_workload(owned: OwnedPods, reference: str, usual: str = "default") -> Item:
+    """Without a namespace: the one in the `usual` namespace, or else the only one."""
     *namespace, word, name = parts if len(parts := reference.split("/")) > 1 else ["", ""]
     if len(namespace) > 1 or not all(parts) or not name:
         raise InputError(
             f"{reference!r} is not KIND/NAME or NAMESPACE/KIND/NAME. Write it like deploy/web."
         )
     if (kind := _KINDS.get(word.lower().partition(".")[0])) is None:
-        fix = suggest(word, _KINDS, otherwise="Use deployment, statefulset, replicaset, rc or job.")
+        fix = suggest(word, _KINDS, otherwise="Use one such as deployment or statefulset.")
         raise InputError(f"{reference!r}: {word!r} is not a kind of workload. {fix}")
     workloads = owned.workloads.values()
     named = {item.namespace: item for item in workloads if (item.kind, item.name) == (kind, name)}
@@ -45,15 +38,19 @@ def find_workload(owned: OwnedPods, reference: str) -> Item:
         same_name = [item for item in workloads if item.name == name]
         spelt = [_reference(item, whole=bool(namespace)) for item in same_name or workloads]
         raise unknown("workload", reference, spelt)
-    if not namespace and len(named) > 1 and "default" not in named:
+    if not namespace and len(named) > 1 and usual not in named:
         choices = some(_reference(item) for item in named.values())
         raise InputError(printable(f"{reference!r} is in several namespaces. Choose: {choices}."))
-    found = named.get(namespace[0] if namespace else "default") or next(iter(named.values()))
-    if found.kind_id == kinds.DAEMON_SET:
-        raise InputError(f"{reference!r} has a pod for each node, not replicas. Add nodes instead.")
+    found = named.get(namespace[0] if namespace else usual) or next(iter(named.values()))
     if (owner := owned.owner_of(found)) in owned.workloads:
         parent = _reference(owned.workloads[owner])
         raise InputError(printable(f"{reference!r} is controlled by {parent}. Name that instead."))
+    return found
+
+
+def with_replicas(owned: OwnedPods, reference: str, usual: str = "default") -> Item:
+    if (found := find_workload(owned, reference, usual)).kind_id == kinds.DAEMON_SET:
+        raise InputError(f"{reference!r} has a pod for each node, not replicas. Add nodes instead.")
     return found
 
 

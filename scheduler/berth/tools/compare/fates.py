@@ -68,7 +68,7 @@ class Fates:
 def _fates_in(report: Report) -> Iterator[tuple[str, tuple[str, str]]]:
     """A later entry for a pod overrides an earlier one."""
     for each in report.placements:
-        is_pending = each.fate is Fate.PENDING
+        is_pending = each.fate in (Fate.PENDING, Fate.REFUSED)
         yield each.pod, (PENDING, each.message) if is_pending else (PLACED, "")
     for preemption in report.preemptions:
         for victim in preemption.victims:

@@ -59,7 +59,12 @@ def _arguments(scenario: Scenario) -> list[str]:
     return [
         *(f"--add-nodes {node}={count}" for node, count in scenario.add_nodes),
         *(f"--scale {workload}={count}" for workload, count in scenario.scale),
-        *(f"--drain {node}" for node in scenario.drain),
+        *(f"--restart {workload}" for workload in scenario.restart),
+        *(["--autoscale max"] if scenario.autoscale == "max" else []),
+        *([f"-n {scenario.namespace}"] if scenario.namespace != "default" else []),
+        *(f"--drain {nodes}" for nodes in scenario.drain),
+        *(f"--upgrade {nodes}" for nodes in scenario.upgrade),
+        *(f"--remove {nodes}" for nodes in scenario.remove),
         *(f"--lose-zone {zone}" for zone in scenario.lose_zone),
         *(f"--fit {workload}" for workload in scenario.fit),
         *([f"--run-for {scenario.run_for:g}s"] if scenario.run_for else []),

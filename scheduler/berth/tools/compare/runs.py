@@ -33,7 +33,11 @@ class Runs:
         for measure in measures_of(report):
             self.samples[measure.key].append(measure.read(report))
         self.fates.add(report)
-        self.notes |= dict.fromkeys(report.notes)
+        # Pods with no node are among the measures.
+        others = (p for p in report.problems if p.kind not in ("pending", "already-pending"))
+        self.notes |= dict.fromkeys(
+            [*report.notes, *(f"{p.subject}: {p.message}." for p in others)]
+        )
 
 
 def load_configurations(paths: Sequence[Path]) -> list[Runs]:

@@ -15,6 +15,8 @@ class Controllers:
     def __init__(self, host: MemoryHost) -> None:
         self._host = host
         self._volumes = VolumeController(host)
+        #: A dump may lack a claim's template. By the template's address, a claim made from it.
+        self._patterns: dict[Address, Manifest] = {}
         host.pod_listeners.append(self._changed)
         host.listeners.append(self._prepare_devices)
         for address in host.manifests(kinds.DEVICE_CLAIM):
@@ -44,7 +46,7 @@ class Controllers:
             name = claim.get("resourceClaimTemplateName")
             source = Address(*kinds.DEVICE_CLAIM_TEMPLATE, meta["namespace"], name or "")
             if all(each["name"] != claim["name"] for each in made) and (
-                found := self._host.manifest(source)
+                found := self._host.manifest(source) or self._patterns.get(source)
             ):
                 address = _device_claim(meta["namespace"], f"{meta['name']}-{claim['name']}")
                 self._host.store(_owned(address, found.get("spec") or {}, pod))
@@ -80,6 +82,14 @@ class Controllers:
             claim = claim_address(old.namespace, f"{old.name}-{volume.name}")
             if volume.ephemeral is not None and self._is_owned(claim, old):
                 self._volumes.delete_claim(claim)
+        made = {each.name: each.resource_claim_name for each in old.status.resource_claim_statuses}
+        for each in old.spec.resource_claims:
+            if found := self._host.manifest(
+                _device_claim(old.namespace, made.get(each.name) or "")
+            ):
+                name = each.resource_claim_template_name or ""
+                template = Address(*kinds.DEVICE_CLAIM_TEMPLATE, old.namespace, name)
+                self._patterns[template] = {"spec": {"spec": found.get("spec")}}
         for claim in _device_claims(old):
             self._release(claim, old)
 

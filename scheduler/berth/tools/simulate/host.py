@@ -229,6 +229,10 @@ class MemoryHost:
         manifest = found.source.manifest() if isinstance(found.source, Item) else found.source
         return _merged(manifest, _binding(found.bound_to)) if found.bound_to else manifest
 
+    def pod(self, address: Address) -> Pod | None:
+        """None if it has finished."""
+        return _unfinished_pod(self._stored[POD].get(address))
+
     def pods(self) -> Iterator[Pod]:
         """Those that have not finished."""
         return filter(None, map(_unfinished_pod, self._stored[POD].values()))

@@ -1,10 +1,12 @@
 """What a simulation found. Its JSON is public. Times are seconds on the virtual clock."""
 
 from enum import StrEnum
+from typing import Literal
 
 from msgspec import Struct
 
 from berth.engine.reports import Tables
+from berth.inputs.inputs import Uncounted
 from berth.model.versions import Rules
 
 
@@ -14,6 +16,10 @@ class Fate(StrEnum):
     PENDING = "pending"
     #: Evicted, and with no controller to replace it.
     PREEMPTED = "preempted"
+    #: A ResourceQuota kept it from being made.
+    REFUSED = "refused"
+    #: A what-if took its node, and no other pod comes in its place.
+    LOST = "lost"
 
 
 class Placement(Struct, gc=False):
@@ -111,12 +117,65 @@ class Fit(Struct):
     at: float = 0.0
 
 
+class WorkloadState(Struct):
+    workload: str
+    desired: int
+    #: Its pods that have a node, old or new, or that have finished.
+    running: int
+    pending: int
+    refused: int
+    lost: int
+    #: Why the first of the others does not run.
+    message: str
+
+
+class RolloutState(Struct):
+    workload: str
+    strategy: str
+    state: Literal["finished", "stuck", "paused"]
+    desired: int
+    #: New pods that have a node.
+    updated: int
+    old: int
+    #: At any moment of the rollout.
+    most_pods: int
+    fewest_available: int
+    message: str = ""
+
+
+class Blocked(Struct):
+    pod: str
+    budgets: list[str]
+    message: str
+
+
+class Drain(Struct):
+    node: str
+    state: Literal["finished", "blocked"] = "finished"
+    evicted: int = 0
+    blocked: list[Blocked] = []
+    #: The evicted pods whose replacements had no node while this one was away.
+    pending: list[str] = []
+
+
+class Problem(Struct):
+    #: `stuck`, `blocked`, `pending`, `refused`, `lost`, `already-pending` or `uncounted`.
+    kind: str
+    #: `namespace/Kind/name`, or `Node/name`.
+    subject: str
+    #: Such as "0 of 1 replicas". It quotes nothing from the input.
+    message: str
+    causes: list[str]
+    ignored: bool = False
+
+
 class Summary(Struct):
     """A report's summary has one more field for each installed `Measure`."""
 
     pods: int
     placed: int
     pending: int
+    refused: int
     preempted: int
     nodes: int
     #: Those with a pod that is not a DaemonSet's.
@@ -146,3 +205,10 @@ class Report(Struct):
     #: The plugins' own, at the end: `gangs`, `holds` and `tenants`, if they are enabled.
     tables: Tables = {}
     kubernetes: Rules | None = None
+    #: Whether every problem, if there is any, is ignored.
+    ok: bool = True
+    problems: list[Problem] = []
+    workloads: list[WorkloadState] = []
+    rollouts: list[RolloutState] = []
+    drains: list[Drain] = []
+    uncounted: list[Uncounted] = []

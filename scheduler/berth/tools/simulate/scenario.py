@@ -1,8 +1,10 @@
 """From files and what-ifs to a report."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Literal
 
 import msgspec
 
@@ -10,11 +12,15 @@ from berth.config.load import Configuration
 from berth.inputs import what_ifs
 from berth.inputs.files.reader import read_inputs
 from berth.inputs.inputs import Inputs
-from berth.inputs.kinds import watched_by
+from berth.inputs.kinds import NODE, watched_by
+from berth.inputs.node_selection import nodes_in_zone, select_nodes
 from berth.inputs.progress import Progress
+from berth.inputs.workloads.edits import Edits
+from berth.inputs.workloads.rollouts import rollouts_of
+from berth.model.node import Node
 from berth.model.versions import Version
 from berth.tools.simulate.report import Report
-from berth.tools.simulate.simulation import Simulation
+from berth.tools.simulate.simulation import Events, Simulation
 
 
 @dataclass(frozen=True)
@@ -22,28 +28,57 @@ class Scenario:
     files: Sequence[str]
     add_nodes: Sequence[tuple[str, int]] = ()
     scale: Sequence[tuple[str, int]] = ()
+    restart: Sequence[str] = ()
+    autoscale: Literal["min", "max"] = "min"
+    #: Each of these three is a node's name or a label selector.
     drain: Sequence[str] = ()
+    upgrade: Sequence[str] = ()
+    remove: Sequence[str] = ()
     lose_zone: Sequence[str] = ()
     #: The workloads of which to count further replicas.
     fit: Sequence[str] = ()
     #: The least time for which to run.
     run_for: float | None = None
     emulated_version: Version | None = None
+    #: For the objects that have none.
+    namespace: str = "default"
 
     def read(self, configurations: Sequence[Configuration], progress: Progress | None) -> Inputs:
-        """Nodes are copied first, so that the copy of a drained node stays in service."""
         inputs = read_inputs(
-            self.files, watched_by(*configurations), progress, self.emulated_version
+            self.files,
+            watched_by(*configurations),
+            progress,
+            self.emulated_version,
+            namespace=self.namespace,
+            edits=Edits(self.scale, self.restart, self.autoscale),
         )
         for like, count in self.add_nodes:
             inputs = what_ifs.add_nodes(inputs, like, count)
-        for workload, replicas in self.scale:
-            inputs = what_ifs.scale(inputs, workload, replicas)
-        for node in self.drain:
-            inputs = what_ifs.drain(inputs, node)
-        for zone in self.lose_zone:
-            inputs = what_ifs.lose_zone(inputs, zone)
         return inputs
+
+    def _events(self, inputs: Inputs) -> Events:
+        """A selector leaves the added nodes alone, since they have the labels of the old ones."""
+        if not (self.remove or self.lose_zone or self.drain or self.upgrade):
+            return Events()
+        nodes = [each.decode(Node) for each in inputs.items if each.kind_id == NODE]
+        taken: set[str] = set()
+
+        def select(text: str) -> list[str]:
+            return select_nodes(
+                [n for n in nodes if n.name == text or n.name not in inputs.added_nodes], text
+            )
+
+        def once(selections: Iterable[list[str]]) -> list[str]:
+            found = [n for n in dict.fromkeys(chain.from_iterable(selections)) if n not in taken]
+            taken.update(found)
+            return found
+
+        return Events(
+            removed=once(map(select, self.remove)),
+            lost=once(nodes_in_zone(nodes, each) for each in self.lose_zone),
+            drained=once(map(select, self.drain)),
+            upgraded=once(map(select, self.upgrade)),
+        )
 
     async def run(
         self,
@@ -54,8 +89,12 @@ class Scenario:
     ) -> list[Report]:
         """The reports are all of one moment: when the slowest run has nothing left to decide."""
         # Before the runs, so that a wrong name is refused at once.
+        events = self._events(inputs)
         replicas = [
-            {workload: what_ifs.more_replicas(inputs, workload) for workload in self.fit}
+            {
+                workload: what_ifs.more_replicas(inputs, workload, self.namespace)
+                for workload in self.fit
+            }
             for _ in configurations
         ]
 
@@ -67,6 +106,7 @@ class Scenario:
                 seed=seed,
                 epoch=inputs.taken_at,
                 progress=progress,
+                events=events._replace(rollouts=rollouts_of(inputs)),
             )
             try:
                 await simulation.run()
@@ -82,7 +122,9 @@ class Scenario:
                 configurations, simulations, replicas, strict=True
             ):
                 await simulation.idle_until(end)
-                report = simulation.report([*inputs.notes, *_notes_on(configuration)])
+                report = simulation.report(
+                    [*inputs.notes, *_notes_on(configuration)], inputs.uncounted
+                )
                 report.kubernetes = inputs.rules
                 for workload, further in more.items():
                     # Counting fills the cluster, so each later workload gets the run over again.

@@ -6,29 +6,34 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import count
+from typing import NamedTuple
 
 from berth.config.load import Configuration
 from berth.engine.decision import Decision
 from berth.engine.host import EventRecord
 from berth.engine.queue.queued_pod import QueueState
 from berth.engine.reports import tables_of
+from berth.inputs.inputs import Uncounted
 from berth.inputs.item import Item, Manifest
 from berth.inputs.progress import REPORT_EVERY, Progress
-from berth.inputs.workloads.eviction import MOVED_FROM
+from berth.inputs.workloads.rollouts import Rollout
 from berth.model.meta import ObjectT, Resource
 from berth.model.pod import PODS, Pod
 from berth.tools.simulate.budgets import Budgets
-from berth.tools.simulate.controllers import Controllers
+from berth.tools.simulate.drains import Drains
 from berth.tools.simulate.host import Address, MemoryHost, has_finished
 from berth.tools.simulate.jobs import Job, Jobs
 from berth.tools.simulate.measures import measured_summary
 from berth.tools.simulate.meter import Meter
 from berth.tools.simulate.notes import plugin_notes
+from berth.tools.simulate.outages import lose_nodes, remove_nodes
+from berth.tools.simulate.pods import Pods
 from berth.tools.simulate.report import Fate, Fit, Placement, Preemption, Report
 from berth.tools.simulate.rollouts import Rollouts
-from berth.tools.simulate.summary import nodes_used, spread_of, waits_of, workload_of
+from berth.tools.simulate.summary import nodes_by_workload, nodes_used, spread_of, waits_of
 from berth.tools.simulate.timing import arrival_of, duration_of, time_to_deadline
 from berth.tools.simulate.usage import Usage
+from berth.tools.simulate.verdict import judge, problems_in, workloads_of
 
 # With nothing left to happen, how long to go on for retries, and for the longest wait at Permit.
 _RETRY_HORIZON, _WAIT_HORIZON = 60.0, 20 * 60.0
@@ -36,10 +41,21 @@ _RETRY_HORIZON, _WAIT_HORIZON = 60.0, 20 * 60.0
 _LONG_IDLE = 3600.0
 # Any date: the virtual clock has none.
 _DELETED_AT = "2000-01-01T00:00:00Z"
+_PINNED = "its template has a nodeName, so no scheduler places it"
+
+
+class Events(NamedTuple):
+    """What happens to the cluster at time 0. Each but the first names nodes."""
+
+    rollouts: Sequence[Rollout] = ()
+    removed: Sequence[str] = ()
+    lost: Sequence[str] = ()
+    drained: Sequence[str] = ()
+    upgraded: Sequence[str] = ()
 
 
 class Simulation(MemoryHost):
-    """It also plays the kubelets, and the controllers that replace evicted pods."""
+    """It keeps the clock and plays the kubelets. Its parts play the controllers."""
 
     def __init__(
         self,
@@ -49,19 +65,20 @@ class Simulation(MemoryHost):
         seed: int = 0,
         epoch: float = 0.0,
         progress: Progress | None = None,
+        events: Events | None = None,
     ) -> None:
         super().__init__(configuration, seed=seed, candidates=1)
         self.engine.events.fallback = next(iter(self.engine.profiles.values()))
         self._seed, self.epoch = seed, epoch
         self._progress = progress
-        self._agenda: list[tuple[float, int, Callable[[], None], bool]] = []
+        self._agenda: list[tuple[float, int, Callable[[], object], bool]] = []
         self._serials = count()
-        # By pod key. Victims that had a node at the start join once they are replaced.
-        self._placements: dict[str, Placement] = {}
         self._durations: dict[str, float] = {}
         self._preemptions: list[Preemption] = []
         self._preemptors: dict[str, str] = {}
-        self._to_come = self._tried = 0
+        self._to_come = self._tried = self._made = 0
+        self._notes: list[str] = []
+        self._were_pending: set[str] = set()
         #: The UIDs of the running pods at whose end a followed Job makes another pod.
         self._awaited: set[str] = set()
         self._makespan = 0.0
@@ -71,14 +88,23 @@ class Simulation(MemoryHost):
             if item.kind != PODS.kind:
                 self.load(item)
         self._usage, self._meter = Usage(self), Meter(self, items)
-        self._controllers = Controllers(self)
-        self._asked_for: list[Placement] = []
+        self._pods, self._budgets = Pods(self, items), Budgets(self, items)
+        self._placements = self._pods.placements
         self._add_pods(items)
+        self.pod_listeners.append(self._pod_changed)
+        events = events or Events()
+        self._rollouts = Rollouts(self, self._pods, events.rollouts, self._make)
+        self._drains = Drains(self, self._pods, self._budgets, events.drained, events.upgraded)
+        self._after(0.0, partial(self._take_nodes_away, events))
 
     async def run(self) -> None:
         await self.run_until(math.inf)
+        while self._drains.next_turn():
+            self.changed_at = self.time
+            await self.run_until(math.inf)
         self.engine.queue.retry_passed_over()
         await self.settle()
+        await self._rollouts.diagnose()
 
     async def run_until(self, moment: float) -> None:
         queue = self.engine.queue
@@ -86,7 +112,7 @@ class Simulation(MemoryHost):
             await self._play_the_moment()
             if self.changed_at == self.time:
                 self._usage.sample(self.time, len(queue.entries))
-            if not (queue.entries or self._to_come or self._awaited):
+            if not (queue.entries or self._to_come or self._awaited or self._pods.has_held):
                 return
             due = self.engine.next_deadline()
             horizon = _WAIT_HORIZON if queue.sizes[QueueState.IN_FLIGHT] else _RETRY_HORIZON
@@ -105,15 +131,16 @@ class Simulation(MemoryHost):
         while self.changed_at < moment:
             event = self._agenda[0][0] if self._agenda else math.inf
             self.time = max(self.time, min(event, self._meter.next_reading, moment))
-            made = len(self._asked_for)
+            made = self._made
             await self._play_the_moment()
-            if len(self._asked_for) > made:
+            if self._made > made:
                 await self.run_until(moment)
             self.changed_at = min(self.time, moment)
             self._usage.sample(self.changed_at, len(self.engine.queue.entries))
 
-    def report(self, notes: Iterable[str] = ()) -> Report:
-        cluster, placements, nodes = self.engine.cluster, self._asked_for, self._usage.nodes()
+    def report(self, notes: Iterable[str] = (), uncounted: Iterable[Uncounted] = ()) -> Report:
+        cluster, nodes = self.engine.cluster, self._usage.nodes()
+        placements, everyone = list(self._pods.asked_for.values()), self._placements.values()
         self._explain_the_silent()
         for each in self._preemptions:
             replaced = [self._placements[key] for key in each.victims if key in self._placements]
@@ -122,6 +149,7 @@ class Simulation(MemoryHost):
             pods=len(placements),
             placed=sum(each.node is not None for each in placements),
             pending=sum(each.fate is Fate.PENDING for each in placements),
+            refused=sum(each.fate is Fate.REFUSED for each in placements),
             preempted=sum(len(each.victims) for each in self._preemptions),
             nodes=len(nodes),
             nodes_used=nodes_used(cluster),
@@ -130,37 +158,44 @@ class Simulation(MemoryHost):
             waits=waits_of(placements),
             **self._meter.results(self.changed_at),
         )
-        tables = tables_of(self.engine, self.plugin_failed)
-        spread, timeline = spread_of(cluster, placements), self._usage.timeline()
-        return Report(
+        rollouts = self._rollouts.states()
+        desired = {each.workload: each.desired for each in rollouts}
+        on_nodes = nodes_by_workload(cluster, everyone, desired)
+        report = Report(
             placements,
             summary,
             nodes,
-            spread,
+            spread_of(cluster, on_nodes),
             self._preemptions,
-            timeline,
-            [*notes, *self._meter.notes, *self._jobs.notes(), *plugin_notes(self)],
+            self._usage.timeline(),
+            [*notes, *self._notes, *self._meter.notes, *self._jobs.notes(), *plugin_notes(self)],
             self._seed,
-            tables=tables,
+            tables=tables_of(self.engine, self.plugin_failed),
+            workloads=workloads_of(everyone, {k: v.total() for k, v in on_nodes.items()}, desired),
+            rollouts=rollouts,
+            drains=self._drains.results(),
+            uncounted=list(uncounted),
         )
+        report.problems = problems_in(report, everyone, self._were_pending)
+        judge(report, ())
+        return report
 
     async def fit(self, workload: str, replicas: Iterator[list[Item]]) -> Fit:
         """Add replicas, with time stopped and no preemption, until one finds no node."""
         self._agenda.clear()
         self._awaited.clear()
-        self._placements = {}
+        self._placements.clear()
         for entry in list(self.engine.queue.entries.values()):
             self._remove(entry.pod)
-        # A Job's further completions have taken some of the names.
+        # A rollout, or a Job's further completions, have taken some of the names.
         new = (each for each in replicas if not self.manifest(Address(*each[-1].identity)))
         for fitted, (*others, item) in enumerate(new):
-            for other in others:
-                self.load(other)
+            self._pods.prepare_for(others)
             manifest = item.manifest()
             manifest["spec"]["preemptionPolicy"] = "Never"
-            placement = self._placements[item.key] = Placement(item.key)
-            self.store(self._controllers.prepare(manifest))
+            self._make(Item.of(manifest, item.origin))
             await self.settle()
+            placement = self._placements.get(item.key) or Placement(item.key, message=_PINNED)
             if placement.node is None:
                 self._explain_the_silent()
                 message = placement.message.partition(" preemption:")[0]
@@ -186,12 +221,10 @@ class Simulation(MemoryHost):
             placement.waited = waited and round(waited, 3)
             bound = self.engine.cluster.placements[pod.uid].pod
             if bound.spec.resource_claims or bound.status.extended_resource_claim_status:
-                placement.devices = self._controllers.devices_of(bound)
+                placement.devices = self._pods.controllers.devices_of(bound)
             self.changed_at = self.time
             self._makespan = max(self._makespan, self.time)
             self._start(pod)
-            if (old := self._rollouts.relieved_by(pod)) is not None:
-                self._retire(old)
 
     def announce(self, notice: EventRecord) -> None:
         """Only warnings reach the report, and there may be other Events for every pod."""
@@ -208,7 +241,7 @@ class Simulation(MemoryHost):
             self._after(grace, partial(self._evicted, item), is_awaited=True)
 
     def _add_pods(self, items: Sequence[Item]) -> None:
-        budgets, unfinished, running, pending = Budgets(self, items), [], [], []
+        unfinished, running, pending = [], [], []
         for number, item in enumerate(items):
             if item.kind != PODS.kind:
                 unfinished.append(item)
@@ -225,13 +258,14 @@ class Simulation(MemoryHost):
                 running.append(pod)
             elif not pod.terminating:
                 pending.append((pod, item, arrival_of(pod, item)))
-        budgets.start(pod for pod, _, _ in pending)
+        self._budgets.start(pod for pod, _, _ in pending)
         self._jobs = Jobs(self, unfinished)
         for pod in running:
             if not pod.terminating and (job := self._jobs.of(pod)):
                 self._jobs.join(job, pod, 0.0, is_followed=pod.key in self._durations)
         for pod, _, arrival in pending:
-            self._ask_for(pod, arrival)
+            self._pods.ask_for(pod, arrival)
+            self._were_pending.update([pod.key] if pod.metadata.resource_version else ())
             if job := self._jobs.of(pod):
                 self._jobs.join(job, pod, arrival, is_followed=True)
         for job in self._jobs.deadlines():
@@ -239,9 +273,6 @@ class Simulation(MemoryHost):
         # Only now is the date known, from which their deadlines count.
         for pod in running:
             self._start(pod)
-        self._rollouts = Rollouts(running, (pod for pod, _, _ in pending))
-        for pod in self._rollouts.surplus:
-            self._retire(pod)
         arrivals = defaultdict(list)
         for pod, item, arrival in sorted(pending, key=lambda each: _age(each[0])):
             arrivals[arrival].append((pod, item))
@@ -255,12 +286,11 @@ class Simulation(MemoryHost):
         if (seconds := duration_of(pod, item)) < math.inf:
             self._durations[pod.key] = seconds
 
-    def _ask_for(self, pod: Pod, arrival: float) -> None:
-        key, moved_from = pod.key, pod.metadata.annotations.get(MOVED_FROM)
-        placement = self._placements[key] = Placement(
-            key, workload=workload_of(pod), arrived_at=arrival, moved_from=moved_from
-        )
-        self._asked_for.append(placement)
+    def _take_nodes_away(self, events: Events) -> None:
+        self._rollouts.lose_nodes([*events.removed, *events.lost])
+        self._notes += lose_nodes(self, self._pods, events.lost)
+        remove_nodes(self, self._pods, events.removed)
+        self._drains.start()
 
     async def _play_the_moment(self) -> None:
         self._meter.publish_if_due()
@@ -269,11 +299,22 @@ class Simulation(MemoryHost):
             self._to_come -= is_awaited
             action()
             self.changed_at = self.time
+        self._let_controllers_act()
         await self.settle()
+        while self._let_controllers_act():
+            await self.settle()
         if self.changed_at == self.time or self._meter.next_reading < math.inf:
             self._meter.sample()
 
-    def _after(self, delay: float, action: Callable[[], None], *, is_awaited: bool = False) -> None:
+    def _let_controllers_act(self) -> bool:
+        has_acted = self._rollouts.step() | self._drains.evict() | self._pods.retry()
+        if has_acted:
+            self.changed_at, self._made = self.time, self._made + 1
+        return has_acted
+
+    def _after(
+        self, delay: float, action: Callable[[], object], *, is_awaited: bool = False
+    ) -> None:
         """The run goes on until an action that `is_awaited`, even with no pod pending."""
         self._to_come += is_awaited
         heapq.heappush(self._agenda, (self.time + delay, next(self._serials), action, is_awaited))
@@ -281,13 +322,14 @@ class Simulation(MemoryHost):
     def _arrive(self, pods: list[tuple[Pod, Item]]) -> None:
         for pod, item in pods:
             if not ((job := self._jobs.of(pod)) and job.has_failed):
-                self._controllers.create(item, pod)
+                self._pods.create(item, pod)
 
     def _start(self, pod: Pod) -> None:
         if pod.terminating:
-            self._after(pod.spec.termination_grace_period_seconds, partial(self._remove, pod))
+            self._after(pod.spec.termination_grace_period_seconds, partial(self._expire, pod))
             return
-        job = self._jobs.of(pod)
+        if job := self._jobs.of(pod):
+            job.is_followed |= pod.key in self._pods.asked_for
         if not (job or self._durations or pod.spec.active_deadline_seconds):
             return
         duration = self._durations.get(pod.key)
@@ -312,7 +354,6 @@ class Simulation(MemoryHost):
             placement.fate = Fate.FINISHED
         job = self._jobs.of(pod)
         if succeeds:
-            self._awaited.discard(pod.uid)
             self.amend(address, {"status": {"phase": "Succeeded"}})
             if job:
                 self._go_on(job, pod)
@@ -325,18 +366,23 @@ class Simulation(MemoryHost):
 
     def _go_on(self, job: Job, done: Pod) -> None:
         for item in self._jobs.succeed(job, done):
-            pod = item.decode(Pod)
-            self._learn(pod, item)
+            self._make(item)
+
+    def _make(self, item: Item) -> None:
+        """A controller makes a new pod."""
+        self._learn(pod := item.decode(Pod), item)
+        self._made += 1
+        if job := self._jobs.of(pod):
             self._jobs.join(job, pod, self.time, is_followed=False)
-            if not pod.spec.node_name:
-                self._ask_for(pod, self.time)
-            self._controllers.create(item, pod)
-            if pod.spec.node_name:
-                self._start(pod)
+        if not pod.spec.node_name:
+            self._pods.ask_for(pod, self.time)
+        self._pods.create(item, pod)
+        if pod.spec.node_name:
+            self._start(pod)
 
     def _retry(self, job: Job, failed: Manifest) -> None:
         if not job.has_failed:
-            self._replace(failed)
+            self._pods.replace(failed)
 
     def _fail(self, job: Job, why: str) -> None:
         for pod in self._jobs.fail(job, why):
@@ -348,35 +394,30 @@ class Simulation(MemoryHost):
             self._remove(pod)
 
     def _remove(self, pod: Pod) -> None:
-        address = Address.in_(PODS, pod)
-        if self._awaited and (manifest := self.manifest(address)):
-            self._awaited.discard(manifest["metadata"]["uid"])
-        self.discard(address)
+        self._pods.delete(pod.namespace, pod.name)
 
-    def _retire(self, pod: Pod) -> None:
-        self._after(0.0, partial(self._remove, pod), is_awaited=True)
+    def _expire(self, pod: Pod) -> Manifest | None:
+        """A pod's grace period is over. None if it has gone, though another may have its name."""
+        manifest = self.manifest(Address.in_(PODS, pod))
+        if manifest is None or manifest["metadata"].get("uid", pod.uid) != pod.uid:
+            return None
+        self._remove(pod)
+        return manifest
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if new is None and old is not None:
+            self._awaited.discard(old.uid)
 
     def _evicted(self, pod: Pod) -> None:
-        if (manifest := self.manifest(Address.in_(PODS, pod))) is None:
+        if (manifest := self._expire(pod)) is None:
             return
-        self._remove(pod)
         node, owner = manifest["spec"].get("nodeName"), pod.metadata.controller
         if owner is None or owner.kind == "Node":
-            placement = self._unplace(pod.key, Fate.PREEMPTED)
-            placement.message = f"preempted by {self._preemptors.get(pod.uid)} on node {node}"
+            message = f"preempted by {self._preemptors.get(pod.uid)} on node {node}"
+            placement = self._pods.end(pod, Fate.PREEMPTED, message)
         else:
-            placement = self._replace(manifest)
+            placement = self._pods.replace(manifest)
         placement.moved_from = node
-
-    def _replace(self, pod: Manifest) -> Placement:
-        placement = self._unplace("{namespace}/{name}".format_map(pod["metadata"]), Fate.PENDING)
-        self.store(self._controllers.prepare(_reborn(pod)))
-        return placement
-
-    def _unplace(self, key: str, fate: Fate) -> Placement:
-        placement = self._placements.setdefault(key, Placement(key))
-        placement.node, placement.waited, placement.devices, placement.fate = None, None, [], fate
-        return placement
 
     def _explain_the_silent(self) -> None:
         """Give a reason to the pending pods that are gated, or whose attempt has not ended."""
@@ -391,9 +432,3 @@ def _age(pod: Pod) -> tuple[bool, str]:
     """The oldest first, and those with no creation time last."""
     created = pod.metadata.creation_timestamp
     return not created, created or ""
-
-
-def _reborn(pod: Manifest) -> Manifest:
-    """What a controller makes in place of an evicted or failed pod. It keeps the name."""
-    meta = pod["metadata"] | {"uid": f"{pod['metadata']['uid']}+", "deletionTimestamp": None}
-    return pod | {"metadata": meta, "spec": pod["spec"] | {"nodeName": None}, "status": {}}

@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from berth.inputs.workloads.owned_pods import workload_of
 from berth.model.node import ZONE
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
@@ -11,14 +12,9 @@ from berth.tools.simulate.report import Fate, Placement, Spread, Waits
 from berth.tools.simulate.usage import in_service
 
 
-def workload_of(pod: Pod) -> str:
+def workload_name(pod: Pod) -> str:
     """As `namespace/Kind/name`, or "" for a pod with no controller."""
-    if (owner := pod.metadata.controller) is None:
-        return ""
-    suffix = f"-{pod.labels.get('pod-template-hash')}"
-    if owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
-        return f"{pod.namespace}/Deployment/{owner.name.removesuffix(suffix)}"
-    return f"{pod.namespace}/{owner.kind}/{owner.name}"
+    return "/".join(workload_of(pod) or ())
 
 
 def is_tenant(pod: Pod) -> bool:
@@ -40,17 +36,24 @@ def waits_of(placements: Sequence[Placement]) -> Waits:
     return Waits(round(sum(waits) / len(waits), 3), rank(0.5), rank(0.99), waits[-1])
 
 
-def spread_of(cluster: Cluster, placements: Sequence[Placement]) -> list[Spread]:
-    """For the workloads that had pods to place. A pod that has finished counts where it ran."""
-    on_nodes: dict[str, Counter[str]] = {p.workload: Counter() for p in placements if p.workload}
-    if not on_nodes:
-        return []
-    for pod, node_name in cluster.placements.values():
-        if (counts := on_nodes.get(workload_of(pod))) is not None and not pod.terminating:
+def nodes_by_workload(
+    cluster: Cluster, placements: Collection[Placement], others: Iterable[str]
+) -> dict[str, Counter[str]]:
+    """For the placements' workloads and `others`. A pod that has finished counts where it ran."""
+    names = dict.fromkeys([*(each.workload for each in placements if each.workload), *others])
+    on_nodes: dict[str, Counter[str]] = {name: Counter() for name in names}
+    for pod, node_name in cluster.placements.values() if on_nodes else ():
+        if (counts := on_nodes.get(workload_name(pod))) is not None and not pod.terminating:
             counts[node_name] += 1
     for each in placements:
         if each.workload and each.node and each.fate is Fate.FINISHED:
             on_nodes[each.workload][each.node] += 1
+    return on_nodes
+
+
+def spread_of(cluster: Cluster, on_nodes: Mapping[str, Counter[str]]) -> list[Spread]:
+    if not on_nodes:
+        return []
     zone_of = {
         name: node.labels[ZONE] for name, node in cluster.nodes.items() if ZONE in node.labels
     }

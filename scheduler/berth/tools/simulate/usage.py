@@ -12,9 +12,12 @@ from berth.tools.simulate.report import NodeUse, Sample, Utilisation
 _MAX_SAMPLES = 400
 
 
+def is_down(node: Node) -> bool:
+    return any(each.type == "Ready" and each.status != "True" for each in node.status.conditions)
+
+
 def in_service(node: Node) -> bool:
-    down = any(each.type == "Ready" and each.status != "True" for each in node.status.conditions)
-    return not (down or node.spec.unschedulable)
+    return not (is_down(node) or node.spec.unschedulable)
 
 
 class Usage:

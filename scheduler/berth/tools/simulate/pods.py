@@ -1,0 +1,177 @@
+"""Makes, evicts and replaces pods as the API server and controllers do, and keeps their fates."""
+
+from collections.abc import Iterable, Sequence
+
+from berth.inputs import kinds, shapes
+from berth.inputs.admission.quotas import Quotas
+from berth.inputs.item import Item, Manifest
+from berth.inputs.workloads.rollouts.rollout import is_ready
+from berth.inputs.workloads.rollouts.stateful_set import ordinal_of
+from berth.model.pod import PODS, Pod
+from berth.tools.simulate.controllers import Controllers
+from berth.tools.simulate.host import Address, MemoryHost
+from berth.tools.simulate.report import Fate, Placement
+from berth.tools.simulate.summary import workload_name
+from berth.tools.simulate.usage import is_down
+
+_MIRROR = "kubernetes.io/config.mirror"
+
+
+def is_tied_to_its_node(pod: Pod) -> bool:
+    owner = pod.metadata.controller
+    return _MIRROR in pod.annotations or (owner is not None and owner.kind in ("DaemonSet", "Node"))
+
+
+class Pods:
+    """Make it once the cluster's other objects are loaded."""
+
+    def __init__(self, host: MemoryHost, items: Sequence[Item]) -> None:
+        self._host, self._quotas = host, Quotas(items)
+        self.controllers = Controllers(host)
+        #: By key. Victims and lost pods are here, and not among those `asked_for`.
+        self.placements: dict[str, Placement] = {}
+        self.asked_for: dict[str, Placement] = {}
+        #: The first ordinal of each StatefulSet that makes its pods in order.
+        self._ordered = {
+            f"{item.namespace}/{item.kind}/{item.name}": item.decode(
+                shapes.Workload
+            ).spec.ordinals.start
+            for item in items
+            if item.kind_id == kinds.STATEFUL_SET
+            and item.decode(shapes.Rolling).spec.pod_management_policy != "Parallel"
+        }
+        #: The pods that controllers cannot make yet, by namespace, workload and key.
+        self._held: dict[str, dict[str, dict[str, tuple[Item, Pod]]]] = {}
+        self._changed_namespaces: dict[str, None] = {}
+        #: The keys of the pods that have been made in place of others.
+        self._replacements: set[str] = set()
+        host.pod_listeners.append(self._changed)
+
+    @property
+    def has_held(self) -> bool:
+        return bool(self._held)
+
+    def ask_for(self, pod: Pod, arrival: float) -> None:
+        placement = Placement(pod.key, workload=workload_name(pod), arrived_at=arrival)
+        self.placements[pod.key] = self.asked_for[pod.key] = placement
+
+    def prepare_for(self, others: Iterable[Item]) -> None:
+        """Add what a new pod comes with, such as its ReplicaSet or its claims."""
+        for item in others:
+            if self._host.manifest(Address(*item.identity)) is None:
+                self._quotas.admit(item)
+                self._host.load(item)
+
+    def create(self, item: Item, pod: Pod) -> None:
+        """If it cannot be made now, its controller tries again as things change."""
+        if not self._try(item, pod) and (workload := workload_name(pod)):
+            self._held.setdefault(pod.namespace, {}).setdefault(workload, {})[pod.key] = item, pod
+
+    def retry(self) -> bool:
+        """Whether any pod that was held has now been made."""
+        namespaces, self._changed_namespaces, made = self._changed_namespaces, {}, False
+        for namespace in namespaces:
+            for held in list(self._held.get(namespace, {}).values()):
+                is_ordered = workload_name(next(iter(held.values()))[1]) in self._ordered
+                while held:
+                    item, pod = held[min(held, key=ordinal_of) if is_ordered else next(iter(held))]
+                    if not self._try(item, pod):
+                        break
+                    self._stop_holding(pod.namespace, workload_name(pod), pod.key)
+                    made = True
+        return made
+
+    def delete(self, namespace: str, name: str) -> None:
+        """Whether or not it could be made yet. What became of it stays on record."""
+        if placement := self.placements.get(key := f"{namespace}/{name}"):
+            self._stop_holding(namespace, placement.workload, key)
+        self._host.discard(Address(*kinds.POD, namespace, name))
+
+    def retire(self, namespace: str, name: str) -> None:
+        """Its controller no longer wants it, so the report does not count it."""
+        self.delete(namespace, name)
+        self._replacements.discard(key := f"{namespace}/{name}")
+        self.placements.pop(key, None)
+        self.asked_for.pop(key, None)
+
+    def displace(self, pod: Pod, why_lost: str) -> None:
+        """A what-if takes a pod off its node at once. `why_lost` is for one with no controller."""
+        owner, manifest = pod.metadata.controller, self._host.manifest(Address.in_(PODS, pod))
+        # A controller has replaced a terminating pod already, unless it needs the name.
+        is_replaced = owner is not None and (not pod.terminating or owner.kind == "StatefulSet")
+        self.delete(pod.namespace, pod.name)
+        if manifest is None or is_tied_to_its_node(pod):
+            self.retire(pod.namespace, pod.name)
+        elif is_replaced:
+            earlier = self.asked_for.get(pod.key)
+            self.ask_for(pod, self._host.time)
+            self.replace(manifest).moved_from = earlier.moved_from if earlier else None
+            placement = self.placements[pod.key]
+            placement.moved_from = placement.moved_from or pod.spec.node_name
+        elif not pod.terminating:
+            self.end(pod, Fate.LOST, why_lost)
+
+    def replace(self, old: Manifest) -> Placement:
+        """What a controller makes in place of an evicted or failed pod. It keeps the name."""
+        meta, status = old["metadata"], old.get("status", {})
+        meta = meta | {"uid": f"{meta['uid']}+", "deletionTimestamp": None}
+        node = self._host.engine.cluster.nodes.get(old["spec"].get("nodeName", ""))
+        # If it ran on a sound node and was not ready, the fault is the program's, and goes with it.
+        is_broken = status.get("phase") == "Running" and node and not is_down(node.node)
+        ready = [each for each in status.get("conditions", ()) if each["type"] == "Ready"]
+        status = {"phase": "Running", "conditions": ready} if is_broken else {}
+        new = old | {"metadata": meta, "spec": old["spec"] | {"nodeName": None}, "status": status}
+        pod = (item := Item.of(new, "the simulation")).decode(Pod)
+        placement = self.end(pod, Fate.PENDING, "")
+        self._replacements.add(pod.key)
+        self.create(item, pod)
+        return placement
+
+    def end(self, pod: Pod, fate: Fate, message: str) -> Placement:
+        """Record that a pod has left its node."""
+        blank = Placement(pod.key, workload=workload_name(pod))
+        placement = self.placements.setdefault(pod.key, blank)
+        placement.node, placement.waited, placement.devices = None, None, []
+        placement.fate, placement.message = fate, message
+        placement.moved_from = pod.spec.node_name or placement.moved_from
+        return placement
+
+    def _try(self, item: Item, pod: Pod) -> bool:
+        placement = self.placements.get(pod.key) or Placement(pod.key)
+        if pod.key in self._replacements and (earlier := self._awaited_sibling(pod, placement)):
+            placement.message = f"its StatefulSet makes it only once {earlier} is ready"
+        elif refusal := self._quotas.admit(item):
+            placement.fate, placement.message = Fate.REFUSED, refusal
+            self.placements[pod.key] = placement
+            placement.workload = workload_name(pod)
+        else:
+            placement.fate, placement.message = Fate.PENDING, ""
+            self.controllers.create(item, pod)
+            return True
+        return False
+
+    def _awaited_sibling(self, pod: Pod, placement: Placement) -> str:
+        if (start := self._ordered.get(placement.workload)) is None:
+            return ""
+        name = pod.name.rpartition("-")[0]
+        for ordinal in range(start, ordinal_of(pod.name)):
+            address = Address(*kinds.POD, pod.namespace, f"{name}-{ordinal}")
+            sibling, record = self._host.pod(address), self.placements.get("/".join(address[2:]))
+            if not is_ready(sibling) if sibling else record and record.node is None:
+                return address.name
+        return ""
+
+    def _stop_holding(self, namespace: str, workload: str, key: str) -> None:
+        by_workload = self._held.get(namespace, {})
+        if by_workload.get(workload, {}).pop(key, None) and not by_workload[workload]:
+            del by_workload[workload]
+            if not by_workload:
+                del self._held[namespace]
+
+    def _changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old is None:
+            return
+        if new is None:
+            self._quotas.release(old.key)
+        if old.metadata.namespace in self._held:
+            self._changed_namespaces[old.namespace] = None
