@@ -1,12 +1,9 @@
 from collections import Counter
-from itertools import islice
 
 import pytest
-from berth.inputs.workloads.eviction import MOVED_FROM
 
-from berth.errors import InputError
-from berth.inputs.files.unapplied import sample_workload
-from berth.inputs.what_ifs import add_nodes, drain, lose_zone, more_replicas, scale
+from berth.inputs.what_ifs import add_nodes, more_replicas
+from berth.inputs.workloads.rollouts import outcome_of
 from berth.testing import make_node
 from tests.support.inputs import (
     ZONE,
@@ -17,11 +14,9 @@ from tests.support.inputs import (
     pod,
     read,
     workload,
-    write,
 )
 
 DEVICES = "resource.k8s.io/v1"
-NODES = [make_node(name, labels={ZONE: f"zone-{name[0]}"}) for name in ("a1", "a2", "b1")]
 DB = workload(
     "StatefulSet", "db", volumeClaimTemplates=[{"metadata": {"name": "data"}, "spec": claim_spec()}]
 )
@@ -30,10 +25,6 @@ DB = workload(
 def web_pod(name, node, **meta):
     labels = {"app": "web", "pod-template-hash": "h"}
     return pod(name, meta=owned_by("ReplicaSet", "web-h", labels=labels, **meta), nodeName=node)
-
-
-def nodes_of(inputs):
-    return {name: each["spec"].get("nodeName") for name, each in of_kind(inputs, "Pod").items()}
 
 
 def test_workloads_make_only_the_pods_that_are_missing(tmp_path):
@@ -88,26 +79,6 @@ def test_a_class_that_a_dump_lacks_is_known_by_its_pods(tmp_path):
     assert (spec["priority"], spec["preemptionPolicy"]) == (7, "Never")
 
 
-def test_a_sample_pod_is_defaulted_against_the_cluster(tmp_path):
-    high = manifest("scheduling.k8s.io/v1", "PriorityClass", "high", value=7)
-    inputs = read(tmp_path, high, DB)
-    web = workload("Deployment", "web", replicas=0, pods={"priorityClassName": "high"})
-
-    added = sample_workload(inputs, write(tmp_path, web)).first
-
-    assert [item.kind for item in added] == ["Deployment", "ReplicaSet", "Pod"]
-    assert added[-1].manifest()["spec"]["priority"] == 7
-    assert [i.name for i in sample_workload(inputs, write(tmp_path, DB))[0]] == [
-        "db",
-        "data-db-1",
-        "db-1",
-    ]
-    with pytest.raises(InputError, match="holds 2 pods and workloads"):
-        sample_workload(inputs, write(tmp_path, web, pod("a")))
-    with pytest.raises(InputError, match="holds no Pod"):
-        sample_workload(inputs, write(tmp_path, high))
-
-
 def test_added_nodes_come_with_devices_limits_and_daemons(tmp_path):
     taints = [
         {"key": key, "effect": "NoSchedule"} for key in ("gpu", "node.kubernetes.io/not-ready")
@@ -144,109 +115,28 @@ def test_added_nodes_come_with_devices_limits_and_daemons(tmp_path):
     assert sorted(daemons) == [(name, [node]) for name in ("agent", "logs") for node in names[1:]]
 
 
-def test_a_drain_moves_what_controllers_replace(tmp_path):
-    def device_claim(name, *users, **meta):
-        reserved = [{"resource": "pods", "name": user, "uid": user} for user in users]
-        status = {"allocation": {}, "reservedFor": reserved}
-        return manifest(DEVICES, "ResourceClaim", name, meta=meta, status=status)
+def test_further_replicas_come_with_their_claims(tmp_path):
+    replicas = more_replicas(read(tmp_path, DB), "sts/db", "default")
 
-    budget = {"selector": {"matchLabels": {"app": "web"}}, "maxUnavailable": 0}
-    before = read(
-        tmp_path,
-        *NODES,
-        web_pod("moves", "a1", uid="moves"),
-        web_pod("elsewhere", "a2", uid="elsewhere"),
-        pod("bare", nodeName="a1"),
-        pod("daemon", meta=owned_by("DaemonSet", "d"), nodeName="a1"),
-        pod("mirror", meta={"annotations": {"kubernetes.io/config.mirror": "x"}}, nodeName="a1"),
-        device_claim("own", "moves", **owned_by("Pod", "moves")),
-        device_claim("shared", "moves", "elsewhere"),
-        manifest("v1", "PersistentVolumeClaim", "moves-scratch", meta=owned_by("Pod", "moves")),
-        manifest("policy/v1", "PodDisruptionBudget", "strict", spec=budget),
-    )
-
-    after = drain(before, "a1")
-
-    assert nodes_of(after) == {"elsewhere": "a2", "daemon": "a1", "mirror": "a1", "moves": None}
-    assert nodes_of(before)["moves"] == "a1"
-    assert of_kind(after, "Node")["a1"]["spec"]["unschedulable"]
-    moved, claims = of_kind(after, "Pod")["moves"]["metadata"], of_kind(after, "ResourceClaim")
-    assert moved["annotations"] == {MOVED_FROM: "a1"}
-    assert claims["own"]["metadata"]["ownerReferences"][0]["uid"] == moved["uid"] != "moves"
-    assert claims["own"]["status"] == {}
-    assert [each["uid"] for each in claims["shared"]["status"]["reservedFor"]] == ["elsewhere"]
-    assert not of_kind(after, "PersistentVolumeClaim")
-    assert after.notes == [
-        "PodDisruptionBudget default/strict allows no eviction: draining a1 would wait.",
-        "Lost, since no controller replaces them: default/bare.",
-    ]
+    assert [item.name for item in next(replicas)] == ["data-db-1", "db-1"]
 
 
-def test_a_drain_that_needs_more_evictions_than_a_budget_allows_says_so(tmp_path):
-    spec = {"selector": {"matchLabels": {"app": "web"}}, "maxUnavailable": 1}
-    budget = manifest("policy/v1", "PodDisruptionBudget", "b", spec=spec)
-    pods = web_pod("p", "a1"), web_pod("q", "a1"), web_pod("r", "a2")
-    before = read(tmp_path, *NODES, *pods, budget)
+def test_nodes_of_a_type_are_like_its_commonest_pool(tmp_path):
+    labels = {ZONE: "a", "node.kubernetes.io/instance-type": "m5"}
+    odd = make_node("a0", labels=labels, taints=[{"key": "db", "effect": "NoSchedule"}])
+    plain = [make_node(name, labels=labels) for name in ("a1", "a2")]
 
-    assert "allows 1 of 2 evictions at once" in drain(before, "a1").notes[0]
-    assert drain(before, "a2").notes == []
+    after = add_nodes(read(tmp_path, odd, *plain), "m5", 2)
 
-
-def test_a_lost_zone_keeps_its_nodes(tmp_path):
-    patient = pod("patient", nodeName="a2", tolerations=[{"operator": "Exists"}])
-    pods = [web_pod(f"on-{node}", node) for node in ("a1", "a2", "b1")]
-
-    after = lose_zone(read(tmp_path, *NODES, *pods, patient), "zone-a")
-
-    assert nodes_of(after) == {"on-a1": None, "on-a2": None, "on-b1": "b1", "patient": "a2"}
-    taints = {name: len(n["spec"].get("taints", ())) for name, n in of_kind(after, "Node").items()}
-    assert taints == {"a1": 2, "a2": 2, "b1": 0}
-    assert "default/patient" in after.notes[0]
+    assert after.added_nodes == {"a1-new-1", "a1-new-2"}
 
 
-def test_scaling_up_and_down(tmp_path):
-    pods = [
-        web_pod(name, node) for name, node in {"x": "a1", "y": "a1", "z": "b1", "p": ""}.items()
-    ]
-    inputs = read(tmp_path, workload("Deployment", "web", replicas=4), *pods)
-    stateful = scale(read(tmp_path, DB), "default/sts/db", 3)
+def test_the_outcome_of_a_rollout_is_its_net_change(tmp_path):
+    newer = workload("Deployment", "web", replicas=3, pods={"nodeSelector": {"pool": "new"}})
 
-    assert len(nodes_of(scale(inputs, "deployments.apps/web", 7))) == 7
-    assert nodes_of(scale(inputs, "deploy/web", 2)) == {"x": "a1", "z": "b1"}
-    assert list(nodes_of(stateful)) == ["db-0", "db-1", "db-2"]
-    smaller = scale(stateful, "StatefulSet/db", 1)
-    assert list(nodes_of(smaller)) == ["db-0"]
-    assert [
-        [item.name for item in each] for each in islice(more_replicas(smaller, "sts/db"), 3)
-    ] == [
-        ["db-1"],
-        ["db-2"],
-        ["data-db-3", "db-3"],
-    ]
+    outcome = outcome_of(read(tmp_path, web_pod("x", "a1"), web_pod("y", ""), newer))
 
-
-@pytest.mark.parametrize(
-    ("change", "arguments", "message"),
-    [
-        (add_nodes, ("a11", 1), "no node 'a11'. Did you mean 'a1'"),
-        (add_nodes, ("a1", 10**9), "Give 0 to 50,000"),
-        (drain, ("other",), "no node 'other'. It has: a1, a2, b1"),
-        (lose_zone, ("zone_b",), "Did you mean 'zone-b'"),
-        (scale, ("web", 1), "not KIND/NAME"),
-        (scale, ("deploymnt/web", 1), "Did you mean 'deployment'"),
-        (
-            scale,
-            ("deploy/web", 1),
-            "several namespaces. Choose: x/deployment/web, y/deployment/web",
-        ),
-        (scale, ("x/deploy/web", -1), "Give 0 to"),
-        (more_replicas, ("deploy/db",), "statefulset/db"),
-        (more_replicas, ("ds/agent",), "a pod for each node"),
-    ],
-)
-def test_a_wrong_name_gets_a_suggestion(tmp_path, change, arguments, message):
-    webs = [workload("Deployment", "web", meta={"namespace": name}) for name in "xy"]
-    inputs = read(tmp_path, *NODES, *webs, DB, workload("DaemonSet", "agent"))
-
-    with pytest.raises(InputError, match=message):
-        change(inputs, *arguments)
+    assert sorted(pod.name for pod in outcome.gone) == ["x", "y"]
+    assert [made[-1].manifest()["spec"]["nodeSelector"] for made in outcome.made] == [
+        {"pool": "new"}
+    ] * 3

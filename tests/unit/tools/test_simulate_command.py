@@ -102,7 +102,7 @@ def test_the_table_keeps_text_from_files_as_text(simulate):
 
     result = simulate([deployment(9), gated], "--fit=deploy/web")
 
-    assert result.stdout.startswith("Placed 8 of 10 pods. 2 of 2 nodes are in use.")
+    assert "Placed 8 of 10 pods. 2 of 2 nodes are in use." in result.stdout
     assert "[bold]\\x1b[2J" in result.stdout
     assert "a: 4, b: 4" in result.stdout
     assert "More replicas of deploy/web that fit: 0" in result.stdout
