@@ -22,6 +22,11 @@ _KINDS = {
 }
 
 
+def kind_named(word: str) -> str | None:
+    """As kubectl reads `deploy`, `deployments` or `deployment.apps`."""
+    return _KINDS.get(word.lower().partition(".")[0])
+
+
 def find_workload(owned: OwnedPods, reference: str, usual: str = "default") -> Item:
     """Without a namespace: the one in the `usual` namespace, or else the only one."""
     *namespace, word, name = parts if len(parts := reference.split("/")) > 1 else ["", ""]
@@ -29,7 +34,7 @@ def find_workload(owned: OwnedPods, reference: str, usual: str = "default") -> I
         raise InputError(
             f"{reference!r} is not KIND/NAME or NAMESPACE/KIND/NAME. Write it like deploy/web."
         )
-    if (kind := _KINDS.get(word.lower().partition(".")[0])) is None:
+    if (kind := kind_named(word)) is None:
         fix = suggest(word, _KINDS, otherwise="Use one such as deployment or statefulset.")
         raise InputError(f"{reference!r}: {word!r} is not a kind of workload. {fix}")
     workloads = owned.workloads.values()

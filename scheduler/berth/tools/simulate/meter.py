@@ -19,7 +19,6 @@ from berth.tools.simulate.host import MemoryHost
 from berth.tools.simulate.measures import installed_measures, notes_on_measures
 from berth.tools.simulate.report import Load
 from berth.tools.simulate.summary import is_tenant
-from berth.tools.simulate.usage import in_service
 
 # metrics-server's usual resolution.
 _READING_SECONDS = 15.0
@@ -29,10 +28,10 @@ _OVERLOADED_PERCENT = 80.0
 class Meter:
     """A `SimulatedCluster`. Make it once the nodes are loaded."""
 
-    def __init__(self, host: MemoryHost, items: Sequence[Item]) -> None:
+    def __init__(self, host: MemoryHost, items: Sequence[Item], serving: Sequence[str]) -> None:
         self._host, self._items = host, items
         self.notes = notes_on_measures()
-        self.nodes = [n.node for n in host.engine.cluster.nodes.values() if in_service(n.node)]
+        self.nodes = [host.engine.cluster.nodes[name].node for name in serving]
         self._rows = {node.name: row for row, node in enumerate(self.nodes)}
         self._is_counting = False
         self._tenants = np.zeros(len(self.nodes), int)

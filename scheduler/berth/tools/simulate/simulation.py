@@ -32,7 +32,7 @@ from berth.tools.simulate.report import Fate, Fit, Placement, Preemption, Report
 from berth.tools.simulate.rollouts import Rollouts
 from berth.tools.simulate.summary import nodes_by_workload, nodes_used, spread_of, waits_of
 from berth.tools.simulate.timing import arrival_of, duration_of, time_to_deadline
-from berth.tools.simulate.usage import Usage
+from berth.tools.simulate.usage import Usage, in_service
 from berth.tools.simulate.verdict import judge, problems_in, workloads_of
 
 # With nothing left to happen, how long to go on for retries, and for the longest wait at Permit.
@@ -87,12 +87,14 @@ class Simulation(MemoryHost):
         for item in items:
             if item.kind != PODS.kind:
                 self.load(item)
-        self._usage, self._meter = Usage(self), Meter(self, items)
+        events = events or Events()
+        leaving, nodes = {*events.removed, *events.lost, *events.drained}, self.engine.cluster.nodes
+        serving = [name for name in nodes if name not in leaving and in_service(nodes[name].node)]
+        self._usage, self._meter = Usage(self, serving), Meter(self, items, serving)
         self._pods, self._budgets = Pods(self, items), Budgets(self, items)
         self._placements = self._pods.placements
         self._add_pods(items)
         self.pod_listeners.append(self._pod_changed)
-        events = events or Events()
         self._rollouts = Rollouts(self, self._pods, events.rollouts, self._make)
         self._drains = Drains(self, self._pods, self._budgets, events.drained, events.upgraded)
         self._after(0.0, partial(self._take_nodes_away, events))

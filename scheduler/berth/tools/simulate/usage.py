@@ -1,6 +1,7 @@
 """How full the cluster is, over time and by node."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from itertools import pairwise
 from statistics import pstdev
 
@@ -23,11 +24,8 @@ def in_service(node: Node) -> bool:
 class Usage:
     """Make it once the nodes are loaded, and before the pods."""
 
-    def __init__(self, host: MemoryHost) -> None:
-        self._cluster = host.engine.cluster
-        self._serving = {
-            name for name, each in self._cluster.nodes.items() if in_service(each.node)
-        }
+    def __init__(self, host: MemoryHost, serving: Collection[str]) -> None:
+        self._cluster, self._serving = host.engine.cluster, set(serving)
         self._allocatable: Counter[str] = Counter()
         for name in self._serving:
             self._allocatable.update(self._cluster.nodes[name].allocatable)
