@@ -27,24 +27,35 @@ STORAGE_CAPACITY = ("storage.k8s.io/v1", "CSIStorageCapacity")
 DEVICE_CLAIM = ("resource.k8s.io/v1", "ResourceClaim")
 DEVICE_CLAIM_TEMPLATE = ("resource.k8s.io/v1", "ResourceClaimTemplate")
 DEVICE_SLICE = ("resource.k8s.io/v1", "ResourceSlice")
+DEVICE_CLASS = ("resource.k8s.io/v1", "DeviceClass")
+QUOTA, HPA = ("v1", "ResourceQuota"), ("autoscaling/v2", "HorizontalPodAutoscaler")
+SCALED_OBJECT, SCALED_JOB = ("keda.sh/v1alpha1", "ScaledObject"), ("keda.sh/v1alpha1", "ScaledJob")
+NODE_POOL = ("karpenter.sh/v1", "NodePool")
 
 WORKLOADS = (DEPLOYMENT, REPLICA_SET, CONTROLLER, STATEFUL_SET, JOB, DAEMON_SET, ARGO_ROLLOUT)
 #: Those that replace their pods when their template changes.
 ROLLING = (DEPLOYMENT, STATEFUL_SET, DAEMON_SET, ARGO_ROLLOUT)
+AUTOSCALERS = (HPA, SCALED_OBJECT)
+#: Those that start Jobs.
+STARTERS = (CRON_JOB, SCALED_JOB)
 
 #: A kind that is not here is taken to live in a namespace.
 CLUSTER_WIDE = frozenset(
     {
         *(kind for _, kind in (NODE, NAMESPACE, PRIORITY_CLASS, RUNTIME_CLASS, VOLUME)),
-        *(kind for _, kind in (STORAGE_CLASS, CSI_NODE, ATTACHMENT, DEVICE_SLICE)),
+        *(kind for _, kind in (STORAGE_CLASS, CSI_NODE, ATTACHMENT, DEVICE_SLICE, NODE_POOL)),
         *("CSIDriver", "DeviceClass", "DeviceTaintRule", "NodeMetrics", "VolumeAttributesClass"),
     }
 )
+_OLDER_VERSIONS = {
+    DEVICE_CLAIM_TEMPLATE: ("resource.k8s.io/v1beta2",),
+    HPA: ("autoscaling/v1", "autoscaling/v2beta2", "autoscaling/v2beta1"),
+}
 
 
 def _supporting(api_version: str, kind: str) -> Resource[KubeObject]:
     plural = kind.lower() + ("es" if kind.endswith("s") else "s")
-    older = ("resource.k8s.io/v1beta2",) if (api_version, kind) == DEVICE_CLAIM_TEMPLATE else ()
+    older = _OLDER_VERSIONS.get((api_version, kind), ())
     return Resource(api_version, kind, plural, KubeObject, optional=True, older_versions=older)
 
 
@@ -54,7 +65,7 @@ SUPPORTING = tuple(
     for each in (
         NAMESPACE,
         *(PRIORITY_CLASS, RUNTIME_CLASS, LIMIT_RANGE, STORAGE_CLASS, DEVICE_CLAIM_TEMPLATE),
-        *WORKLOADS,
+        *(*WORKLOADS, *STARTERS, *AUTOSCALERS, QUOTA, NODE_POOL),
     )
 )
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from berth.model.quantity import parse_quantity
 
 _QUANTITY_MAPS = {"requests", "limits", "overhead", "allocatable", "capacity", "podFixed"}
-_QUANTITY_MAPS |= {"allocatedResources", "default", "defaultRequest", "min", "max"}
+_QUANTITY_MAPS |= {"allocatedResources", "default", "defaultRequest", "min", "max", "hard", "used"}
 _QUANTITIES = {"capacity", "maximumVolumeSize"}
 _FREE_FORM = {"metadata", "matchLabels", "nodeSelector", "selector", "opaque"}
-_FREE_FORM |= {"volumeAttributes", "options"}
+_FREE_FORM |= {"volumeAttributes", "options", "strategy", "triggers"}
 
 
 def describe(error: Exception, manifest: object = None, *, under: str = "") -> str:

@@ -55,7 +55,6 @@ class _VolumeClaimSpec(Model, frozen=True):
     resources: _Sizes = _Sizes()
     storage_class_name: str | None = None
     volume_attributes_class_name: str = ""
-    volume_name: str = ""
 
 
 class _VolumeClaimStatus(Model, frozen=True):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from berth.inputs import kinds
+from berth.inputs import kinds, quota_shapes
 from berth.model.constraints import Toleration
 from berth.model.meta import KubeObject, Model
 from berth.model.pod import PodSpec
@@ -55,7 +55,12 @@ class _Toleration(Model, frozen=True):
     toleration_seconds: int | None = None
 
 
+class _Volume(Model, frozen=True):
+    empty_dir: Model | None = None
+
+
 class _MoreSpec(Model, frozen=True):
+    volumes: tuple[_Volume, ...] = ()
     containers: tuple[_Container, ...] = ()
     init_containers: tuple[_Container, ...] = ()
     resources: _Resources = _Resources()
@@ -290,6 +295,79 @@ class MoreWorkload(Model, frozen=True):
     spec: _MoreTemplateSpec
 
 
+class WorkloadRef(Model, frozen=True):
+    name: str
+    kind: str = ""
+    api_version: str = ""
+    scale_down: Literal["", "never", "onsuccess", "progressively"] = ""
+
+
+class _ReferringSpec(Model, frozen=True):
+    workload_ref: WorkloadRef | None = None
+
+
+class Referring(Model, frozen=True):
+    spec: _ReferringSpec = _ReferringSpec()
+
+
+class _JobTemplate(Model, frozen=True):
+    spec: _WorkloadSpec
+    metadata: _TemplateMeta = _TemplateMeta()
+
+
+class _CronJobSpec(Model, frozen=True):
+    job_template: _JobTemplate
+    suspend: bool = False
+    concurrency_policy: Literal["", "Allow", "Forbid", "Replace"] = ""
+
+
+class CronJob(Model, frozen=True):
+    spec: _CronJobSpec
+
+
+class _ScaledJobSpec(Model, frozen=True):
+    job_target_ref: _WorkloadSpec
+    min_replica_count: Count = 0
+    max_replica_count: Count = 100
+
+
+class ScaledJob(Model, frozen=True):
+    spec: _ScaledJobSpec
+
+
+class _ScaleTarget(Model, frozen=True):
+    name: str
+    kind: str = "Deployment"
+    api_version: str = ""
+
+
+class _ScalerSpec(Model, frozen=True):
+    scale_target_ref: _ScaleTarget
+
+
+class Scaler(Model, frozen=True):
+    spec: _ScalerSpec
+
+
+class _HpaSpec(_ScalerSpec, frozen=True):
+    max_replicas: Count
+    min_replicas: Count = 1
+
+
+class Hpa(Model, frozen=True):
+    spec: _HpaSpec
+
+
+class _ScaledObjectSpec(_ScalerSpec, frozen=True):
+    min_replica_count: Count = 0
+    max_replica_count: Count = 100
+    idle_replica_count: Count | None = None
+
+
+class ScaledObject(KubeObject, frozen=True, kw_only=True):
+    spec: _ScaledObjectSpec
+
+
 class _Placed(Model, frozen=True):
     node_name: str = ""
 
@@ -345,6 +423,12 @@ class MoreStorageClass(Model, frozen=True):
 BY_KIND: dict[kinds.KindId, tuple[type[Any], ...]] = {
     **dict.fromkeys(kinds.WORKLOADS, (Workload, MoreWorkload)),
     **dict.fromkeys(kinds.ROLLING, (Workload, MoreWorkload, Rolling)),
+    kinds.ARGO_ROLLOUT: (Workload, MoreWorkload, Rolling, Referring),
+    kinds.CRON_JOB: (CronJob,),
+    kinds.SCALED_JOB: (ScaledJob,),
+    kinds.HPA: (Hpa,),
+    kinds.SCALED_OBJECT: (ScaledObject,),
+    kinds.QUOTA: (quota_shapes.Quota,),
     kinds.CONTROLLER: (ReplicationController, MoreWorkload),
     kinds.POD: (MorePod,),
     kinds.NODE: (MoreNode,),

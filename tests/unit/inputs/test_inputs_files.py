@@ -108,8 +108,7 @@ def test_what_is_skipped_or_replaced_is_noted(tmp_path):
     inputs = read(
         tmp_path,
         *(manifest("v1", "ConfigMap", name) for name in "ab"),
-        manifest("serving.knative.dev/v1", "Service", "a"),
-        manifest("batch/v1", "CronJob", "a"),
+        manifest("networking.istio.io/v1", "Gateway", "a"),
         manifest("policy/v1beta1", "PodDisruptionBudget", "a"),
         *(pod(phase.lower(), status={"phase": phase}) for phase in ("Failed", "Succeeded")),
         pod("twice", priority=1),
@@ -119,10 +118,9 @@ def test_what_is_skipped_or_replaced_is_noted(tmp_path):
     assert {name: p["spec"]["priority"] for name, p in of_kind(inputs, "Pod").items()} == {
         "twice": 2
     }
-    assert inputs.notes[0].startswith("Skipped 1 CronJob")
-    assert inputs.notes[1:] == [
+    assert inputs.notes == [
         "Skipped 1 PodDisruptionBudget of policy/v1beta1: Berth reads only policy/v1.",
-        "Skipped kinds that scheduling does not read: 2 ConfigMap, 1 Service.",
+        "Skipped kinds that scheduling does not read: 2 ConfigMap, 1 Gateway.",
         "Pods that have finished, and hold no room: 2.",
         "Given more than once, and the later wins: Pod default/twice.",
     ]

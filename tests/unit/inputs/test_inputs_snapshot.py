@@ -32,9 +32,11 @@ def test_files_add_to_a_snapshot(tmp_path):
     before, after = (read_inputs(paths, [widgets]) for paths in ([SAMPLE], [SAMPLE, more]))
 
     added = of_kind(after, "Pod").keys() - of_kind(before, "Pod").keys()
-    assert sorted(name.partition("-")[0] for name in added) == ["agent", "web", "web", "web"]
-    assert after.notes[-1].startswith("Deployment inputs/web has a new template")
-    assert "was taken without Widget" in before.notes[-1]
+    assert sorted(name.partition("-")[0] for name in added) == ["agent"]
+    assert list(after.outdated) == [("apps/v1", "Deployment", "inputs", "web")]
+    lacking, unknown = before.notes[-2:]
+    assert all(kind in lacking for kind in ("Widget", "ResourceQuota", "HorizontalPodAutoscaler"))
+    assert "may also lack workloads' update strategies" in unknown
 
 
 class _WidgetSpec(Model, frozen=True):

@@ -23,12 +23,12 @@ _DEFAULT_CLASS = (
     "storageclass.kubernetes.io/is-default-class",
     "storageclass.beta.kubernetes.io/is-default-class",
 )
-_BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
+BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 # In other kinds, a field named `limits` or `capacity` may hold anything.
 _WITH_QUANTITIES = {
     *(kinds.NODE, kinds.VOLUME, kinds.VOLUME_CLAIM, kinds.LIMIT_RANGE, kinds.RUNTIME_CLASS),
-    *kinds.WORKLOADS,
-    kinds.STORAGE_CAPACITY,
+    *(*kinds.WORKLOADS, *kinds.STARTERS),
+    *(kinds.STORAGE_CAPACITY, kinds.QUOTA),
 }
 # Replicas stand together in a file, and a larger store only slows unlike pods down.
 _MAX_REMEMBERED = 100
@@ -166,7 +166,7 @@ class Admission:
                 meta.setdefault("labels", {})["kubernetes.io/metadata.name"] = meta["name"]
             case kinds.VOLUME_CLAIM:
                 spec = _mapping(manifest, "spec")
-                if self._storage_class and _BETA_CLASS not in meta.get("annotations", {}):
+                if self._storage_class and BETA_CLASS not in meta.get("annotations", {}):
                     spec.setdefault("storageClassName", self._storage_class)
                 _mapping(manifest, "status").setdefault("phase", "Pending")
             case kinds.VOLUME:

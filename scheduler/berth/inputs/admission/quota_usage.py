@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from berth.inputs import quota_shapes as shapes
+from berth.inputs.admission.admit import BETA_CLASS
 from berth.model.meta import ObjectMeta
 from berth.model.pod import Container, Pod, PodSpec, Resources
 from berth.model.quantity import NANO, parse_amount
 
-BETA_STORAGE_CLASS = "volume.beta.kubernetes.io/storage-class"
 _COMPUTE = ("cpu", "memory", "ephemeral-storage")
 _BY_DEVICE_CLASS = "deviceclass.resource.kubernetes.io/"
 _FOR_EXTENDED_RESOURCES = "resource.kubernetes.io/extended-resource-claim"
@@ -45,7 +45,7 @@ def of_volume_claim(claim: shapes.VolumeClaim, default_class: str = "") -> Usage
     size = max(parse_amount("storage", each) for each in sizes)
     amounts = {"persistentvolumeclaims": NANO, "requests.storage": size * NANO}
     given = default_class if spec.storage_class_name is None else spec.storage_class_name
-    if storage_class := claim.metadata.annotations.get(BETA_STORAGE_CLASS, given):
+    if storage_class := claim.metadata.annotations.get(BETA_CLASS, given):
         prefix = f"{storage_class}.storageclass.storage.k8s.io/"
         amounts |= {prefix + name: amount for name, amount in amounts.items()}
     classes = spec.volume_attributes_class_name, status.current_volume_attributes_class_name

@@ -16,7 +16,6 @@ from berth.model.pod import Pod
 from berth.model.quantity import NANO, parse_quantities
 from berth.model.selectors import Requirement
 
-QUOTA, DEVICE_CLASS = ("v1", "ResourceQuota"), ("resource.k8s.io/v1", "DeviceClass")
 _CLAIMS = (kinds.VOLUME_CLAIM, kinds.DEVICE_CLAIM)
 _COUNTED = frozenset({*_CLAIMS, *kinds.WORKLOADS, kinds.CRON_JOB})
 
@@ -66,7 +65,9 @@ class Quotas:
 
     def __init__(self, items: Sequence[Item]) -> None:
         self._quotas: dict[str, list[_Quota]] = {}
-        for item in sorted((i for i in items if i.kind_id == QUOTA), key=lambda each: each.name):
+        for item in sorted(
+            (i for i in items if i.kind_id == kinds.QUOTA), key=lambda each: each.name
+        ):
             self._quotas.setdefault(item.namespace, []).append(_Quota(item))
         #: By a pod's key: its own usage, and that of the claims that go with it.
         self._pods: dict[str, list[Usage]] = {}
@@ -125,7 +126,7 @@ class Quotas:
         for item in (each for each in items if each.kind != "Pod"):
             if item.kind_id == kinds.STORAGE_CLASS:
                 storage_classes.append(item.decode(KubeObject))
-            elif item.kind_id == DEVICE_CLASS:
+            elif item.kind_id == kinds.DEVICE_CLASS:
                 name = item.decode(shapes.DeviceClass).spec.extended_resource_name
                 self._extended_names[item.name] = name
             elif item.kind_id == kinds.DEVICE_CLAIM_TEMPLATE:
@@ -233,10 +234,10 @@ class Quotas:
 
 def with_settled_quotas(items: list[Item]) -> list[Item]:
     """Do this before pods are taken away, or a quota's status would go on charging for them."""
-    if not any(i.kind_id == QUOTA and i.decode(shapes.Quota).status.used for i in items):
+    if not any(i.kind_id == kinds.QUOTA and i.decode(shapes.Quota).status.used for i in items):
         return items
     settled: Mapping[object, Item] = {each.identity: each for each in Quotas(items).settled()}
-    return [settled.get(i.identity, i) if i.kind_id == QUOTA else i for i in items]
+    return [settled.get(i.identity, i) if i.kind_id == kinds.QUOTA else i for i in items]
 
 
 def _name_of(item: Item) -> _Name:

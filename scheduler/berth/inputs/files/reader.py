@@ -1,25 +1,33 @@
 """Reads a cluster from files."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from berth.errors import InputError
 from berth.inputs import kinds as known
 from berth.inputs.admission.admit import Admission
+from berth.inputs.admission.quotas import with_settled_quotas
+from berth.inputs.files.applying import applied, without_stale_status
 from berth.inputs.files.sources import Found, Sources
-from berth.inputs.inputs import Inputs
+from berth.inputs.files.uncounted import Survey
+from berth.inputs.inputs import Inputs, Uncounted
 from berth.inputs.item import Identity, Item
 from berth.inputs.progress import REPORT_EVERY, Progress
 from berth.inputs.versions import rules_for
 from berth.inputs.workloads.budgets import with_status
 from berth.inputs.workloads.edits import Edits
 from berth.inputs.workloads.expansion import Change, Earlier, Expansion
-from berth.inputs.workloads.job_progress import applied_over, caught_up
+from berth.inputs.workloads.job_progress import caught_up
 from berth.inputs.workloads.owned_pods import OwnedPods
-from berth.model.meta import KubeObject, Resource
+from berth.inputs.workloads.scaling import Scaling
+from berth.inputs.workloads.workload_refs import reference_of, resolved, source_of, without_a_source
+from berth.model.meta import Resource
 from berth.model.versions import Version
 from berth.phrases import some
 from berth.terminal import printable
+
+_LOOSELY_CHECKED = (known.ARGO_ROLLOUT, known.SCALED_OBJECT, known.SCALED_JOB, known.NODE_POOL)
 
 
 def read_inputs(
@@ -36,28 +44,24 @@ def read_inputs(
 
     `namespace` is for objects that have none. `over` is a cluster to apply the files to.
     """
-    reading, edits = Reading(kinds, progress, namespace, over), edits or Edits()
+    reading = Reading(kinds, progress, namespace, over)
     reading.read(paths)
     admission = Admission([each.item for each in reading.found.values()], kinds)
     succeeded = reading.succeeded(admission)
-    items = caught_up(reading.admitted(admission), succeeded)
-    owned, changes = OwnedPods(items), reading.changes()
-    scaled = _with_running_replicas(owned, changes) | edits.scaled(owned, namespace)
-    items = [scaled.get(each.identity, each) for each in items] if scaled else items
-    for identity in scaled:
-        changes.setdefault(identity, Change(is_stored=True))
-    for identity in edits.restarted(owned, namespace):
-        changes[identity] = Change(is_restarted=True)
-    applied = frozenset(key for key, each in reading.found.items() if not each.in_snapshot)
-    new_nodes = {name for _, kind, _, name in applied if kind == "Node"}
-    expansion = Expansion(items, changes, new_nodes, admission)
+    items = with_settled_quotas(caught_up(reading.admitted(admission), succeeded))
+    scaling = Scaling(items, reading.changes(), reading.edited(), reading.stored(), admission)
+    scaling.play(edits or Edits(), namespace)
+    changes, (uncounted, notes) = scaling.changes, reading.survey(items)
+    given = frozenset(key for key, each in reading.found.items() if not each.in_snapshot)
+    new_nodes = {name for _, kind, _, name in given if kind == "Node"}
+    expansion = Expansion(scaling.items, changes, new_nodes, admission)
     items = list(expansion.items(progress))
     items += missing_namespaces(items, admission)
     if any(item.kind == known.BUDGET[1] for item in items):
         owned = OwnedPods(items)
         items = [with_status(i, owned) if i.kind_id == known.BUDGET else i for i in items]
     rules = over.rules if over else rules_for(items, emulated, snapshot=reading.version)
-    notes = [*(over.notes if over else rules.caveats()), *reading.notes(), *admission.notes]
+    notes = [*(over.notes if over else rules.caveats()), *notes, *admission.notes]
     return Inputs(
         items,
         rules,
@@ -65,10 +69,11 @@ def read_inputs(
         tuple(kinds),
         succeeded,
         max(reading.taken_at, over.taken_at if over else 0.0),
-        applied,
+        given | scaling.implied,
         {key: old for key, old in over.outdated.items() if key not in changes} | expansion.outdated
         if over
         else expansion.outdated,
+        list(dict.fromkeys([*(over.uncounted if over else ()), *uncounted, *scaling.uncounted])),
     )
 
 
@@ -101,6 +106,8 @@ class Reading:
         self._finished = _as_found(over.succeeded if over else ())
         #: The earlier versions of each object that was given again, the first first.
         self.replaced: dict[Identity, list[Found]] = {}
+        self._uncounted: list[Uncounted] = []
+        self._notes: list[str] = []
 
     def read(self, paths: Sequence[str]) -> None:
         for path in map(str, paths):
@@ -112,9 +119,31 @@ class Reading:
                     self.found.pop(identity, None)
                 (self._finished if has_ended else self.found)[identity] = each
                 self.report("Reading", number, len(self.found))
-        if not self._sources.seen and not self._sources.snapshots:
+        if paths and not self._sources.seen and not self._sources.snapshots:
             names = ", ".join("stdin" if path == "-" else str(path) for path in paths)
             raise InputError(printable(f"{names}: no Kubernetes objects. Is it the right file?"))
+        for identity in [each for each in self.found if each[:2] == known.ARGO_ROLLOUT]:
+            self._resolve(identity)
+
+    def _resolve(self, identity: Identity) -> None:
+        """Gives a Rollout the template of its `workloadRef`. It changes when that one does."""
+        found = self.found[identity]
+        if (reference := reference_of(found.item)) is None:
+            return
+        source = self.found.get(source_of(found.item, reference))
+        if not (source and (item := resolved(found.item, {source.item.identity: source.item}.get))):
+            if self._is_edited(identity):
+                self._uncounted.append(without_a_source(found.item, reference))
+            del self.found[identity]
+            return
+        first = self.replaced.get(identity, [found])[0]
+        first_source = self.replaced.get(source.item.identity, [source])[0]
+        if first is not found or first_source is not source:
+            before = resolved(first.item, lambda _: first_source.item) or first.item
+            trimmed = first_source.in_snapshot or first.in_snapshot
+            self.replaced[identity] = [Found(before, first.stored, trimmed)]
+        in_snapshot = found.in_snapshot and source.in_snapshot
+        self.found[identity] = Found(item, found.stored, in_snapshot)
 
     def report(self, activity: str, step: int, objects: int) -> None:
         if self._progress is not None and step % REPORT_EVERY == 0:
@@ -137,21 +166,55 @@ class Reading:
         items = []
         for number, (identity, found) in enumerate(self.found.items()):
             self.report("Checking", number, number)
-            item = found.item
-            if not found.stored:
-                # As with `kubectl apply`, what an object owns stays its own.
-                earlier = self.replaced[identity][0].item if identity in self.replaced else None
-                if earlier and item.kind_id == known.JOB:
-                    going_on = applied_over(item, earlier)
-                    item, earlier = (going_on, earlier) if going_on else (item, None)
-                item = admission.admit(item, earlier.decode(KubeObject).uid if earlier else "")
-                if earlier and item.kind_id in known.WORKLOADS and _is_stored(earlier):
-                    item = _with_earlier_replicas(item, earlier)
-            elif item.kind_id != known.POD:
+            try:
+                items.append(self._admitted(found, self.replaced.get(identity), admission))
+            except InputError as error:
+                # An API server stores custom resources that their controllers find not valid.
+                if identity[:2] not in _LOOSELY_CHECKED or self._is_edited(identity):
+                    raise
+                self._notes.append(f"It is left out: {error}")
+        return items
+
+    def _admitted(self, found: Found, versions: list[Found] | None, admission: Admission) -> Item:
+        item = found.item
+        if found.stored:
+            if item.kind_id != known.POD:
                 # Pods are many, and whoever decodes one gets the same error.
                 admission.check(item)
-            items.append(item)
-        return items
+            return without_stale_status(item, versions[0].item) if versions else item
+        if not versions:
+            return admission.admit(item)
+        earlier = versions[0]
+        admission.check(item)
+        admission.check(earlier.item)
+        if merged := applied(item, earlier.item):
+            # A pod gets its defaults once, when it is created.
+            return merged if earlier.stored and item.kind == "Pod" else admission.admit(merged)
+        if item.kind == "Pod" and earlier.stored:
+            self._notes.append(f"Pod {item.key} cannot be changed so, and is created again.")
+        return admission.admit(item)
+
+    def edited(self) -> set[Identity]:
+        """What a person wrote or changed, but for pods. The rest is only part of a cluster."""
+        return {each for each in self.found if each[1] != "Pod" and self._is_edited(each)}
+
+    def _is_edited(self, identity: Identity) -> bool:
+        found, versions = self.found[identity], self.replaced.get(identity)
+        if not (found.stored and versions) or found.in_snapshot:
+            return not found.stored
+        return found.item.manifest().get("spec") != versions[0].item.manifest().get("spec")
+
+    def stored(self) -> dict[Identity, Item]:
+        """The workloads that the cluster has, as it has them."""
+        workloads = (each for each in self.found if each[:2] in known.WORKLOADS)
+        first = (self.replaced.get(each, [self.found[each]])[0] for each in workloads)
+        return {each.item.identity: each.item for each in first if each.stored}
+
+    def survey(self, items: Sequence[Item]) -> tuple[list[Uncounted], list[str]]:
+        """What makes pods and was not counted, and the notes on all that was read."""
+        survey = Survey(self._sources.unread, items)
+        makers = Counter(each[:2] for each in survey.makers)
+        return [*self._uncounted, *survey.uncounted], [*self.notes(makers), *survey.notes()]
 
     def changes(self) -> dict[Identity, Change]:
         """A snapshot is a whole cluster, so its workloads have the pods that they have."""
@@ -164,18 +227,15 @@ class Reading:
             if not found.in_snapshot and identity[:2] in known.WORKLOADS
         }
 
-    def notes(self) -> Iterator[str]:
+    def notes(self, makers: Counter[known.KindId] | None = None) -> Iterator[str]:
+        """`makers` of pods are among the skipped objects, and are reported by name elsewhere."""
         yield from self._sources.fields.notes()
+        yield from self._notes
         sources, versions = self._sources, {kind: version for version, kind in self._wanted}
         unrelated = []
-        for (version, kind), number in sources.skipped.most_common():
+        for (version, kind), number in (sources.skipped - (makers or Counter())).most_common():
             group = version.rpartition("/")[0]
-            if (version, kind) == known.CRON_JOB:
-                yield (
-                    f"Skipped {number:,} CronJob, which makes no pod until it is due. To add a "
-                    "run: kubectl create job NAME --from=cronjob/NAME --dry-run=client -o yaml."
-                )
-            elif versions.get(kind, version) != version and (
+            if versions.get(kind, version) != version and (
                 "." not in group or versions[kind].startswith(f"{group}/")
             ):
                 read = " and ".join(self._wanted[versions[kind], kind][0].api_versions)
@@ -192,36 +252,20 @@ class Reading:
             names = (f"{each.kind} {each.key}" for each in twice)
             yield f"Given more than once, and the later wins: {some(names)}."
         for origin, held in sources.snapshots.items():
-            if lacking := [kind for version, kind in self._wanted if (version, kind) not in held]:
-                fix = "Take it again with this version of Berth, and the same --config."
-                yield f"{origin} was taken without {some(lacking)}. {fix}"
+            if lacking := [kind for kind in self._wanted if kind not in held]:
+                yield from _on_lacking_kinds(origin, lacking)
 
 
-def _is_stored(item: Item) -> bool:
-    return bool(item.decode(KubeObject).metadata.resource_version)
+def _on_lacking_kinds(origin: str, lacking: Sequence[known.KindId]) -> Iterator[str]:
+    fix = "Take it again with this version of Berth, the same --config and the right to list them."
+    yield f"{origin} was taken without {', '.join(kind for _, kind in lacking)}. {fix}"
+    # An earlier Berth saved none of these.
+    if {known.QUOTA, known.HPA, known.CRON_JOB, known.SCALED_OBJECT} <= set(lacking):
+        yield (
+            f"{origin} may also lack workloads' update strategies, pods' emptyDir volumes and "
+            "deletion costs, and budgets' unhealthyPodEvictionPolicy. Defaults are assumed."
+        )
 
 
 def _as_found(items: Iterable[Item]) -> dict[Identity, Found]:
     return {each.identity: Found(each, stored=True, in_snapshot=True) for each in items}
-
-
-def _with_earlier_replicas(item: Item, earlier: Item) -> Item:
-    """A manifest leaves `replicas` out so that an autoscaler's choice stands."""
-    manifest, before = item.manifest(), earlier.manifest().get("spec", {})
-    if "replicas" in manifest["spec"] or "replicas" not in before:
-        return item
-    manifest["spec"]["replicas"] = before["replicas"]
-    return Item.of(manifest, item.origin)
-
-
-def _with_running_replicas(owned: OwnedPods, changed: Collection[Identity]) -> dict[Identity, Item]:
-    """The same where only the pods show that choice."""
-    found: dict[Identity, Item] = {}
-    for item in owned.workloads.values():
-        if item.identity not in changed or item.kind_id in (known.JOB, known.DAEMON_SET):
-            continue
-        if "replicas" not in (manifest := item.manifest())["spec"]:
-            pods = sum(pod.metadata.deletion_timestamp is None for _, pod in owned.pods_of(item))
-            manifest["spec"]["replicas"] = pods
-            found |= {item.identity: Item.of(manifest, item.origin)} if pods > 1 else {}
-    return found

@@ -1,6 +1,7 @@
 """From paths to the objects in them, as they were written."""
 
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -13,6 +14,7 @@ from berth.errors import InputError
 from berth.inputs.files.documents import documents, files_under
 from berth.inputs.files.strict.check import FieldCheck
 from berth.inputs.files.strict.envelope import envelope_mistake, list_mistake
+from berth.inputs.files.uncounted import is_of_interest
 from berth.inputs.item import Item, raw_fields
 from berth.inputs.kinds import CLUSTER_WIDE, POD, KindId, newest_of
 from berth.inputs.mistakes import describe
@@ -23,6 +25,7 @@ from berth.terminal import printable
 from berth.yaml_files import MAX_DEPTH, Manifests, check_depth, too_deep
 
 _ABSENT = msgspec.Raw(b"null")
+_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 class _Envelope(Model, frozen=True):
@@ -75,6 +78,9 @@ class Sources:
         self, wanted: Mapping[KindId, Collection[Resource[Any]]], namespace: str = "default"
     ) -> None:
         """`namespace` is for the objects that have none."""
+        if not _NAMESPACE.fullmatch(namespace):
+            fix = "Use up to 63 lower-case letters, digits and dashes."
+            raise InputError(printable(f"{namespace[:100]!r} is not a namespace's name. {fix}"))
         self._wanted, self._namespace = wanted, namespace
         self._whole = {kind for kind in wanted if any(each.only is None for each in wanted[kind])}
         self._cluster_wide = {k for k in wanted if any(each.cluster_wide for each in wanted[k])}
@@ -85,6 +91,8 @@ class Sources:
         self._generated_names = count(1)
         self.seen = 0
         self.skipped: Counter[KindId] = Counter()
+        #: Those of them that might make pods, and whether each came from an API server.
+        self.unread: list[tuple[Item, bool]] = []
         #: Documents of a folder's files that are not Kubernetes objects, such as a chart's values.
         self.strays: Counter[str] = Counter()
         #: For each snapshot, the kinds that it was taken with.
@@ -175,6 +183,10 @@ class Sources:
             for each in self._wanted.get(kind, ())
         ):
             self.skipped[kind] += 1
+            name = names.name or names.generate_name
+            if name and not place.in_snapshot and is_of_interest(kind):
+                namespace = names.namespace or ("" if stored else self._namespace)
+                self.unread.append((Item(*kind, namespace, name, json, place.origin), stored))
             return ()
         try:
             if not (names.name or names.generate_name):

@@ -9,12 +9,14 @@ import msgspec
 
 from berth.errors import RunError
 from berth.framework.api import ApiError
+from berth.inputs.admission.quotas import with_settled_quotas
 from berth.inputs.inputs import Inputs
 from berth.inputs.item import Item, raw_fields
 from berth.inputs.kinds import POD, SUPPORTING, KindId, wanted
 from berth.inputs.progress import Progress
 from berth.inputs.versions import rules_for, version_if_given
 from berth.inputs.workloads.job_progress import caught_up
+from berth.inputs.workloads.workload_refs import all_resolved
 from berth.kube.answers import decode_answer
 from berth.kube.client import KubeClient
 from berth.kube.credentials import Endpoint
@@ -61,7 +63,8 @@ async def read_cluster(
         (succeeded if item.final_phase == "Succeeded" else items).append(item)
     rules = rules_for(items, emulated, server=listing.version)
     notes = [*rules.caveats(), *listing.notes]
-    return Inputs(caught_up(items, succeeded), rules, notes, tuple(kinds), succeeded)
+    items = with_settled_quotas(caught_up(all_resolved(items), succeeded))
+    return Inputs(items, rules, notes, tuple(kinds), succeeded)
 
 
 class Listing:
@@ -89,13 +92,12 @@ class Listing:
                         if self._progress is not None:
                             self._progress(f"Listing {resource.plural}", count)
                 except ApiError as error:
-                    if error.status == 403 and all(
-                        each in SUPPORTING or each.auxiliary for each in resources
-                    ):
-                        if any(each in SUPPORTING for each in resources):
-                            forbidden.append(resource.plural)
+                    if error.status == 403 and all(each.auxiliary for each in resources):
                         continue
                     if not await is_absent(client, resources, error):
+                        if error.status == 403 and _only_supports(resources):
+                            forbidden.append(resource.plural)
+                            continue
                         if error.status == 403 and all(each.low_volume for each in resources):
                             self.notes.append(left_out(resource))
                             continue
@@ -112,13 +114,18 @@ class Listing:
         if forbidden:
             self.notes.append(
                 f"Not allowed to list {', '.join(forbidden)}. Only new pods need those: "
-                "manifests and what-ifs may lack defaults or workloads."
+                "manifests and what-ifs may lack defaults, workloads, autoscalers or quotas."
             )
 
 
 def failure(deed: str, client: KubeClient, error: ApiError, right: str = "that right") -> RunError:
     fix = f"Ask for {right}." if error.status == 403 else _FIXES.get(error.status, "Try again.")
     return RunError(printable(f"cannot {deed} at {client.host} ({error}). {fix}"))
+
+
+def _only_supports(resources: list[Resource[Any]]) -> bool:
+    """Whether no plugin needs the kind."""
+    return all(each in SUPPORTING or each.auxiliary for each in resources)
 
 
 def left_out(resource: Resource[Any]) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-from berth.inputs import kinds, shapes
+from berth.inputs import kinds, quota_shapes, shapes
 from berth.inputs.item import Item
 from berth.model.meta import KubeObject, Resource
 
@@ -38,6 +38,9 @@ _ANNOTATIONS = (
     "batch.kubernetes.io/job-completion-index",
     "kubernetes.io/config.mirror",
     "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict",
+    "controller.kubernetes.io/pod-deletion-cost",
+    "autoscaling.keda.sh/paused*",
     "karpenter.sh/do-not-disrupt",
     "scheduling.k8s.io/group-name",
     "scheduling.volcano.sh/*-name",
@@ -66,9 +69,18 @@ _MAX_ANNOTATION = 1024
 _MAX_MODEL_DEPTH = 20
 _EVERY_KEY = "*"
 
-# Besides the models of `shapes` and of the plugins. The simulator's controllers read these.
+# Besides the models of `shapes` and of the plugins. The simulator and `berth size` read these.
 _MORE = {
     kinds.CSI_NODE: ["spec.drivers.topologyKeys"],
+    kinds.NODE_POOL: [
+        *("spec.limits", "spec.weight", "spec.template.metadata.labels"),
+        *("spec.template.spec.requirements", "spec.template.spec.taints"),
+    ],
+}
+_FOR_QUOTAS = {
+    kinds.POD: quota_shapes.ChargedPod,
+    kinds.VOLUME_CLAIM: quota_shapes.VolumeClaim,
+    kinds.DEVICE_CLAIM: quota_shapes.DeviceClaim,
 }
 
 
@@ -153,6 +165,7 @@ def _fields(watched: Collection[Resource[Any]]) -> dict[kinds.KindId, Fields]:
     found: dict[kinds.KindId, Fields] = {}
     for kind, resources in kinds.wanted(watched).items():
         models = [*(each.model for each in resources), *shapes.BY_KIND.get(kind, ())]
+        models += [_FOR_QUOTAS[kind]] if kind in _FOR_QUOTAS else []
         found[kind] = {"apiVersion": True, "kind": True}
         for model in [KubeObject] if kind in CONFIDENTIAL else models:
             _merge(found[kind], _named_by(inspect.type_info(model)))
@@ -169,6 +182,8 @@ def _fields(watched: Collection[Resource[Any]]) -> dict[kinds.KindId, Fields]:
     _merge(found[kinds.DEVICE_CLAIM_TEMPLATE], _at("spec", template_of(kinds.DEVICE_CLAIM)))
     for kind in kinds.WORKLOADS:
         _merge(found[kind], _at("spec.template", template_of(kinds.POD)))
+    _merge(found[kinds.CRON_JOB], _at("spec.jobTemplate", template_of(kinds.JOB)))
+    _merge(found[kinds.SCALED_JOB], _at("spec.jobTargetRef", found[kinds.JOB]["spec"]))
     return found
 
 

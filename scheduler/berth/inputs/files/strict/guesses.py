@@ -138,5 +138,6 @@ def _of_another_workload(name: str, levels: Sequence[Level]) -> Guess | None:
 
 def _workload_specs() -> Iterator[tuple[str, Record]]:
     for api_version, kind in (*kinds.WORKLOADS, kinds.CRON_JOB):
-        if spec := record_in(record_of(kinds_of(api_version)[kind]).fields["spec"]):
+        model = kinds_of(api_version).get(kind)
+        if model and (spec := record_in(record_of(model).fields["spec"])):
             yield kind, spec

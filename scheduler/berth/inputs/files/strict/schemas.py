@@ -5,11 +5,20 @@ from typing import Any
 
 from msgspec import inspect
 
+from berth.inputs import kinds
 from berth.inputs.files.strict.api_schema import ListOf, MapOf, Record, Schema, kinds_of, record_of
 from berth.inputs.kinds import KindId
 from berth.model.meta import Resource
 
 _MAX_MODEL_DEPTH = 20
+_REPLICA_COUNTS = {"minReplicaCount": "", "maxReplicaCount": ""}
+#: The fields of their specs that Berth reads, each with its built-in model if it has one.
+_SPECS = {
+    kinds.ARGO_ROLLOUT: {"template": "V1PodTemplateSpec", "selector": "V1LabelSelector"}
+    | dict.fromkeys(("replicas", "strategy", "workloadRef"), ""),
+    kinds.SCALED_JOB: {"jobTargetRef": "V1JobSpec", **_REPLICA_COUNTS},
+    kinds.SCALED_OBJECT: {"scaleTargetRef": "", **_REPLICA_COUNTS},
+}
 
 
 def schema_of(kind: KindId, resources: Collection[Resource[Any]]) -> Record | None:
@@ -21,6 +30,9 @@ def schema_of(kind: KindId, resources: Collection[Resource[Any]]) -> Record | No
     root = Record(kind[1], is_complete=False)
     for resource in resources:
         _merged(root, _read_by(inspect.type_info(resource.model)))
+    if kind in _SPECS:
+        spec = {name: record_of(model) if model else "any" for name, model in _SPECS[kind].items()}
+        root.fields |= {"spec": Record(f"{kind[1]}Spec", spec, is_complete=False), "status": "any"}
     root.fields |= {"apiVersion": "str", "kind": "str", "metadata": record_of("V1ObjectMeta")}
     return root
 
