@@ -131,6 +131,20 @@ def test_budgets_that_the_api_server_cannot_apply_block_a_drain(simulate, kind, 
     assert said in report["drains"][0]["blocked"][0]["message"]
 
 
+@pytest.mark.parametrize("flag", ["--drain=a1", "--remove=a1", "--lose-zone=a"])
+@pytest.mark.parametrize(("retries", "left"), [(1, 0), (2, 3)])
+def test_evictions_count_against_the_backoff_limit_of_a_job(simulate, flag, retries, left):
+    job, pods = workload("Job", "web", parallelism=3, backoffLimit=retries), []
+    for each in replicas_on(["a1", "a1", "b1"], "Job"):
+        each["metadata"]["ownerReferences"][0]["apiVersion"] = "batch/v1"
+        pods.append(each)
+
+    report = simulate([*NODES, job, *pods], flags=[flag])
+
+    assert problems(report) == [("lost", "default/Job/web", "0 of 3 replicas")] * (not left)
+    assert sum(each["pods"] for each in report["nodes"]) == left
+
+
 def test_more_replicas_unblock_a_drain(simulate):
     cluster = [*NODES, budget(minAvailable=1), *running(["a1"])]
 

@@ -35,6 +35,7 @@ _ANNOTATIONS = (
     "resource.kubernetes.io/pod-claim-name",
     "resource.kubernetes.io/extended-resource-claim",
     "deployment.kubernetes.io/revision",
+    "deployment.kubernetes.io/*-replicas",
     "batch.kubernetes.io/job-completion-index",
     "kubernetes.io/config.mirror",
     "cluster-autoscaler.kubernetes.io/scale-down-disabled",

@@ -1,6 +1,7 @@
 """The pods that Kubernetes' controllers would make for a workload."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from itertools import count
 
@@ -25,6 +26,8 @@ Replica = list[Item]
 
 REVISION_LABEL = "controller-revision-hash"
 _REVISION = "deployment.kubernetes.io/revision"
+_SIZED_FOR = "deployment.kubernetes.io/desired-replicas"
+_MOST_PODS = "deployment.kubernetes.io/max-replicas"
 _INDEX = "batch.kubernetes.io/job-completion-index"
 
 
@@ -93,6 +96,17 @@ class Controller:
             case kinds.JOB:
                 return self._of_a_job()
         return self._alike(self._pod(self.workload, {}))
+
+    def earlier_scale(self) -> tuple[int, int] | None:
+        """The replicas, without and with the surge, for which its ReplicaSets were last sized."""
+        key = self.workload.namespace, self.workload.kind, self.workload.name
+        for each in (
+            item.decode(shapes.Workload) for item in self._owned.replica_sets.get(key, ())
+        ):
+            with suppress(KeyError, ValueError):
+                if each.spec.replicas:
+                    return int(each.annotations[_SIZED_FOR]), int(each.annotations[_MOST_PODS])
+        return None
 
     def copies(self, pod: Item) -> Iterator[Replica]:
         """Further pods of the template that this one was made from, without end."""

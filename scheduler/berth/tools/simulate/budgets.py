@@ -13,7 +13,7 @@ from berth.model.pod import Pod
 from berth.model.selectors import Selector, matches
 from berth.phrases import some
 from berth.tools.simulate.host import Address, MemoryHost
-from berth.tools.simulate.summary import workload_name
+from berth.tools.simulate.summary import name_of, workload_name
 
 
 @dataclass(eq=False)
@@ -143,7 +143,7 @@ class Budgets:
                 kinds.JOB,
                 kinds.DAEMON_SET,
             ):
-                name = f"{item.namespace}/{item.kind}/{item.name}"
+                name = name_of(item)
                 self._replicas[name] = item.decode(Scaled).spec.replicas
 
     def _changed(self, old: Pod | None, new: Pod | None) -> None:

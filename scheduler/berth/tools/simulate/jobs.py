@@ -110,6 +110,11 @@ class Jobs:
             return None
         return min(_FIRST_BACKOFF << min(job.failed - 1, 10), _LONGEST_BACKOFF)
 
+    def survives_eviction(self, job: Job) -> bool:
+        """A Job with a policy for failures is taken to have one that allows for evictions."""
+        is_within_limit = self.retry_after(job) is not None
+        return not job.has_failed and (is_within_limit or _has_failure_rules(job))
+
     def fail(self, job: Job, why: str) -> list[Pod]:
         """Returns the pods to end."""
         pods, job.active = list(job.active.values()), {}
@@ -144,9 +149,12 @@ class Jobs:
         return Admission(self._items, ())
 
 
-def _has_unplayed_rules(job: Job) -> bool:
+def _has_failure_rules(job: Job) -> bool:
     spec = job.model.spec
-    on_failure = spec.pod_failure_policy is not None or spec.backoff_limit_per_index is not None
-    return bool(job.succeeded and spec.success_policy is not None) or (
-        job.failed > job.model.status.failed and on_failure
+    return spec.pod_failure_policy is not None or spec.backoff_limit_per_index is not None
+
+
+def _has_unplayed_rules(job: Job) -> bool:
+    return bool(job.succeeded and job.model.spec.success_policy is not None) or (
+        job.failed > job.model.status.failed and _has_failure_rules(job)
     )

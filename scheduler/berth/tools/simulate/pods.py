@@ -1,6 +1,6 @@
 """Makes, evicts and replaces pods as the API server and controllers do, and keeps their fates."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from berth.inputs import kinds, shapes
 from berth.inputs.admission.quotas import Quotas
@@ -11,7 +11,7 @@ from berth.model.pod import PODS, Pod
 from berth.tools.simulate.controllers import Controllers
 from berth.tools.simulate.host import Address, MemoryHost
 from berth.tools.simulate.report import Fate, Placement
-from berth.tools.simulate.summary import workload_name
+from berth.tools.simulate.summary import name_of, workload_name
 from berth.tools.simulate.usage import is_down
 
 _MIRROR = "kubernetes.io/config.mirror"
@@ -25,17 +25,18 @@ def is_tied_to_its_node(pod: Pod) -> bool:
 class Pods:
     """Make it once the cluster's other objects are loaded."""
 
-    def __init__(self, host: MemoryHost, items: Sequence[Item]) -> None:
-        self._host, self._quotas = host, Quotas(items)
+    def __init__(
+        self, host: MemoryHost, items: Sequence[Item], is_given_up: Callable[[Pod], bool]
+    ) -> None:
+        """`is_given_up` hears of an eviction, and says whether the pod's controller stops at it."""
+        self._host, self._quotas, self._is_given_up = host, Quotas(items), is_given_up
         self.controllers = Controllers(host)
         #: By key. Victims and lost pods are here, and not among those `asked_for`.
         self.placements: dict[str, Placement] = {}
         self.asked_for: dict[str, Placement] = {}
         #: The first ordinal of each StatefulSet that makes its pods in order.
         self._ordered = {
-            f"{item.namespace}/{item.kind}/{item.name}": item.decode(
-                shapes.Workload
-            ).spec.ordinals.start
+            name_of(item): item.decode(shapes.Workload).spec.ordinals.start
             for item in items
             if item.kind_id == kinds.STATEFUL_SET
             and item.decode(shapes.Rolling).spec.pod_management_policy != "Parallel"
@@ -100,14 +101,16 @@ class Pods:
         # A controller has replaced a terminating pod already, unless it needs the name.
         is_replaced = owner is not None and (not pod.terminating or owner.kind == "StatefulSet")
         self.delete(pod.namespace, pod.name)
-        if manifest is None or is_tied_to_its_node(pod):
+        if manifest is None or (is_replaced and not pod.terminating and self._is_given_up(pod)):
+            return
+        if is_tied_to_its_node(pod):
             self.retire(pod.namespace, pod.name)
         elif is_replaced:
             earlier = self.asked_for.get(pod.key)
             self.ask_for(pod, self._host.time)
-            self.replace(manifest).moved_from = earlier.moved_from if earlier else None
-            placement = self.placements[pod.key]
-            placement.moved_from = placement.moved_from or pod.spec.node_name
+            self.replace(manifest).moved_from = (
+                earlier and earlier.moved_from
+            ) or pod.spec.node_name
         elif not pod.terminating:
             self.end(pod, Fate.LOST, why_lost)
 

@@ -11,6 +11,7 @@ from berth.model.pod import Pod
 from berth.tools.simulate.host import Address, MemoryHost
 from berth.tools.simulate.pods import Pods
 from berth.tools.simulate.report import Fate, RolloutState
+from berth.tools.simulate.summary import name_of
 
 
 class Rollouts:
@@ -27,6 +28,9 @@ class Rollouts:
         self._due = dict.fromkeys(rollouts)
         #: Those whose next pod would fit, but for their own old pods.
         self._in_own_way: set[Rollout] = set()
+        #: How many pods each has, and the most that it has had. One that a quota refuses is none.
+        self._sizes = {each: len(each.members) for each in rollouts}
+        self._peaks = dict(self._sizes)
         if rollouts:
             host.pod_listeners.append(self._changed)
 
@@ -42,8 +46,8 @@ class Rollouts:
             while step := rollout.step():
                 has_acted = True
                 for pod in step.gone:
-                    self._by_pod.pop(pod.key)
                     self._pods.retire(pod.namespace, pod.name)
+                    del self._by_pod[pod.key]
                 for *others, pod in step.made:
                     self._by_pod[pod.key] = rollout
                     self._pods.prepare_for(others)
@@ -63,25 +67,28 @@ class Rollouts:
                 if rollout.old and isinstance(await rehearsal.place(pod), str):
                     self._in_own_way.add(rollout)
 
+    def desired(self) -> dict[str, int]:
+        """By workload, also for those that only had too many pods."""
+        return {name_of(each.workload): each.desired for each in self._rollouts}
+
     def states(self) -> list[RolloutState]:
         return [self._state(each) for each in self._rollouts if each.is_update]
 
     def _state(self, rollout: Rollout) -> RolloutState:
-        workload = rollout.workload
         state = RolloutState(
-            f"{workload.namespace}/{workload.kind}/{workload.name}",
+            name_of(rollout.workload),
             rollout.strategy,
             "finished" if rollout.is_finished else "paused" if rollout.is_paused else "stuck",
             rollout.desired,
             rollout.updated,
             len(rollout.old),
-            rollout.most_pods,
+            self._peaks[rollout],
             rollout.fewest_available,
         )
         if state.state == "stuck":
             state.message = self._why_stuck(rollout)
         elif state.state == "paused":
-            state.message = "Its old pods stay until someone resumes it or deletes them."
+            state.message = "Its old pods stay, so its new template is not tried."
         elif state.old:
             state.message = "The pods below its partition stay."
         return state
@@ -110,6 +117,8 @@ class Rollouts:
 
     def _changed(self, old: Pod | None, new: Pod | None) -> None:
         if (pod := new or old) and (rollout := self._by_pod.get(pod.key)):
+            self._sizes[rollout] += (old is None) - (new is None)
+            self._peaks[rollout] = max(self._peaks[rollout], self._sizes[rollout])
             node = new.spec.node_name if new else ""
             rollout.observe(pod.key, node, is_ready=new is not None and is_ready(new))
             self._due[rollout] = None

@@ -41,6 +41,7 @@ _RETRY_HORIZON, _WAIT_HORIZON = 60.0, 20 * 60.0
 _LONG_IDLE = 3600.0
 # Any date: the virtual clock has none.
 _DELETED_AT = "2000-01-01T00:00:00Z"
+_JOB_FAILED = "its Job has failed, since evictions count against backoffLimit"
 _PINNED = "its template has a nodeName, so no scheduler places it"
 
 
@@ -91,7 +92,7 @@ class Simulation(MemoryHost):
         leaving, nodes = {*events.removed, *events.lost, *events.drained}, self.engine.cluster.nodes
         serving = [name for name in nodes if name not in leaving and in_service(nodes[name].node)]
         self._usage, self._meter = Usage(self, serving), Meter(self, items, serving)
-        self._pods, self._budgets = Pods(self, items), Budgets(self, items)
+        self._pods, self._budgets = Pods(self, items, self._is_given_up), Budgets(self, items)
         self._placements = self._pods.placements
         self._add_pods(items)
         self.pod_listeners.append(self._pod_changed)
@@ -160,8 +161,7 @@ class Simulation(MemoryHost):
             waits=waits_of(placements),
             **self._meter.results(self.changed_at),
         )
-        rollouts = self._rollouts.states()
-        desired = {each.workload: each.desired for each in rollouts}
+        desired = self._rollouts.desired()
         on_nodes = nodes_by_workload(cluster, everyone, desired)
         report = Report(
             placements,
@@ -174,7 +174,7 @@ class Simulation(MemoryHost):
             self._seed,
             tables=tables_of(self.engine, self.plugin_failed),
             workloads=workloads_of(everyone, {k: v.total() for k, v in on_nodes.items()}, desired),
-            rollouts=rollouts,
+            rollouts=self._rollouts.states(),
             drains=self._drains.results(),
             uncounted=list(uncounted),
         )
@@ -395,6 +395,15 @@ class Simulation(MemoryHost):
                 placement.message = f"its Job failed while it waited. {placement.message}".strip()
             self._remove(pod)
 
+    def _is_given_up(self, evicted: Pod) -> bool:
+        """An eviction is a failure to the pod's Job, and one too many ends all its pods."""
+        if (job := self._jobs.of(evicted)) is None or self._jobs.survives_eviction(job):
+            return False
+        for pod in self._jobs.fail(job, "backoffLimit, as their pods were evicted"):
+            self._remove(pod)
+            self._pods.end(pod, Fate.LOST, _JOB_FAILED)
+        return True
+
     def _remove(self, pod: Pod) -> None:
         self._pods.delete(pod.namespace, pod.name)
 
@@ -417,6 +426,8 @@ class Simulation(MemoryHost):
         if owner is None or owner.kind == "Node":
             message = f"preempted by {self._preemptors.get(pod.uid)} on node {node}"
             placement = self._pods.end(pod, Fate.PREEMPTED, message)
+        elif self._is_given_up(pod):
+            return
         else:
             placement = self._pods.replace(manifest)
         placement.moved_from = node

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from berth.inputs.item import Item
 from berth.inputs.workloads.owned_pods import workload_of
 from berth.model.node import ZONE
 from berth.model.pod import Pod
@@ -15,6 +16,10 @@ from berth.tools.simulate.usage import in_service
 def workload_name(pod: Pod) -> str:
     """As `namespace/Kind/name`, or "" for a pod with no controller."""
     return "/".join(workload_of(pod) or ())
+
+
+def name_of(workload: Item) -> str:
+    return f"{workload.namespace}/{workload.kind}/{workload.name}"
 
 
 def is_tenant(pod: Pod) -> bool:
@@ -42,8 +47,11 @@ def nodes_by_workload(
     """For the placements' workloads and `others`. A pod that has finished counts where it ran."""
     names = dict.fromkeys([*(each.workload for each in placements if each.workload), *others])
     on_nodes: dict[str, Counter[str]] = {name: Counter() for name in names}
+    lost = {each.pod for each in placements if each.fate is Fate.LOST}
     for pod, node_name in cluster.placements.values() if on_nodes else ():
-        if (counts := on_nodes.get(workload_name(pod))) is not None and not pod.terminating:
+        if (counts := on_nodes.get(workload_name(pod))) is None or pod.terminating:
+            continue
+        if not (lost and pod.key in lost):
             counts[node_name] += 1
     for each in placements:
         if each.workload and each.node and each.fate is Fate.FINISHED:

@@ -23,8 +23,7 @@ def workloads_of(
     for name, pods in by_workload.items():
         fates = Counter(each.fate for each in pods)
         pending, refused, lost = (fates[each] for each in _TROUBLED)
-        # A workload's pod is lost only by staying on an unreachable node.
-        up = running.get(name, 0) - lost
+        up = running.get(name, 0)
         wanted = desired.get(name, up + pending + refused + lost)
         message = next((each.message for each in pods if each.fate in _TROUBLED), "")
         found.append(WorkloadState(name, wanted, up, pending, refused, lost, message))

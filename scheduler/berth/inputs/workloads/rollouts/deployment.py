@@ -56,7 +56,7 @@ class DeploymentRollout(Rollout):
     def _sync(self) -> None:
         if not self._has_scaled:
             self._has_scaled = True
-            self._scale_old_pods()
+            self._scale_first()
         if self._step or (self.is_paused and self._old):
             return
         if self.strategy == "Recreate" and self._old:
@@ -69,15 +69,37 @@ class DeploymentRollout(Rollout):
         elif self._old:
             self._remove_old_pods()
 
-    def _scale_old_pods(self) -> None:
-        """If `replicas` changes along with the template, the controller scales first."""
-        if not self._old or len(self._old) < len(self.members) or self.strategy == "Recreate":
+    def _scale_first(self) -> None:
+        """A change of `replicas` goes to the ReplicaSets that have pods, in proportion."""
+        if not self._old or self.strategy == "Recreate":
             return
-        self._remove(old := self.old, len(old) - self.desired)
-        for replica in islice(
-            self._controller.copies(old[0].item), max(0, self.desired - len(old))
-        ):
-            self._make(replica, is_old=True)
+        sets: dict[str, list[Member]] = {}
+        for member in sorted(self.members.values(), key=lambda each: self._seniority(each.item)[1]):
+            owner = member.item.decode(KubeObject).metadata.controller
+            sets.setdefault(owner.name if owner else "", []).append(member)
+        groups = list(sets.values())
+        for pods, change in zip(groups, self._changes([len(each) for each in groups]), strict=True):
+            self._remove(pods, -change)
+            more = self._controller.copies(pods[0].item) if pods[0].is_old else self._replicas
+            for replica in islice(more, max(0, change)):
+                self._make(replica, is_old=pods[0].is_old)
+
+    def _changes(self, sizes: list[int]) -> list[int]:
+        """By how much each ReplicaSet grows. They come the oldest first."""
+        changes, earlier = [0] * len(sizes), self._controller.earlier_scale()
+        if len(sizes) == 1:
+            return [self.desired - sizes[0]]
+        if earlier is None or earlier[0] == self.desired:
+            return changes
+        allowed = self.desired and self.desired + self._surge
+        left = allowed - sum(sizes)
+        order = sorted(range(len(sizes)), key=lambda n: (-sizes[n], -n if left > 0 else n))
+        for n in order:
+            share = int(sizes[n] * allowed / max(earlier[1], 1) + 0.5) - sizes[n]
+            changes[n] = left and (min if allowed > sum(sizes) else max)(share, left)
+            left -= changes[n]
+        changes[order[0]] += left
+        return changes
 
     def _remove_old_pods(self) -> None:
         broken = [each for each in self._unready.values() if each.is_old]

@@ -58,7 +58,7 @@ class Rollout(ABC):
             self._join(Member(item, is_old, pod.spec.node_name, is_ready(pod)))
         #: False if it only has too many pods.
         self.is_update = bool(self._old)
-        self.most_pods, self.fewest_available = len(self.members), self.available
+        self.fewest_available = self.available
 
     @property
     def available(self) -> int:
@@ -114,7 +114,6 @@ class Rollout(ABC):
     def _make(self, replica: Replica, *, is_old: bool = False) -> Member:
         self._step.made.append(replica)
         self._join(member := Member(replica[-1], is_old))
-        self.most_pods = max(self.most_pods, len(self.members))
         return member
 
     def _delete(self, member: Member) -> None:
