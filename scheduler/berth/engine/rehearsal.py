@@ -4,11 +4,16 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from berth.engine.binding import hooks
 from berth.engine.cycle.choosing import Chooser
+from berth.engine.cycle.filtering import run_filters
 from berth.engine.cycle.membership import group_of
 from berth.engine.cycle.refusals import find_holds
 from berth.engine.cycle.results import Deferred, Unschedulable
+from berth.engine.cycle.state import CycleState
 from berth.engine.dry_run import DryRun
 from berth.engine.engine import Engine
 from berth.engine.extenders.consulting import Extenders
@@ -18,6 +23,7 @@ from berth.engine.queue.queued_pod import QueuedPodInfo, QueueState
 from berth.engine.timers import Timers
 from berth.framework.groups import Domain
 from berth.framework.points import Point
+from berth.framework.status import StepAside
 from berth.model.pod import Pod
 from berth.state.transaction import Transaction
 
@@ -53,11 +59,36 @@ class Rehearsal:
         refused: dict[str, AttemptError] = {}
         return {pod.uid: await self._place(pod, "", refused) for pod in pods}
 
+    async def place_alone(self, pod: Pod, first_choice: str = "") -> str | AttemptError:
+        """Whatever gates or gang it has."""
+        return await self._place_alone(pod, self.profile_of(pod), first_choice, None)
+
+    async def feasible(self, pod: Pod) -> NDArray[np.bool_]:
+        """By row, whether a node passes the pod's filters. None does if a plugin fails."""
+        state = self._begin(pod, self.profile_of(pod))
+        while state.obstacle() is None:
+            try:
+                return np.equal(run_filters(self._cluster, state).verdicts, 0)
+            except StepAside as request:
+                await state.work_off(Deferred.by(request))
+                state.resume()
+            except AttemptError:
+                break
+        return np.zeros(self._cluster.store.width, np.bool_)
+
+    def profile_of(self, pod: Pod) -> Profile:
+        profiles = self._engine.profiles
+        return profiles.get(pod.spec.scheduler_name) or next(iter(profiles.values()))
+
+    def _begin(self, pod: Pod, profile: Profile) -> CycleState:
+        queued = QueuedPodInfo(pod, profile, self._clock(), serial=0)
+        queued.attempts, queued.place = 1, QueueState.IN_FLIGHT
+        return self._chooser.begin(queued)
+
     async def _place(
         self, pod: Pod, first_choice: str, refused: dict[str, AttemptError]
     ) -> str | AttemptError:
-        profiles, placements = self._engine.profiles, self._cluster.placements
-        profile = profiles.get(pod.spec.scheduler_name) or next(iter(profiles.values()))
+        profile, placements = self.profile_of(pod), self._cluster.placements
         if placed := placements.get(pod.uid):
             return placed.node_name
         try:
@@ -95,9 +126,7 @@ class Rehearsal:
     async def _place_alone(
         self, pod: Pod, profile: Profile, first_choice: str, domain: Domain | None
     ) -> str | AttemptError:
-        queued = QueuedPodInfo(pod, profile, self._clock(), serial=0)
-        queued.attempts, queued.place = 1, QueueState.IN_FLIGHT
-        state = self._chooser.begin(queued)
+        state = self._begin(pod, profile)
         state.domain = domain
         while isinstance(result := self._chooser.choose(state, first_choice, []), Deferred):
             await state.work_off(result)

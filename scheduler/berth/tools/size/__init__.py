@@ -1,0 +1,1 @@
+"""`berth size`: the cheapest nodes on which the engine places every pod."""

@@ -1,0 +1,125 @@
+"""From a proven fleet to its report."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from berth.model.node import ZONE
+from berth.phrases import counted, some
+from berth.terminal import printable
+from berth.tools.simulate.summary import workload_name
+from berth.tools.size.baseline import Baseline
+from berth.tools.size.catalog import Offering, zone_of
+from berth.tools.size.confirmation import removals
+from berth.tools.size.model import Model
+from berth.tools.size.proof import Outcome, Prover, Unplaced
+from berth.tools.size.report import Blocked, Proof, Purchase, Report, SingleType, Staying
+
+_SPREAD = (
+    " Lost nodes stay in the cluster, so they still count for its spread constraint. With "
+    "nodeTaintsPolicy: Honor, or whenUnsatisfiable: ScheduleAnyway, they would not hold it up."
+)
+
+
+@dataclass
+class Findings:
+    """What is learnt on the way to a fleet."""
+
+    offerings: Sequence[Offering]
+    #: Of the present nodes that have one, by name.
+    prices: dict[str, float]
+    #: By name, why a present node cannot go.
+    staying: dict[str, str]
+    blocked: list[Unplaced]
+    notes: list[str]
+
+
+def report_of(
+    baseline: Baseline,
+    model: Model,
+    findings: Findings,
+    prover: Prover,
+    best: Outcome,
+    single: tuple[str, Outcome] | None,
+    bound: float,
+) -> Report:
+    bought = zip(findings.offerings, best.fleet.tolist(), strict=False)
+    buy = [Purchase(o.type, o.zone, n, o.price, o.item.name, o.node_pool) for o, n in bought if n]
+    remove = removals(baseline, model, best.fleet)
+    moved = sum(len(baseline.nodes[name].residents) for name in remove)
+    gone = set(remove)
+    placed = sum(baseline.tied.get(pod.key) not in gone for _, pod in baseline.pending) + moved
+    # The solver's tolerances may put its bound a hair above a fleet that meets it.
+    bound = best.price if abs(bound - best.price) <= best.price * 1e-6 else round(bound, 6)
+    unpriced = [name for name in baseline.nodes if name not in findings.prices]
+    notes = [*findings.notes, *_notes_on(baseline, model, prover, best)]
+    if unpriced:
+        notes.append(f"The prices leave out these nodes, which have none: {some(unpriced)}.")
+    single_type = None
+    if single is not None:
+        kind, (fleet, price) = single[0], (single[1].fleet, single[1].price)
+        count = int(fleet[: len(findings.offerings)].sum())
+        single_type = (
+            SingleType(kind, count, price, round(price - best.price, 9)) if count else None
+        )
+    return Report(
+        buy=sorted(buy, key=lambda each: (each.type, each.zone)),
+        remove=remove,
+        hourly_price=best.price,
+        lower_bound=bound,
+        gap=round(best.price / bound - 1, 6) if bound else 0.0,
+        present_hourly_price=round(sum(findings.prices.values()), 9),
+        nodes=int(best.fleet.sum()),
+        single_type=single_type,
+        survive=prover.survive,
+        blocked=_by_workload([*findings.blocked, *best.stranded]),
+        staying=[Staying(name, printable(why)) for name, why in findings.staying.items()],
+        unpriced=unpriced,
+        uncounted=baseline.inputs.uncounted,
+        proof=Proof(placed, list(prover.seeds), best.losses, prover.trials),
+        notes=list(dict.fromkeys(map(printable, notes))),
+        kubernetes=baseline.inputs.rules,
+    )
+
+
+def _by_workload(pods: Sequence[Unplaced]) -> list[Blocked]:
+    found: dict[tuple[str, bool], list[Unplaced]] = defaultdict(list)
+    for each in pods:
+        found[workload_name(each.pod) or each.pod.key, bool(each.loss)].append(each)
+    return [
+        Blocked(
+            workload,
+            list(dict.fromkeys(each.pod.key for each in alike)),
+            printable(_reason(alike[0])),
+            list(dict.fromkeys(each.loss for each in alike if each.loss)),
+        )
+        for (workload, _), alike in found.items()
+    ]
+
+
+def _reason(unplaced: Unplaced) -> str:
+    reason = unplaced.reason.partition(" preemption:")[0]
+    return reason + _SPREAD if unplaced.is_held_by_lost_nodes else reason
+
+
+def _notes_on(baseline: Baseline, model: Model, prover: Prover, best: Outcome) -> Iterator[str]:
+    for limit in model.exceeded:
+        yield f"The present nodes are over {limit}, so nothing is bought in that pool."
+    if prover.unreplaced:
+        yield (
+            "Nothing replaces these pods when their node is lost, since they have no controller or "
+            f"tolerate an unreachable node for ever: {some(sorted(prover.unreplaced))}."
+        )
+    zones = {zone_of(each.node) for each in model.nodes(best.fleet)}
+    spread = {
+        workload_name(pod) or pod.key
+        for pod in (group.pods[0] for group in model.class_of)
+        if any(each.topology_key == ZONE for each in pod.spec.topology_spread_constraints)
+    }
+    if spread and len(zones) == 1 < len(set(model.problem.zones)):
+        yield (
+            f"All nodes are in one zone, which meets the zone spread of {some(sorted(spread))}. "
+            "To have more zones, set minDomains or pass --survive zone."
+        )
+    if timed := sum("berth.scheduler/duration" in pod.annotations for _, pod in baseline.pending):
+        yield f"The fleet holds all pods at once, though {counted(timed, 'pod')} would end."

@@ -1,0 +1,166 @@
+"""Has the engine say whether a fleet will do, and if not, what to add."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from berth.engine.failure import AttemptError
+from berth.inputs.progress import Progress
+from berth.model.pod import Pod
+from berth.state.kernel import Ints
+from berth.tools.simulate.pods import is_tied_to_its_node
+from berth.tools.simulate.summary import workload_name
+from berth.tools.size.baseline import Baseline
+from berth.tools.size.growth import Growth
+from berth.tools.size.losses import Loss, held_by_lost_nodes, lose, losses, outlasts_its_node
+from berth.tools.size.model import Model
+from berth.tools.size.solver.bound import Survive
+from berth.tools.size.solver.problem import Problem
+from berth.tools.size.survey import Replicas
+from berth.tools.size.trial import Trial
+
+# Up to this many pods, a fleet must also hold when ties between nodes fall otherwise.
+_FEW_PODS, _FURTHER_SEEDS = 2000, 2
+
+
+class Unplaced(NamedTuple):
+    pod: Pod
+    reason: str
+    #: The loss after which it has no node, if any.
+    loss: str = ""
+    #: Whether it would have one if the lost nodes were deleted.
+    is_held_by_lost_nodes: bool = False
+
+
+@dataclass
+class Outcome:
+    fleet: Ints
+    price: float
+    holds: bool = False
+    #: The pods that have no node before any loss.
+    unplaced: list[Unplaced] = field(default_factory=list)
+    #: The pods that have none after a loss, and that no purchase helps.
+    stranded: list[Unplaced] = field(default_factory=list)
+    #: A fleet that has room for what this one left over. None if none was found, or asked for.
+    grown: Ints | None = None
+    losses: int = 0
+
+
+class Prover:
+    def __init__(
+        self,
+        baseline: Baseline,
+        model: Model,
+        survive: Survive | None,
+        seed: int,
+        progress: Progress | None,
+    ) -> None:
+        self._baseline, self._model, self.survive = baseline, model, survive
+        self._seed, self._progress = seed, progress
+        further = _FURTHER_SEEDS if model.problem.demand.sum() <= _FEW_PODS else 0
+        self.seeds = range(seed, seed + 1 + further)
+        self.trials = self.work = 0
+        #: The groups with pods that no purchase helps after some loss. No room is bought for them.
+        self.excused: set[Replicas] = set()
+        #: The keys of the pods that nothing replaces when their node is lost.
+        self.unreplaced: set[str] = set()
+        if survive:
+            self._find_unreplaced()
+
+    def survivors(self) -> Ints:
+        """By class, the pods that must have a node after any loss."""
+        if not self.survive:
+            return np.zeros(len(self._model.classes), np.int64)
+        counts = [
+            sum(
+                p.key not in self.unreplaced
+                for g in groups
+                if g not in self.excused
+                for p in g.pods
+            )
+            for groups in self._model.classes
+        ]
+        return np.array(counts, np.int64)
+
+    async def attempt(
+        self, problem: Problem, fleet: Ints, growth: Growth | None, *, may_excuse: bool = False
+    ) -> Outcome:
+        outcome = Outcome(fleet, problem.price_of(fleet))
+        self.trials += 1
+        for seed in self.seeds:
+            if self._progress:
+                self._progress(
+                    f"Trial {self.trials:,}, at {outcome.price:,.2f} an hour", fleet.sum()
+                )
+            async with Trial(self._baseline, self._model.nodes(fleet), seed) as trial:
+                await trial.run()
+                waiting = trial.waiting()
+                outcome.unplaced = [Unplaced(pod, trial.why_waiting(pod)) for pod in waiting]
+                outcome.holds = not waiting
+                if waiting and growth:
+                    with trial.rehearsal() as rehearsal:
+                        grown, _ = await growth.grow(trial, rehearsal, problem, fleet, waiting)
+                    outcome.grown = grown if (grown > fleet).any() else None
+                elif not waiting and self.survive and seed == self._seed:
+                    for loss in losses(trial, self.survive):
+                        await self._lose(trial, loss, problem, outcome, growth, may_excuse)
+                        if not outcome.holds and (growth is None or not loss.zone):
+                            break
+                self.work += trial.work
+            if not outcome.holds:
+                break
+        return outcome
+
+    async def _lose(
+        self,
+        trial: Trial,
+        loss: Loss,
+        problem: Problem,
+        outcome: Outcome,
+        growth: Growth | None,
+        may_excuse: bool,
+    ) -> None:
+        outcome.losses += 1
+        if self._progress:
+            self._progress(f"Trial {self.trials:,}, losing {loss.name}", outcome.losses)
+        group_of = self._model.group_of
+        with trial.rehearsal() as rehearsal:
+            pods = lose(trial, rehearsal, loss, self.unreplaced)
+            trial.work += 3 * len(pods)
+            results = await rehearsal.place_all(pods)
+            failed = [pod for pod in pods if isinstance(results[pod.uid], AttemptError)]
+            # As in the queue, a pod is tried again once those after it have their nodes.
+            while failed:
+                results = await rehearsal.place_all(before := failed)
+                failed = [pod for pod in failed if isinstance(results[pod.uid], AttemptError)]
+                if len(failed) == len(before):
+                    break
+            needy = [pod for pod in failed if group_of[pod.key] not in self.excused]
+            if needy and growth:
+                is_lost = np.array([bool(loss.zone) and z == loss.zone for z in problem.zones])
+                rest = replace(problem, most=np.where(is_lost, outcome.fleet, problem.most))
+                grown, stuck = await growth.grow(trial, rehearsal, rest, outcome.fleet, needy)
+                self.excused.update(group_of[pod.key] for pod in stuck if may_excuse)
+                if needy := [pod for pod in needy if group_of[pod.key] not in self.excused]:
+                    both = grown if outcome.grown is None else np.maximum(grown, outcome.grown)
+                    if (both > outcome.fleet).any() and problem.allows(both):
+                        outcome.grown = both
+            outcome.holds &= not needy
+            held = await held_by_lost_nodes(rehearsal, failed if outcome.holds else [])
+            outcome.stranded += (
+                Unplaced(pod, str(results[pod.uid]), loss.name, workload_name(pod) in held)
+                for pod in failed
+            )
+
+    def _find_unreplaced(self) -> None:
+        nodes = self._baseline.nodes.values()
+        fixed = (pod for node in nodes for _, pod in node.fixed)
+        self.unreplaced.update(pod.key for pod in fixed if not is_tied_to_its_node(pod))
+        outlasts: dict[Replicas, bool] = {}
+        for item, pod in *self._baseline.pending, *(each for n in nodes for each in n.residents):
+            if (group := self._model.group_of.get(pod.key)) is not None:
+                if group not in outlasts:
+                    outlasts[group] = outlasts_its_node(item)
+                if outlasts[group] or pod.metadata.controller is None:
+                    self.unreplaced.add(pod.key)

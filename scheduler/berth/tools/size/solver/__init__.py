@@ -1,0 +1,1 @@
+"""Proposes fleets and bounds their price. It sees only numbers, and proves nothing."""
