@@ -34,6 +34,7 @@ class Pods:
         #: By key. Victims and lost pods are here, and not among those `asked_for`.
         self.placements: dict[str, Placement] = {}
         self.asked_for: dict[str, Placement] = {}
+        self.made = 0
         #: The first ordinal of each StatefulSet that makes its pods in order.
         self._ordered = {
             name_of(item): item.decode(shapes.Workload).spec.ordinals.start
@@ -150,6 +151,7 @@ class Pods:
         else:
             placement.fate, placement.message = Fate.PENDING, ""
             self.controllers.create(item, pod)
+            self.made += 1
             return True
         return False
 
