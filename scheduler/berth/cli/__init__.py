@@ -18,6 +18,7 @@ from berth.cli.queues import queues
 from berth.cli.repeats import check_repeats
 from berth.cli.run import run
 from berth.cli.simulate import simulate
+from berth.cli.size import size
 from berth.cli.snapshot import snapshot
 from berth.errors import InputError, RunError
 
@@ -46,7 +47,7 @@ class _Commands(WithInstalledCommands):
 
 @click.group(
     cls=_Commands,
-    commands=[check, compare, config, demo, explain, queues, run, simulate, snapshot],
+    commands=[check, compare, config, demo, explain, queues, run, simulate, size, snapshot],
     context_settings={
         "help_option_names": ["-h", "--help"],
         "show_default": True,
