@@ -15,9 +15,11 @@ from berth.tools.sandbox.processes import free_ports
 from tests.support.account import read_only_account
 from tests.support.chart import MANIFESTS
 from tests.support.gangs import annotations, gang, job
-from tests.support.live import eventually
+from tests.support.inputs import manifest, workload
+from tests.support.live import START_PATIENCE, eventually
 
 INSECURE = "--daemon-insecure-skip-tls-verify"
+HERE = {"namespace": "default"}
 
 
 async def reader_of(cluster):
@@ -170,3 +172,79 @@ async def test_it_agrees_with_the_daemon_on_a_gang_jobs_last_wave(cluster, creat
         assert row["reason"].startswith("it fits now")
     await cluster.berth("--leader-elect=false")
     await wave(2, bound=True)
+
+
+async def test_a_deployment_that_a_quota_holds_back_and_the_fixes_made_for_real(
+    cluster, create_extra
+):
+    async def counted(bound, pending):
+        async def is_so():
+            nodes = [bool(pod["spec"].get("nodeName")) for pod in await cluster.list("Pod")]
+            return (nodes.count(True), nodes.count(False)) == (bound, pending)
+
+        await eventually(is_so)
+
+    async def complaint():
+        (replica_set,) = await cluster.list("ReplicaSet", "apps/v1")
+        return [each["message"] for each in replica_set["status"].get("conditions", ())]
+
+    async def has_usage():
+        return (await cluster.list("ResourceQuota"))[0].get("status", {}).get("used")
+
+    controllers = "deployment-controller,replicaset-controller,resourcequota-controller"
+    flags = f"--controllers={controllers}", "--leader-elect=false", "--secure-port=0"
+    cluster.run("kube-controller-manager", f"--kubeconfig={cluster.plane.kubeconfig}", *flags)
+    await cluster.create_all([make_node("n"), make_node("off", unschedulable=True)])
+    await cluster.berth()
+    hard = {"hard": {"requests.cpu": "2"}}
+    quota = await create_extra(manifest("v1", "ResourceQuota", "compute", meta=HERE, spec=hard))
+    await eventually(has_usage)
+    spec = make_pod("p", requests={"cpu": 1})["spec"]
+    await create_extra(workload("Deployment", "web", meta=HERE, replicas=7, pods=spec))
+    await counted(2, 0)
+    explain = await reader_of(cluster)
+
+    refused = await explain("deploy/web")
+    assert (refused["outcome"], refused["workloads"][0]["refused"]) == ("refused", 5)
+    assert (await eventually(complaint))[0].endswith(refused["message"])
+    (change,) = refused["changes"]
+    assert change["steps"] == ["raise requests.cpu in the quota compute from 2 to 7"]
+    assert [(each["kind"], each["count"]) for each in (await explain("-A"))["causes"]] == [
+        ("quota", 5)
+    ]
+
+    await cluster.patch(quota, {"spec": {"hard": {"requests.cpu": "7"}}})
+    await counted(2 + change["places"], 3)
+    (cause,) = (await explain("-A"))["causes"]
+    assert (cause["change"]["steps"], cause["change"]["places"]) == (["uncordon off"], 3)
+    assert (await explain("deploy/web"))["changes"][0]["steps"] == ["uncordon off"]
+
+    await asyncio.to_thread(cluster.kubectl, "uncordon", "off")
+    await counted(7, 0)
+    assert (await explain("deploy/web"))["all_fit"]
+    newer = workload("Deployment", "web", replicas=7, pods=spec | {"hostNetwork": True})
+    rollout = await explain("-f", cluster.write("web.json", newer))
+    assert rollout["workloads"][0]["rollout"]["state"] == "finished"
+
+
+async def test_logs_of_both_formats_outlast_the_daemon_and_the_pod(cluster):
+    await cluster.create(make_node("n"))
+    explain, logs, traces = await reader_of(cluster), [], []
+    for style, cpu in ("json", 1), ("text", 5):
+        berth = cluster.launch(f"--logging-format={style}")
+        pod = await cluster.create(make_pod("web", requests={"cpu": cpu}))
+        await eventually(lambda log=berth.log: "trace_id" in log.read_text(), START_PATIENCE)
+        berth.kill()
+        logs.append(f"--logs={berth.log}")
+
+        found = await explain("web", *logs)
+        assert (found["recorded"]["node"], found["recorded"].get("message", "")) == (
+            found["node"],
+            found["message"],
+        )
+        traces.append(found["trace_id"])
+        await cluster.delete(pod)
+
+    gone = await explain("web", *logs)
+    assert [each["trace_id"] for each in gone["logged"]] == traces
+    assert "bound to n" in await explain("web", *logs, output="text")

@@ -7,56 +7,65 @@ import click
 
 from berth.cli.output import show
 from berth.cli.reading import reading_options, run_reading
-from berth.flags import (
-    namespace_option,
-)
-
-
-def _pod_name(text: str, namespace: str) -> tuple[str, str]:
-    if not (parts := re.fullmatch(r"(?:([^/\s]+)/)?([^/\s]+)", text)):
-        raise click.UsageError(f"{text!r} is not a pod's name. Write NAME or NAMESPACE/NAME.")
-    # kubectl writes pod/NAME.
-    given = "" if parts[1] in (None, "pod", "pods") else parts[1]
-    if given and namespace and given != namespace:
-        raise click.UsageError(f"{text!r} is not in the namespace {namespace!r}. Remove -n.")
-    return given or namespace, parts[2]
+from berth.flags import namespace_option
 
 
 @click.command()
-@click.argument("pod", required=False)
+@click.argument("name", required=False)
 @click.option(
     "-f",
     "--filename",
-    "manifest",
+    "manifests",
+    multiple=True,
     metavar="FILE",
-    help="A Pod, Deployment, StatefulSet or Job that is not yet applied. - is stdin.",
+    help="Pods and workloads that are not yet applied: a file, a folder, or - for stdin.",
+)
+@click.option("-A", "--all-namespaces", "everything", is_flag=True, help="Every pending pod.")
+@click.option(
+    "--logs",
+    multiple=True,
+    metavar="FILE",
+    help="Find the pod's past decisions in Berth's saved logs. - is stdin.",
 )
 @namespace_option
 @reading_options
 def explain(
-    *, pod: str | None, manifest: str | None, namespace: str, output: str, **given: Any
+    *,
+    name: str | None,
+    manifests: tuple[str, ...],
+    everything: bool,
+    logs: tuple[str, ...],
+    namespace: str,
+    output: str,
+    **given: Any,
 ) -> None:
-    """Say why a pod is pending and what would let it fit, or why it goes where it does.
+    """Say why pods are pending and what would let them fit, or why a pod goes where it does.
 
-    POD is NAME or NAMESPACE/NAME, and may be any scheduler's. This only reads. It exits 1 if the
-    pod fits nowhere.
+    NAME is POD or KIND/NAME, such as deploy/web, and may follow NAMESPACE/. With only -n, this
+    explains that namespace's pending pods. It only reads. It exits 1 unless all the pods fit.
     """
-    if (pod is None) == (manifest is None):
-        raise click.UsageError("Name a pod, or pass -f FILE, but not both.")
-    if manifest is not None and (namespace or given["daemon"]):
-        flag, fix = (
-            ("-n", "Set metadata.namespace in the file") if namespace else ("--daemon", "Remove it")
-        )
-        raise click.UsageError(f"{flag} is for a pod that exists, not for -f. {fix}.")
-    if manifest == "-" and "-" in given["sources"]:
-        raise click.UsageError("-f and --from cannot both read stdin. Put one in a file.")
-    name = None if pod is None else _pod_name(pod, namespace)
-    from berth.tools.explain.runner import run_explain
-    from berth.tools.explain.text import print_explanation
+    asked = (name is not None) + bool(manifests) + everything
+    if asked > 1 or not (asked or namespace):
+        raise click.UsageError("Name a pod or a workload, or pass -f FILE or -A, but only one.")
+    if everything and namespace:
+        raise click.UsageError("-A is for all namespaces. For one, pass only -n.")
+    if name is None and (logs or given["daemon"]):
+        flag = "--logs" if logs else "--daemon"
+        raise click.UsageError(f"{flag} is for a pod that has existed. Name one, or remove it.")
+    if [*manifests, *logs, *given["sources"]].count("-") > 1:
+        raise click.UsageError("Only one of -f, --logs and --from can read stdin. Use a file.")
+    if name is not None and not re.fullmatch(r"(?:[^/\s]+/){0,2}[^/\s]+", name):
+        raise click.UsageError(f"{name!r} is not a name. Write POD, NAMESPACE/POD or KIND/NAME.")
+    from berth.tools.explain.runner import Runner
+    from berth.tools.explain.text import print_answer
 
-    explanation = run_reading(
-        given, lambda options, progress: run_explain(options, name, manifest or "", progress)
-    )
-    show(explanation, output, print_explanation)
-    if explanation.node is None:
+    async def ask(options: Any, progress: Any) -> Any:
+        runner = Runner(options, namespace, progress)
+        if name is not None:
+            return await runner.name(name.split("/"), logs)
+        return await (runner.files(manifests) if manifests else runner.pending())
+
+    answer = run_reading(given, ask)
+    show(answer, output, print_answer)
+    if not answer.is_positive:
         raise SystemExit(1)

@@ -107,6 +107,20 @@ class DryRun:
         """All that keeps the pod off one node."""
         return await self._ask(pod, profile, partial(_rejections, node=node))
 
+    async def first_rejections(self, pod: Pod, profile: Profile) -> list[Rejection]:
+        """Each that is the first to refuse some node, in the order of the filters."""
+        found = await self._ask(pod, profile, lambda _, filtered: filtered.rejections)
+        return [found[verdict] for verdict in sorted(found)]
+
+    async def preemption(self, pod: Pod, profile: Profile) -> tuple[str, tuple[Pod, ...]]:
+        """The node that it would be nominated for, and the victims: all of them, for a gang."""
+        if find_holds(pod, profile):
+            return "", ()
+        if (search := await self.search_gang(pod, profile)) is not None:
+            victims = search.refusal.victims.values() if search.refusal else ()
+            return "", tuple(victim for each in victims for victim in each)
+        return await self._ask(pod, profile, self._preemption)
+
     async def standing(self, pod: Pod, profile: Profile, node: NodeInfo) -> Standing:
         return await self._ask(pod, profile, partial(self._standing, node=node))
 
@@ -169,6 +183,12 @@ class DryRun:
             answer.message, answer.nominated_node = str(result.failure), state.nominated_node
             answer.victims = result.remedy.victims if result.remedy else ()
         return answer
+
+    def _preemption(self, state: CycleState, filtered: Filtered) -> tuple[str, tuple[Pod, ...]]:
+        if filtered.feasible or not self._cluster.nodes:
+            return "", ()
+        remedy = self._chooser.diagnose(state, filtered, state.profile.previews).remedy
+        return state.nominated_node, remedy.victims if remedy else ()
 
     def _standing(self, state: CycleState, filtered: Filtered, node: NodeInfo) -> Standing:
         if not filtered.feasible:

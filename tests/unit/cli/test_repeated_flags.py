@@ -29,7 +29,7 @@ def test_every_command_but_run_refuses_two_values_for_a_flag_that_takes_one():
                 assert f"{long} takes one value, and was given 2." in result.stderr
                 refused.add((*path, long))
 
-    assert refused >= {("explain", "--filename"), ("hint", "parse", "--config")}
+    assert refused >= {("explain", "--namespace"), ("hint", "parse", "--config")}
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ def subject_among(objects, *plugins):
     registry = Registry({each.__name__: each for each in plugins})
     parsed = parse_configuration(configuration(profiles=[profile]), registry)
     items = [as_item(each) for each in objects]
-    return parsed, load_subject(parsed, items, items[-1], unapplied=False)
+    return parsed, load_subject(parsed, items, items[-1])
 
 
 async def test_asking_changes_nothing_and_foretells_the_real_preemption():

@@ -8,7 +8,6 @@ from berth.testing import make_node, make_pod
 from tests.support import storage
 from tests.support.explain import GPU_TAINT, WEB, details, existing, explain, placed, run, steps
 from tests.support.gangs import gang
-from tests.support.inputs import workload, write
 from tests.support.live import configuration
 
 
@@ -41,6 +40,7 @@ def test_each_node_gets_every_reason_with_numbers_and_changes():
         "kind": "pod",
         "risks": [],
         "places": None,
+        "workload": None,
     }
     assert [each["moved"] for each in found["changes"]] == [[]] * len(found["changes"])
     assert sorted(found["unmovable"]) == ["default/a", "default/b"]
@@ -107,14 +107,6 @@ def test_a_move_within_the_zone_that_the_pod_avoids_is_no_help():
 
     assert found["unmovable"] == ["default/web"]
     assert not any(each["moved"] for each in found["changes"])
-
-
-def test_one_replica_of_many_is_said_to_be_one(tmp_path):
-    result = run(
-        [make_node("n")], "-f", write(tmp_path, workload("Deployment", "web", replicas=30))
-    )
-
-    assert "one of the 30 replicas" in result.stdout
 
 
 def test_changes_are_combined_when_one_is_not_enough():
@@ -236,9 +228,17 @@ def test_a_cluster_with_no_nodes():
 @pytest.mark.parametrize(
     ("flags", "problem"),
     [
-        ([], "Name a pod, or pass -f"),
-        (["web-1", "-fx"], "but not both"),
-        (["a/b/c"], "not a pod's name"),
+        ([], "Name a pod or a workload"),
+        (["web-1", "-fx"], "but only one"),
+        (["a/b/c/d"], "is not a name"),
+        (["a/b/c"], "'b' is not a kind of workload"),
+        (["deploy/web"], "no workload 'deploy/web'"),
+        (["other/web-1", "-nshop"], "Remove -n"),
+        (["-A", "-nshop"], "pass only -n"),
+        (["-A", "--logs=x"], "Name one"),
+        (["-f-"], "can read stdin"),
+        (["default/deploy/web", "--logs=x"], "not for a workload"),
+        (["web-1", "--logs=absent"], "cannot be read"),
         (["web-2"], "Did you mean 'web-1'?"),
         (["other/web-1"], "Did you mean 'default/web-1'?"),
         (["web-1", "--daemon=http://127.0.0.1:1"], "plain https address"),

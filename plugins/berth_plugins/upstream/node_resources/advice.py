@@ -73,7 +73,8 @@ def changes(cluster: Cluster, pod: Pod, wanted: Requests, node: NodeInfo) -> Ite
     size = _rounded_up(name, has + amount - free)
     text = f"give {node.name} {_named(name, size)} allocatable, up from {_spelt(name, has)}"
     cost = 4.5 + (amount - free) / amount / 2
-    yield Suggestion(text, cost, node=partial(_offering, name, size), adds_capacity=True)
+    risk = "" if has else "the node has none, and may lack the hardware or its driver"
+    yield Suggestion(text, cost, node=partial(_offering, name, size), adds_capacity=True, risk=risk)
 
 
 def _gaps(cluster: Cluster, wanted: Requests, nodes: Sequence[NodeInfo]) -> list[_Gap]:

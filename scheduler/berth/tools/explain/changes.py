@@ -48,6 +48,8 @@ class Question(NamedTuple):
 class Found(NamedTuple):
     steps: Steps
     change: Change
+    #: If it is one fix to a node: the same fix to others.
+    elsewhere: Steps = ()
 
 
 class ChangeSearch:

@@ -1,23 +1,27 @@
 """Puts the engine's answer and the plugins' advice together."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
+from itertools import islice
 
 from berth.config.load import Configuration
 from berth.engine.dry_run import Answer, DryRun
 from berth.engine.failure import AttemptError
 from berth.engine.profile.profile import Profile
 from berth.errors import RunError
-from berth.model.pod import PODS
+from berth.framework.attempt import Rejection
+from berth.model.pod import PODS, Pod
 from berth.phrases import some
 from berth.telemetry.identity import trace_id_of
 from berth.terminal import printable
 from berth.tools.explain.advisers import Advisers
-from berth.tools.explain.changes import ChangeSearch, Question
+from berth.tools.explain.changes import ChangeSearch, Found, Question
 from berth.tools.explain.gangs import GangChanges, culprit_of, gang_of, others_placed, take_turns
 from berth.tools.explain.new_nodes import NewNodes
 from berth.tools.explain.node_groups import group_nodes
+from berth.tools.explain.placing import profile_of
 from berth.tools.explain.report import (
+    ChangeKind,
     Explanation,
     Group,
     NodeResult,
@@ -25,19 +29,30 @@ from berth.tools.explain.report import (
     Preemption,
     Reason,
 )
+from berth.tools.explain.steps import Step
 from berth.tools.explain.subject import Subject
 from berth.tools.simulate.notes import plugin_notes
+
+_MAX_ELSEWHERE = 200
 
 
 async def explain_pod(configuration: Configuration, subject: Subject) -> Explanation:
     """Raises `RunError` if a plugin fails, as the pod's real attempt would."""
+    await subject.host.engine.periodic.run_due(subject.host.now())
+    if not subject.bound_to:
+        await take_turns(subject.host, subject.pod)
+    return (await examine(configuration, subject))[0]
+
+
+async def examine(
+    configuration: Configuration, subject: Subject, *, seeks: bool = True
+) -> tuple[Explanation, list[Found]]:
+    """With the steps of its changes, if it `seeks` any."""
     host, pod = subject.host, subject.pod
     engine, cluster = host.engine, host.engine.cluster
-    profile = engine.profiles.get(pod.spec.scheduler_name, next(iter(engine.profiles.values())))
+    profile = profile_of(engine, pod)
     dry_run, advisers = DryRun(engine, host.now), Advisers(cluster, profile)
-    await engine.periodic.run_due(host.now())
     try:
-        await take_turns(subject, profile, dry_run)
         answer = await dry_run.answer(pod, profile)
         trial = await dry_run.search_gang(pod, profile)
         culprit = culprit_of(trial)
@@ -74,7 +89,8 @@ async def explain_pod(configuration: Configuration, subject: Subject) -> Explana
         landmarks=(answer.landmarks or {}) if answer.ranking else {},
         nodes=_node_results(subject, answer, groups),
     )
-    if explanation.node is None:
+    found: list[Found] = []
+    if explanation.node is None and seeks:
         if answer.victims:
             victims = [victim.key for victim in answer.victims]
             explanation.preemption = Preemption(answer.nominated_node, victims)
@@ -83,7 +99,7 @@ async def explain_pod(configuration: Configuration, subject: Subject) -> Explana
         clear = [cluster.nodes[each.name] for each in explanation.nodes if each.name not in refused]
         question = Question(engine, dry_run, advisers, profile, pod, NewNodes(host))
         if trial is not None and trial.refusal is not None:
-            explanation.changes = [each.change for each in await GangChanges(question).run(trial)]
+            found = await GangChanges(question).run(trial)
         else:
             search = ChangeSearch(question)
             found = await search.run(clear[:1] + closest)
@@ -92,9 +108,10 @@ async def explain_pod(configuration: Configuration, subject: Subject) -> Explana
                 tried = {each.name for each in closest}
                 others = (name for each in groups for name in each.nodes if name not in tried)
                 found = await search.run([cluster.nodes[name] for name in others])
-            explanation.changes = [each.change for each in found]
-            moved = {key for each in explanation.changes for key in each.moved}
+            moved = {key for each in found for key in each.change.moved}
             explanation.unmovable = [key for key in search.unmovable if key not in moved]
+        found = [_with_elsewhere(each, question, stuck, refusals.of_nodes) for each in found]
+        explanation.changes = [each.change for each in found]
     explanation.faults = [
         *(f"Some reasons may be missing: {fault}." for fault in refusals.faults),
         *advisers.faults.values(),
@@ -102,11 +119,32 @@ async def explain_pod(configuration: Configuration, subject: Subject) -> Explana
     explanation.notes = [
         *(note.text for note in answer.notes),
         *_notes_on_pod(subject, answer, profile),
-        *_notes_on_configuration(configuration, profile, explanation),
+        *configuration_notes(configuration),
+        *_notes_on_profile(profile, explanation),
         *explanation.faults,
         *plugin_notes(host),
     ]
-    return explanation
+    return explanation, found
+
+
+def _with_elsewhere(
+    found: Found, question: Question, pod: Pod, refused: Mapping[Rejection, list[int]]
+) -> Found:
+    step, cluster = found.steps[0] if found.steps else None, question.engine.cluster
+    if not (step and step.suggestion.node and found.change.kind is ChangeKind.CLUSTER):
+        return found
+    done = {each.node for each in found.steps}
+    nodes = (
+        (r, cluster.node_at(row)) for r in refused if r.plugin == step.plugin for row in refused[r]
+    )
+    others = (
+        Step.of(step.plugin, suggestion, node.name)
+        for rejection, node in islice(nodes, _MAX_ELSEWHERE)
+        if node.name not in done
+        for suggestion in question.advisers.suggestions(pod, rejection, node)
+    )
+    alike = (each for each in others if (each.form, each.kind) == (step.form, step.kind))
+    return found._replace(elsewhere=tuple(alike))
 
 
 def _outcome(subject: Subject, answer: Answer) -> PodOutcome:
@@ -158,14 +196,15 @@ def _notes_on_pod(subject: Subject, answer: Answer, profile: Profile) -> Iterato
         yield f"Room that is held for preempting pods counts as used: {some(promises)}."
 
 
-def _notes_on_configuration(
-    configuration: Configuration, profile: Profile, explanation: Explanation
-) -> Iterator[str]:
+def configuration_notes(configuration: Configuration) -> Iterator[str]:
     if extenders := len(configuration.file.extenders):
         yield (
             f"The configuration's extenders ({extenders}) were not consulted. They may refuse "
             "nodes, change the scores or veto evictions."
         )
+
+
+def _notes_on_profile(profile: Profile, explanation: Explanation) -> Iterator[str]:
     if 0 < (percentage := profile.spec.percentage_of_nodes_to_score) < 100:
         yield f"Every node is scored here. In a large cluster the daemon scores {percentage}%."
     if explanation.outcome is PodOutcome.UNSCHEDULABLE:

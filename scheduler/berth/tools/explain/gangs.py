@@ -6,38 +6,37 @@ from functools import partial
 from math import inf
 
 from berth.engine.actions.gang.search import GangSearch
-from berth.engine.cycle.membership import group_of
 from berth.engine.cycle.state import CycleState
 from berth.engine.dry_run import DryRun
 from berth.engine.engine import Engine
 from berth.engine.failure import AttemptError
-from berth.engine.profile.profile import Profile
 from berth.engine.queue.queued_pod import QueuedPodInfo
 from berth.engine.reports import tables_of
 from berth.model.pod import PODS, Pod
 from berth.state.transaction import Transaction
 from berth.tools.explain.changes import ChangeSearch, Found, Question
 from berth.tools.explain.node_groups import group_nodes
+from berth.tools.explain.placing import gang_name
 from berth.tools.explain.report import Gang
-from berth.tools.explain.steps import MAX_CHANGES, Steps, apply, change_of, edited, shortlist
-from berth.tools.explain.subject import Subject
+from berth.tools.explain.steps import MAX_CHANGES, Step, Steps, apply, change_of, edited, shortlist
+from berth.tools.simulate.host import MemoryHost
 
 # Each finds a node for at least one more member, and costs a trial of the whole group.
 _MAX_ROUNDS = 8
+_MAX_NEW_NODES = 128
 #: Changes, each with the member that it was found for.
 _Plan = list[tuple[Pod, Steps]]
 
 
-async def take_turns(subject: Subject, profile: Profile, dry_run: DryRun) -> None:
+async def take_turns(host: MemoryHost, pod: Pod | None = None) -> None:
     """Gives the hold on room, if a plugin keeps one, to the gang that `berth queues` shows."""
-    host, engine, to_beat = subject.host, subject.host.engine, -inf
-    if subject.bound_to or "holds" not in tables_of(engine, host.plugin_failed):
+    engine, dry_run, to_beat = host.engine, DryRun(host.engine, host.now), -inf
+    if "holds" not in tables_of(engine, host.plugin_failed):
         return
-    # Its own gang is not whole without it.
-    with suppress(AttemptError):
-        if group_of(subject.pod, profile):
-            engine.cluster.remove_nomination(subject.pod.uid)
-            engine.events.put(PODS, subject.pod)
+    if pod is not None and gang_name(engine, pod):
+        # Its own gang is not whole without it.
+        engine.cluster.remove_nomination(pod.uid)
+        engine.events.put(PODS, pod)
     entries = {each.pod.key: each for each in sorted(engine.queue.entries.values(), key=_arrival)}
     for place, each in enumerate(entries.values()):
         each.queued_at = host.now() - len(entries) + place
@@ -106,17 +105,28 @@ class GangChanges:
         return shortlist(found, lambda each: each.steps, MAX_CHANGES)
 
     async def _completed(self, plan: _Plan) -> Found | None:
-        for _ in range(_MAX_ROUNDS):
+        rounds, most_fitted = 0, -1
+        while rounds < _MAX_ROUNDS:
             with self._supposing(plan) as pod:
                 if (trial := await self._dry_run.search_gang(pod, self._profile)) is None:
                     return None
-                more = await self._next_steps(trial, most=1)
+                more = self._another_node(plan) if len(trial.fitted) > most_fitted else []
+                if not more:
+                    more, rounds = await self._next_steps(trial, most=1), rounds + 1
             if trial.refusal is None:
                 return await self._trimmed(plan, trial)
             if not more:
                 return None
-            plan = plan + more
+            plan, most_fitted = plan + more, len(trial.fitted)
         return None
+
+    def _another_node(self, plan: _Plan) -> _Plan:
+        """If the last change added one. It takes no search, so it counts as no round."""
+        member, steps = plan[-1]
+        if len(plan) < _MAX_NEW_NODES and (added := next((s.added for s in steps), None)):
+            new = self._question.new_nodes.like(added.like)
+            return [(member, (Step.adding(new),))] if new else []
+        return []
 
     async def _trimmed(self, plan: _Plan, trial: GangSearch) -> Found:
         """A later change may have made an earlier one needless."""

@@ -8,6 +8,7 @@ from berth.engine.engine import Engine
 from berth.engine.failure import AttemptError
 from berth.model.pod import Pod
 from berth.state.transaction import Transaction
+from berth.tools.explain.placing import profile_of
 from berth.tools.explain.subject import unbound
 
 
@@ -29,7 +30,7 @@ async def new_nodes(
 
 
 async def _best_other_node(engine: Engine, dry_run: DryRun, pod: Pod, old: str) -> str | None:
-    profile = engine.profiles.get(pod.spec.scheduler_name, next(iter(engine.profiles.values())))
+    profile = profile_of(engine, pod)
     try:
         # A gang's member cannot be restarted without the others.
         if group_of(pod, profile) is not None:

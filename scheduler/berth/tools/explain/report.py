@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from berth.inputs.inputs import Uncounted
 from berth.model.versions import Rules
 
 
@@ -14,6 +15,8 @@ class PodOutcome(StrEnum):
     #: Kept out of the queue at PreEnqueue.
     HELD = "held"
     UNSCHEDULABLE = "unschedulable"
+    #: By a ResourceQuota, so it is never created.
+    REFUSED = "refused"
 
 
 class NodeResult(Struct, omit_defaults=True):
@@ -72,6 +75,8 @@ class Change(Struct):
     risks: list[str] = []
     #: With several pods waiting, how many of them it places.
     places: int | None = None
+    #: With several workloads waiting, the one whose pods it edits.
+    workload: str | None = None
 
 
 class Gang(Struct):
@@ -113,6 +118,93 @@ class History(Struct, kw_only=True):
     evictions: list[Eviction]
     notes: list[str]
 
+    @property
+    def is_positive(self) -> bool:
+        return self.node is not None
+
+
+class Preempting(Struct):
+    """What preemption would do for the pods that do not fit without it."""
+
+    places: int
+    victims: list[str]
+
+
+class RolloutState(StrEnum):
+    FINISHED = "finished"
+    PAUSED = "paused"
+    STUCK = "stuck"
+
+
+class RolloutResult(Struct):
+    strategy: str
+    state: RolloutState
+    #: Its new pods that have a node in the end, and its old pods that are left.
+    updated: int
+    old: int
+    #: Why its controller goes no further while pods are not ready.
+    rule: str
+
+
+class Workload(Struct, kw_only=True):
+    kind: str
+    namespace: str
+    name: str
+    replicas: int
+    #: The replicas that need a node, how many of them get one, and how many a quota refuses.
+    lacking: int
+    fit: int
+    refused: int
+    placements: dict[str, str]
+    rollout: RolloutResult | None
+    #: The first pod that does not fit, and why. Only a stuck rollout has a message without a pod.
+    next_pod: str | None
+    message: str
+    preemption: Preempting | None = None
+    next: "Explanation | None" = None
+
+
+class CauseKind(StrEnum):
+    UNSCHEDULABLE = "unschedulable"
+    GANG = "gang"
+    HELD = "held"
+    PREEMPTING = "preempting"
+    OTHER_SCHEDULER = "other-scheduler"
+    QUOTA = "quota"
+    ERROR = "error"
+    FITS = "fits"
+
+
+class Cause(Struct, kw_only=True):
+    kind: CauseKind
+    reasons: list[str]
+    #: That of its first pod.
+    message: str
+    count: int
+    #: How many of its pods each has, the most first.
+    workloads: dict[str, int]
+    #: The one that places the most, and all that were tried, in an operator's order.
+    change: Change | None = None
+    changes: list[Change] = []
+    preemption: Preempting | None = None
+    pods: list[str]
+
+
+class Pending(Struct, kw_only=True):
+    """`berth explain -A`."""
+
+    version: int = 1
+    namespace: str | None
+    count: int
+    all_fit: bool
+    causes: list[Cause]
+    kubernetes: Rules
+    notes: list[str]
+
+    @property
+    def is_positive(self) -> bool:
+        return self.all_fit
+
 
 class Explanation(Struct, kw_only=True):
     version: int = 1
@@ -145,3 +237,24 @@ class Explanation(Struct, kw_only=True):
     landmarks: dict[str, dict[str, int]] = {}
     #: Every node: the feasible ones first, from best to worst.
     nodes: list[NodeResult]
+    #: For KIND/NAME and -f. The fields above are then about the first pod that does not fit.
+    all_fit: bool | None = None
+    workloads: list[Workload] = []
+    uncounted: list[Uncounted] = []
+
+    @classmethod
+    def of_no_pod(cls) -> "Explanation":
+        return cls(
+            pod="",
+            outcome=PodOutcome.FITS,
+            node=None,
+            message="",
+            profile="",
+            pod_reasons=[],
+            groups=[],
+            nodes=[],
+        )
+
+    @property
+    def is_positive(self) -> bool:
+        return self.node is not None if self.all_fit is None else self.all_fit

@@ -1,66 +1,269 @@
-"""From the command line's options to an explanation."""
+"""From the command line's options to an answer."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
 
-from berth.inputs.files.unapplied import sample_workload
+from berth.config.load import Configuration
+from berth.errors import InputError, RunError
+from berth.inputs import kinds
+from berth.inputs.admission.quotas import Quotas
+from berth.inputs.files.reader import read_inputs
+from berth.inputs.inputs import Inputs
 from berth.inputs.item import Item
 from berth.inputs.progress import Progress
+from berth.inputs.workloads.owned_pods import OwnedPods
+from berth.inputs.workloads.references import find_workload, kind_named
 from berth.kube.kubeconfig import current_namespace
-from berth.tools.explain.explainer import explain_pod
+from berth.model.pod import Pod
+from berth.tools.explain.backlog import Backlog
+from berth.tools.explain.explainer import configuration_notes, explain_pod
+from berth.tools.explain.history import add_history, history_alone
+from berth.tools.explain.logs import LogSearch
 from berth.tools.explain.options import Options
+from berth.tools.explain.placing import workload_name
 from berth.tools.explain.recorded import Daemon, NoRecordError
-from berth.tools.explain.report import Explanation, PodOutcome
-from berth.tools.explain.subject import Subject, add_fellow_members, find_pod, load_subject
+from berth.tools.explain.replicas import Replicas
+from berth.tools.explain.report import Cause, CauseKind, Explanation, History, Pending, PodOutcome
+from berth.tools.explain.subject import find_pod, load_cluster, load_subject, without_pods
+from berth.tools.explain.targets import (
+    Targets,
+    applied_workloads,
+    named_workload,
+    with_lacking_pods,
+)
+from berth.tools.simulate.host import MemoryHost
+from berth.tools.simulate.notes import plugin_notes
+
+_POD = ("pod", "pods", "po")
+_HOW_TO_RECALL = "For the decision as Berth made it, pass --daemon URL or --logs FILE."
 
 
-async def run_explain(
-    options: Options,
-    pod: tuple[str, str] | None,
-    manifest: str,
-    progress: Progress | None = None,
-) -> Explanation:
-    """`pod` is None if there is a manifest, and has "" for the namespace if none was given."""
-    daemon = await options.connect()
-    configuration, inputs = await options.read(progress)
-    others: Iterable[Item] = ()
-    notes: list[str] = []
-    lacking = 1
-    if pod is None:
-        (*added, item), others, notes, lacking = sample_workload(inputs, manifest)
-    else:
-        namespace, name = pod
-        if not (namespace or options.sources):
-            namespace = current_namespace(options.endpoint.files(), options.endpoint.context)
-        added, item = [], find_pod(inputs.items, namespace or "default", name)
-    subject = load_subject(
-        configuration,
-        [*inputs.succeeded, *inputs.items, *added],
-        item,
-        unapplied=not pod,
-        progress=progress,
-    )
-    options.set_clock(subject.host, inputs)
-    try:
-        if pod is None:
-            add_fellow_members(subject, others)
-        explanation = await explain_pod(configuration, subject)
-    finally:
-        await subject.host.close()
-    explanation.kubernetes = inputs.rules
-    await _add_record(explanation, subject, daemon)
-    if lacking > 1 and explanation.gang is None:
-        notes.append(
-            f"This is one of the {lacking:,} replicas that it lacks. berth simulate tries all."
+@dataclass(frozen=True)
+class Runner:
+    options: Options
+    #: As -n gave it, or "".
+    namespace: str
+    progress: Progress | None = None
+
+    async def name(self, parts: Sequence[str], logs: Sequence[str]) -> Explanation | History:
+        """`parts` are those of POD, NAMESPACE/POD, KIND/NAME or NAMESPACE/KIND/NAME."""
+        *path, name = parts
+        # kubectl writes pod/NAME.
+        if path and path[-1] in _POD[: 1 + len(path)]:
+            path.pop()
+        elif len(path) == 2 or (path and self.namespace not in ("", path[0])):
+            return await self._workload(parts, logs)
+        namespace = self._one_namespace(path[0] if path else "")
+        if logs:
+            return await self._with_logs(namespace, name, LogSearch(name, logs))
+        daemon = await self.options.connect()
+        configuration, inputs = await self.options.read(self.progress)
+        namespace = namespace or self._usual_namespace()
+        if (
+            len(parts) == 2
+            and path
+            and kind_named(path[0])
+            and not _has_pod(inputs, namespace, name)
+        ):
+            return await self._named(configuration, inputs, parts, daemon)
+        return await self._pod(configuration, inputs, namespace, name, daemon)
+
+    async def files(self, paths: Sequence[str]) -> Explanation:
+        configuration, cluster = await self.options.read(self.progress)
+        inputs = read_inputs(
+            paths, cluster.kinds, self.progress, namespace=self._usual_namespace(), over=cluster
         )
-    explanation.notes += dict.fromkeys([*notes, *inputs.notes])
+        explanation = await self._replicas(configuration, applied_workloads(cluster, inputs, paths))
+        explanation.uncounted = [each for each in inputs.uncounted if each not in cluster.uncounted]
+        explanation.all_fit = explanation.all_fit and not explanation.uncounted
+        return explanation
+
+    async def pending(self) -> Pending:
+        configuration, inputs = await self.options.read(self.progress)
+        refused = dict(_refused_by_quotas(inputs))
+        items = [each for each in inputs.items if not (refused and each in refused)]
+        async with self._host(configuration, inputs, items) as host:
+            entries = host.engine.queue.entries.values()
+            pods = sorted(
+                (e.pod for e in entries), key=lambda p: p.metadata.creation_timestamp or "~"
+            )
+            backlog = Backlog(configuration, host, self.namespace)
+            causes = [*await backlog.causes(pods), *_quota_causes(refused, self.namespace)]
+            notes = [*backlog.notes, *configuration_notes(configuration), *plugin_notes(host)]
+        if any(
+            pod.spec.scheduler_name == "default-scheduler" not in host.engine.profiles
+            for pod in pods
+        ):
+            notes.append(
+                "The pods of default-scheduler are judged by the first profile. If their settings "
+                "differ, pass --config."
+            )
+        return Pending(
+            namespace=self.namespace or None,
+            count=sum(each.count for each in causes),
+            all_fit=all(each.kind is CauseKind.FITS for each in causes),
+            causes=sorted(causes, key=lambda each: -each.count),
+            kubernetes=inputs.rules,
+            notes=[*notes, *inputs.notes],
+        )
+
+    def _one_namespace(self, written: str) -> str:
+        if written and self.namespace not in ("", written):
+            raise InputError(
+                f"the name says {written!r}, and -n says {self.namespace!r}. Remove -n."
+            )
+        return written or self.namespace
+
+    def _usual_namespace(self) -> str:
+        endpoint = self.options.endpoint
+        if self.namespace or self.options.sources:
+            return self.namespace or "default"
+        return current_namespace(endpoint.files(), endpoint.context) or "default"
+
+    async def _workload(self, parts: Sequence[str], logs: Sequence[str]) -> Explanation:
+        if len(parts) == 3 or not kind_named(parts[0]):
+            self._one_namespace(parts[0])
+        if logs:
+            raise InputError("--logs is for one pod, not for a workload. Name one of its pods.")
+        daemon = await self.options.connect()
+        return await self._named(*await self.options.read(self.progress), parts, daemon)
+
+    async def _named(
+        self,
+        configuration: Configuration,
+        inputs: Inputs,
+        parts: Sequence[str],
+        daemon: Daemon | None,
+    ) -> Explanation:
+        reference = "/".join(
+            [self.namespace, *parts] if self.namespace and len(parts) == 2 else parts
+        )
+        workload = find_workload(OwnedPods(inputs.items), reference, self._usual_namespace())
+        return await self._replicas(configuration, named_workload(inputs, workload), daemon)
+
+    async def _replicas(
+        self, configuration: Configuration, targets: Targets, daemon: Daemon | None = None
+    ) -> Explanation:
+        inputs = targets.inputs
+        pending = [item for each in targets.each for item in each.pending]
+        async with self._host(
+            configuration, inputs, without_pods(inputs.items, pending, targets.unapplied)
+        ) as host:
+            explanation, pod = await Replicas(configuration, host, targets).explain()
+        if daemon is not None and pod is not None and explanation.trace_id is not None:
+            await _add_record(explanation, pod, daemon)
+        return _finished(explanation, inputs)
+
+    async def _pod(
+        self,
+        configuration: Configuration,
+        inputs: Inputs,
+        namespace: str,
+        name: str,
+        daemon: Daemon | None,
+    ) -> Explanation:
+        item = find_pod(inputs.items, namespace, name)
+        subject = load_subject(
+            configuration, [*inputs.succeeded, *inputs.items], item, self.progress
+        )
+        self.options.set_clock(subject.host, inputs)
+        try:
+            explanation = await explain_pod(configuration, subject)
+        finally:
+            await subject.host.close()
+        if daemon is not None:
+            await _add_record(explanation, subject.pod, daemon)
+        elif explanation.outcome is PodOutcome.BOUND:
+            explanation.notes.append(_HOW_TO_RECALL)
+        return _finished(explanation, inputs)
+
+    async def _with_logs(
+        self, namespace: str, name: str, search: LogSearch
+    ) -> Explanation | History:
+        """The logs answer by themselves, unless a cluster that was asked for cannot be read."""
+        options, usual = self.options, "default"
+        daemon = await options.connect()
+        try:
+            usual = self._usual_namespace()
+            configuration, inputs = await options.read(self.progress)
+        except (InputError, RunError) as error:
+            if (
+                options.sources
+                or options.kubeconfig
+                or options.context
+                or options.master
+                or options.config
+            ):
+                raise
+            why = f"This is from the logs alone, as no cluster was read: {error}"
+            return history_alone(search, namespace, name, usual, why)
+        if not _has_pod(inputs, namespace or usual, name):
+            why = "The cluster has no such pod now, or it has finished."
+            return history_alone(search, namespace or usual, name, usual, why)
+        explanation = await self._pod(configuration, inputs, namespace or usual, name, daemon)
+        explanation.notes = [each for each in explanation.notes if each != _HOW_TO_RECALL]
+        add_history(explanation, search)
+        return explanation
+
+    @asynccontextmanager
+    async def _host(
+        self, configuration: Configuration, inputs: Inputs, items: Iterable[Item]
+    ) -> AsyncIterator[MemoryHost]:
+        host = load_cluster(configuration, [*inputs.succeeded, *items], self.progress)
+        self.options.set_clock(host, inputs)
+        try:
+            yield host
+        finally:
+            await host.close()
+
+
+def _has_pod(inputs: Inputs, namespace: str, name: str) -> bool:
+    return any(i.name == name and i.identity == (*kinds.POD, namespace, name) for i in inputs.items)
+
+
+def _finished(explanation: Explanation, inputs: Inputs) -> Explanation:
+    explanation.kubernetes = inputs.rules
+    explanation.notes = list(dict.fromkeys([*explanation.notes, *inputs.notes]))
     return explanation
 
 
-async def _add_record(explanation: Explanation, subject: Subject, daemon: Daemon | None) -> None:
-    if daemon is not None:
-        try:
-            explanation.recorded = await daemon.last_decision(subject.pod)
-        except NoRecordError as error:
-            explanation.notes.append(f"No recorded decision: {error}")
-    elif explanation.outcome is PodOutcome.BOUND:
-        explanation.notes.append("For the decision as Berth made it, pass --daemon URL.")
+async def _add_record(explanation: Explanation, pod: Pod, daemon: Daemon) -> None:
+    try:
+        explanation.recorded = await daemon.last_decision(pod)
+    except NoRecordError as error:
+        explanation.notes.append(f"No recorded decision: {error}")
+
+
+def _refused_by_quotas(inputs: Inputs) -> Iterator[tuple[Item, str]]:
+    """These pods were never created, so nothing shows them as pending."""
+    limited = {each.namespace for each in inputs.items if each.kind_id == kinds.QUOTA}
+    if not limited:
+        return
+    workloads = OwnedPods(inputs.items).workloads.values()
+    items = with_lacking_pods(
+        inputs, [each for each in workloads if each.namespace in limited]
+    ).items
+    quotas = Quotas(items)
+    for item in items:
+        if item.kind_id == kinds.POD and (refusal := quotas.admit(item)):
+            yield item, refusal
+
+
+def _quota_causes(refused: dict[Item, str], namespace: str) -> Iterator[Cause]:
+    by_quota: dict[tuple[str, str], list[Item]] = {}
+    for item, refusal in refused.items():
+        if namespace in ("", item.namespace):
+            reason = refusal.partition(", requested")[0].partition(": must specify")[0]
+            by_quota.setdefault((item.namespace, reason), []).append(item)
+    for (_, reason), items in by_quota.items():
+        owners = Counter(workload_name(each.decode(Pod)) for each in items)
+        yield Cause(
+            kind=CauseKind.QUOTA,
+            reasons=[reason],
+            message=refused[items[0]],
+            count=len(items),
+            pods=[each.key for each in items],
+            workloads=dict(owners.most_common()),
+        )

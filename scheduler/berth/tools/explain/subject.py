@@ -1,16 +1,13 @@
 """Loads a cluster into an engine of its own, and readies the pod to ask about."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from berth.config.load import Configuration
-from berth.engine.cycle.membership import group_of
-from berth.engine.failure import AttemptError
 from berth.errors import InputError, suggest
-from berth.inputs.item import Item
+from berth.inputs.item import Identity, Item
 from berth.inputs.kinds import DEVICE_CLAIM
 from berth.inputs.progress import REPORT_EVERY, Progress
 from berth.model.decode import from_plain
@@ -68,47 +65,33 @@ def load_cluster(
     return host
 
 
-def add_fellow_members(subject: Subject, replicas: Iterable[Item]) -> None:
-    """A new pod that is in a group cannot be judged without the rest of its workload."""
-    host, pod = subject.host, subject.pod
-    profile = host.engine.profiles.get(pod.spec.scheduler_name, host.engine.events.fallback)
-    # One that waits for its members raises.
-    with suppress(AttemptError):
-        if profile is None or group_of(pod, profile) is None:
-            return
-    controllers = Controllers(host)
-    for item in replicas:
-        if item.kind == PODS.kind:
-            host.store(controllers.prepare(item.manifest()))
-        else:
-            host.load(item)
+def without_pods(
+    items: Sequence[Item], pods: Sequence[Item], unapplied: Collection[Identity] = ()
+) -> Iterator[Item]:
+    """Also leaves out an earlier pod of the same name as one of them."""
+    left_out, names = {each.identity for each in pods}, {each.name for each in pods}
+    for item in (each for each in items if each.name in names and each.identity in left_out):
+        if b"extendedResourceClaimStatus" not in item.json:
+            continue
+        made = (earlier := item.decode(Pod)).status.extended_resource_claim_status
+        # Placed again, it would get a new claim, and the devices of this one would be free.
+        if made and (item.identity in unapplied or earlier.spec.node_name):
+            names.add(made.resource_claim_name)
+            left_out.add((*DEVICE_CLAIM, item.namespace, made.resource_claim_name))
+    return (each for each in items if each.name not in names or each.identity not in left_out)
 
 
 def load_subject(
     configuration: Configuration,
     items: Sequence[Item],
     item: Item,
-    *,
-    unapplied: bool,
     progress: Progress | None = None,
 ) -> Subject:
-    """`items` may hold the pod's own `item`, or an earlier pod of its name, which is left out."""
-    left_out = {item.name: item.identity}
-    for each in items:
-        if each.name == item.name and each.identity == item.identity:
-            earlier = each.decode(Pod)
-            made = earlier.status.extended_resource_claim_status
-            # Placed again, it would get a new claim, and the devices of this one would be free.
-            if made and (unapplied or earlier.spec.node_name):
-                name = made.resource_claim_name
-                left_out[name] = (*DEVICE_CLAIM, item.namespace, name)
-    others = (e for e in items if e.name not in left_out or e.identity != left_out[e.name])
-    host = load_cluster(configuration, others, progress)
+    """`items` may hold the pod's own `item`, which is left out."""
+    host = load_cluster(configuration, without_pods(items, [item]), progress)
     pod = item.decode(Pod)
     meta = pod.metadata
-    is_new = unapplied or not (
-        meta.resource_version or meta.creation_timestamp or pod.spec.node_name
-    )
+    is_new = not (meta.resource_version or meta.creation_timestamp or pod.spec.node_name)
     if is_new:
         # For a pod that exists, a claim that no controller has acted on may be the very cause.
         pod = from_plain(Controllers(host).prepare(item.manifest()), Pod)

@@ -1,0 +1,297 @@
+"""`berth explain KIND/NAME` and `-f`."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from berth.cli import main
+from berth.testing import make_node, make_pod
+from tests.support import devices, storage
+from tests.support.explain import WEB, existing, placed, run
+from tests.support.gangs import annotations, gang
+from tests.support.inputs import ZONE, claim_spec, manifest, owned_by, workload, write
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+BY_HOST = [{"topologyKey": storage.HOST, "labelSelector": {"matchLabels": WEB}}]
+
+
+def nodes(count, **options):
+    return [make_node(f"n{number}", **options) for number in range(count)]
+
+
+def app(kind="Deployment", name="web", cpu=1, image="app", pods=None, **spec):
+    containers = [{"name": "main", "image": image, "resources": {"requests": {"cpu": cpu}}}]
+    return workload(kind, name, pods={"containers": containers, **(pods or {})}, **spec)
+
+
+def running(deployment, *names):
+    """The Deployment, with a pod on each of these nodes."""
+    meta = owned_by("ReplicaSet", "web-abc", labels=WEB | {"pod-template-hash": "abc"})
+    spec = deployment["spec"]["template"]["spec"]
+    pods = (
+        manifest("v1", "Pod", f"web-abc-{n}", meta=meta, spec=spec | {"nodeName": node})
+        for n, node in enumerate(names)
+    )
+    return [deployment, *pods]
+
+
+def quota(name="compute", **hard):
+    return manifest("v1", "ResourceQuota", name, spec={"hard": hard})
+
+
+def answer(cluster, *flags):
+    result = run(cluster, "-ojson", *flags)
+    assert result.stdout, result.stderr
+    found = json.loads(result.stdout)
+    assert (result.exit_code, found["faults"]) == (not found["all_fit"], [])
+    return found
+
+
+@pytest.fixture
+def apply(tmp_path):
+    return lambda cluster, *objects: answer(cluster, "-f", write(tmp_path, *objects))
+
+
+def counts(found):
+    return {each["name"]: (each["fit"], each["lacking"]) for each in found["workloads"]}
+
+
+def gains(found):
+    return {" + ".join(each["steps"]): each["places"] for each in found["changes"]}
+
+
+def test_every_replica_is_tried_and_the_next_is_explained(apply, tmp_path):
+    found = apply(nodes(2), app(replicas=30))
+
+    assert counts(found) == {"web": (8, 30)}
+    assert (found["outcome"], found["node"]) == ("unschedulable", None)
+    assert found["pod"] == found["workloads"][0]["next_pod"] == found["workloads"][0]["next"]["pod"]
+    assert found["message"].startswith("0/2 nodes are available: 2 Insufficient cpu.")
+    assert gains(found) == {"add 6 nodes like n0": 22}
+    text = run(nodes(2), "-f", tmp_path / "input.json").stdout
+    assert text.startswith("Deployment default/web: 8 of 30 replicas fit.")
+    assert "then 22 more replicas fit" in text
+
+
+def test_if_all_fit_the_top_level_is_about_the_first_replica(apply):
+    found = apply(nodes(2), app(replicas=8))
+
+    assert (found["all_fit"], found["outcome"], found["trace_id"]) == (True, "fits", None)
+    assert [each["feasible"] for each in found["nodes"]] == [True, True]
+    assert found["workloads"][0]["placements"][found["pod"]] == found["node"]
+
+
+def test_an_edit_counts_for_the_replicas_that_fitted_too(apply):
+    found = apply(nodes(3), app(cpu="2200m", replicas=7))
+
+    assert gains(found)["lower the pod's CPU request from 2.2 to 1.8"] == 3
+
+
+def test_a_fix_to_a_node_is_repeated_while_it_helps(apply):
+    cluster = [make_node("open"), *nodes(5, unschedulable=True)]
+
+    found = apply(cluster, app(replicas=11))
+
+    assert next(iter(gains(found).items())) == ("uncordon n0 + uncordon n1", 7)
+
+
+def test_nodes_are_added_in_each_zone_that_a_spread_needs(apply):
+    rule = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}
+    spread = {"topologySpreadConstraints": [rule | {"labelSelector": {"matchLabels": WEB}}]}
+    cluster = [make_node(zone, labels={ZONE: zone}) for zone in "ab"]
+
+    found = apply(cluster, app(replicas=24, pods=spread))
+
+    assert gains(found)["add 2 nodes like a + add 2 nodes like b"] == 16
+
+
+def test_workloads_compete_by_priority_and_may_come_from_many_files(tmp_path):
+    urgent = manifest("scheduling.k8s.io/v1", "PriorityClass", "urgent", value=10)
+    (folder := tmp_path / "folder").mkdir()
+    write(folder, app(replicas=6), make_pod("solo"), name="a.json")
+    write(folder, app("DaemonSet", "agent", pods={"priorityClassName": "urgent"}), name="b.json")
+
+    found = answer(nodes(2), "-f", folder, "-f", write(tmp_path, urgent, app("Job", "once")))
+
+    assert counts(found) == {"web": (6, 6), "solo": (1, 1), "agent": (2, 2), "once": (0, 1)}
+    assert found["pod"].startswith("default/once-")
+
+
+def test_a_workload_may_wait_for_one_that_comes_later(apply):
+    follower = app(name="cache", pods={"affinity": {"podAffinity": {REQUIRED: BY_HOST}}})
+
+    assert counts(apply(nodes(2), follower, app())) == {"cache": (1, 1), "web": (1, 1)}
+
+
+def test_a_daemon_set_is_explained_by_the_node_that_is_full(apply):
+    found = apply([*nodes(3), placed("hog", "n1", "4")], app("DaemonSet", "agent"))
+
+    assert counts(found) == {"agent": (2, 3)}
+    assert gains(found) == {"give n1 5 CPU allocatable, up from 4": 1}
+
+
+def test_a_gang_fits_whole_or_not_at_all(apply):
+    job = app("Job", "train", cpu=4, parallelism=12, completions=12)
+    job["spec"]["template"]["metadata"]["annotations"] = annotations("train", 12)
+
+    short, enough = apply(nodes(2), job), apply(nodes(12), job)
+
+    assert (counts(short), counts(enough)) == ({"train": (0, 12)}, {"train": (12, 12)})
+    assert (short["gang"]["needed"], len(short["gang"]["placements"])) == (12, 2)
+    assert gains(short)["add 10 nodes like n0"] == 12
+
+
+def test_a_gangs_spare_members_are_counted_one_by_one(apply):
+    job = app("Job", "train", cpu=4, parallelism=5, completions=5)
+    job["spec"]["template"]["metadata"]["annotations"] = annotations("train", 2)
+
+    found = apply(nodes(3), job)
+
+    assert counts(found) == {"train": (3, 5)}
+    assert found["groups"][0]["reasons"][0]["reasons"] == ["Insufficient cpu"]
+    assert gains(found)["add 2 nodes like n0"] == 2
+
+
+def test_a_gang_of_bare_pods(apply):
+    assert apply(nodes(3), *gang("g", 3, cpu=4))["all_fit"]
+    assert gains(apply(nodes(2), *gang("g", 3, cpu=4)))["add a node like n0"] == 3
+
+
+def test_replicas_do_not_share_a_volume_or_a_device(apply):
+    claims = [{"metadata": {"name": "data"}, "spec": claim_spec(storageClassName="local")}]
+    disks = [storage.storage_class("local"), storage.volume("a"), storage.volume("b")]
+    template = manifest(
+        "resource.k8s.io/v1",
+        "ResourceClaimTemplate",
+        "gpu",
+        spec={"spec": devices.make_claim("x", devices.ask())["spec"]},
+    )
+    asks = {"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]}
+
+    found = apply(
+        [*nodes(1), *disks, devices.make_class(), devices.make_slice("n0", 3)],
+        app("StatefulSet", "db", cpu=0, replicas=3, volumeClaimTemplates=claims),
+        template,
+        app(cpu=0, replicas=7, pods=asks),
+    )
+
+    assert counts(found) == {"db": (2, 3), "web": (3, 7)}
+    assert gains(found["workloads"][1]["next"]) == {"add 2 nodes like n0": 4}
+
+
+def test_quotas_refuse_replicas_and_the_raise_is_enough(apply):
+    limits = quota(**{"requests.cpu": "2500m"}), quota("count", pods="4")
+
+    found = apply([*nodes(2), *limits], app(replicas=6))
+
+    assert (counts(found), found["workloads"][0]["refused"]) == ({"web": (2, 6)}, 4)
+    assert (found["outcome"], found["node"]) == ("refused", None)
+    assert found["message"].startswith("exceeded quota: compute, requested: requests.cpu=1,")
+    assert gains(found) == {
+        "raise requests.cpu in the quota compute from 2500m to 6"
+        " + raise pods in the quota count from 4 to 6": 4
+    }
+
+
+def test_preemption_is_counted_apart(apply):
+    humble = [placed(f"humble-{n}", f"n{n}", "3", priority=-1) for n in range(2)]
+
+    found = apply([*nodes(2), *humble], app(replicas=9))
+
+    assert counts(found) == {"web": (2, 9)}
+    preemption = found["workloads"][0]["preemption"]
+    assert (preemption["places"], len(preemption["victims"])) == (6, 2)
+
+
+@pytest.mark.parametrize(
+    ("spare", "changes", "state"),
+    [
+        (0, {"image": "v2"}, "stuck"),
+        (1, {"image": "v2"}, "finished"),
+        (0, {"image": "v2", "strategy": {"type": "Recreate"}}, "finished"),
+        (1, {"cpu": 64}, "stuck"),
+        (1, {"image": "v2", "replicas": 4}, "stuck"),
+        (0, {"image": "v2", "paused": True}, "paused"),
+    ],
+)
+def test_a_rollout_ends_as_in_a_simulation(apply, tmp_path, spare, changes, state):
+    cluster = [*nodes(2 + spare), *running(app(cpu=3, replicas=2), "n0", "n1")]
+
+    found = apply(cluster, app(**{"cpu": 3, "replicas": 2} | changes))
+    files = write(tmp_path, *cluster, name="cluster.json"), str(tmp_path / "input.json")
+    (simulated,) = json.loads(CliRunner().invoke(main, ["simulate", *files, "-ojson"]).stdout)[
+        "rollouts"
+    ]
+
+    rollout = found["workloads"][0]["rollout"]
+    assert (rollout["state"], found["all_fit"]) == (state, state != "stuck")
+    assert all(rollout[field] == simulated[field] for field in ("state", "updated", "old"))
+
+
+def test_a_rollout_with_no_room_to_surge_is_offered_another_strategy(apply):
+    cluster = [*nodes(2), *running(app(cpu=3, replicas=2), "n0", "n1")]
+
+    found = gains(apply(cluster, app(cpu=3, replicas=2, image="v2")))
+
+    assert found["add a node like n0"] == 2
+    assert found["set maxSurge to 0 and maxUnavailable to 1, so that an old pod leaves first"] == 2
+
+
+def test_a_workload_that_lacks_nothing_fits(apply):
+    cluster = [*nodes(2), *running(app(cpu=3, replicas=2), "n0", "n1")]
+
+    found = apply(cluster, app(cpu=3, replicas=2))
+
+    assert (counts(found), found["outcome"], found["node"]) == ({"web": (0, 0)}, "bound", "n0")
+
+
+def test_a_workload_at_zero_is_tried_with_one_replica(apply):
+    assert counts(apply(nodes(1), app(cpu=5, replicas=0))) == {"web": (0, 1)}
+
+
+def test_what_is_not_counted_is_named_and_fails_the_answer(apply):
+    database = manifest("postgresql.cnpg.io/v1", "Cluster", "db", spec={"instances": 3})
+
+    found = apply(nodes(1), app(), database)
+
+    assert (counts(found), found["all_fit"]) == ({"web": (1, 1)}, False)
+    assert [each["name"] for each in found["uncounted"]] == ["db"]
+
+
+def test_a_copy_of_a_running_pod_does_not_compete_with_itself(apply):
+    pod = existing(placed("p", "n0", "4"))
+
+    assert apply([*nodes(1), pod], pod)["node"] == "n0"
+
+
+def test_manifests_take_the_namespace_of_the_flag(tmp_path):
+    found = answer(nodes(1), "-nshop", "-f", write(tmp_path, app()))
+
+    assert found["pod"].startswith("shop/web-")
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [["deploy/web"], ["deployment.apps/web"], ["shop/deployments/web"], ["deploy/web", "-nshop"]],
+)
+def test_a_workload_is_named_as_kubectl_does(flags):
+    cluster = [*nodes(1), app(replicas=5, meta={"namespace": "shop"}), app("Job", "other", cpu=4)]
+
+    assert counts(answer(cluster, *flags)) == {"web": (4, 5)}
+
+
+@pytest.mark.parametrize(
+    ("flags", "pod"),
+    [
+        (["job/web"], "job/web"),
+        (["job/web", "-njob"], "job/web"),
+        (["job/pod/web"], "job/web"),
+        (["job/web", "-ndefault"], "default/web-"),
+        (["default/job/web"], "default/web-"),
+    ],
+)
+def test_a_namespace_that_is_called_like_a_kind_keeps_its_pods(flags, pod):
+    cluster = [*nodes(1), app("Job"), make_pod("web", namespace="job")]
+
+    assert json.loads(run(cluster, "-ojson", *flags).stdout)["pod"].startswith(pod)
