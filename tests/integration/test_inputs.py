@@ -13,7 +13,7 @@ from berth.errors import RunError
 from berth.inputs import kinds
 from berth.inputs.files.reader import read_inputs
 from berth.inputs.live.whole import read_cluster
-from berth.inputs.what_ifs import scale
+from berth.inputs.workloads.edits import Edits
 from berth.kube.credentials import Endpoint
 from berth.model.meta import KubeObject, Resource
 from berth.model.quantity import parse_quantity
@@ -143,12 +143,18 @@ async def test_files_read_as_a_real_control_plane_would_hold_them(cluster):
         again = read_inputs([str(path)], KINDS)
         assert as_the_scheduler_sees(again.items, *compared) == expected, path.name
         for reference in "deploy/web", "sts/db":
-            grown = [scale(each, reference, 3).items[len(each.items) :] for each in (again, live)]
+            grown = [added_by_scaling(each, reference) for each in (again, live)]
             assert "ReplicaSet" not in [item.kind for item in grown[0]]
             assert len(as_the_scheduler_sees(grown[0], "Pod")) == 1
             assert as_the_scheduler_sees(grown[0], *compared[:1]) == (
                 as_the_scheduler_sees(grown[1], *compared[:1])
             )
+
+
+def added_by_scaling(inputs, reference):
+    before = {each.identity for each in inputs.items}
+    after = read_inputs([], KINDS, over=inputs, edits=Edits(scale=[(reference, 3)]))
+    return [each for each in after.items if each.identity not in before]
 
 
 async def snapshot(kubeconfig, *flags, status=0):
@@ -237,6 +243,7 @@ async def test_reading_with_few_rights(cluster, monkeypatch):
     (note,) = inputs.notes
     assert note.startswith("Not allowed to list")
     assert "deployments" in note
+    assert "scaledobjects" not in note
     with pytest.raises(RunError, match=r"cannot list secrets .* Ask for the right"):
         await read_cluster(endpoint, [Resource("v1", "Secret", "secrets", KubeObject)])
 

@@ -120,7 +120,8 @@ def test_what_is_skipped_or_replaced_is_noted(tmp_path):
     }
     assert inputs.notes == [
         "Skipped 1 PodDisruptionBudget of policy/v1beta1: Berth reads only policy/v1.",
-        "Skipped kinds that scheduling does not read: 2 ConfigMap, 1 Gateway.",
+        "Skipped custom resources that show no sign of making pods: 1 Gateway.",
+        "Skipped kinds that scheduling does not read: 2 ConfigMap.",
         "Pods that have finished, and hold no room: 2.",
         "Given more than once, and the later wins: Pod default/twice.",
     ]

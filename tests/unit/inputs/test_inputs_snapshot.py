@@ -1,16 +1,20 @@
 import json
+import re
 from typing import Any
+
+import yaml
 
 from berth.framework import Resource
 from berth.framework.objects import KubeObject, Model
 from berth.inputs.files.reader import read_inputs
 from berth.inputs.item import Item
+from berth.inputs.kinds import wanted
 from berth.inputs.snapshot.allow_list import AllowList
 from berth.model.pod import Pod
 from berth.testing import make_node
 from berth_plugins.batch.gangs import unsupported
 from tests.support.inputs import KINDS, manifest, of_kind, pod, workload, write
-from tests.support.paths import DATA
+from tests.support.paths import DATA, ROOT
 
 SAMPLE = str(DATA / "snapshot-v1.json")
 
@@ -37,6 +41,15 @@ def test_files_add_to_a_snapshot(tmp_path):
     lacking, unknown = before.notes[-2:]
     assert all(kind in lacking for kind in ("Widget", "ResourceQuota", "HorizontalPodAutoscaler"))
     assert "may also lack workloads' update strategies" in unknown
+
+
+def test_the_documented_role_may_list_all_that_a_snapshot_holds():
+    page = (ROOT / "docs/reference/inputs.md").read_text()
+    role = yaml.safe_load(re.search(r"```yaml\n(apiVersion: rbac.*?)```", page, re.DOTALL)[1])
+    allowed = {(g, r) for x in role["rules"] for g in x["apiGroups"] for r in x["resources"]}
+    listed = (each for resources in wanted(KINDS).values() for each in resources if not each.only)
+
+    assert allowed == {(each.api_version.rpartition("/")[0], each.plural) for each in listed}
 
 
 class _WidgetSpec(Model, frozen=True):

@@ -38,6 +38,7 @@ def reasons(inputs):
             "it has spec.tolerations",
         ),
         ("WidgetCluster.example.com", {}, "its kind is named like one that runs pods"),
+        ("Example.example.com", {}, "its kind is named like one that runs pods"),
         ("Rollout.argoproj.io", PODS, "Berth reads a Rollout only in argoproj.io/v1alpha1"),
         ("CronJob.extensions", {}, "Berth reads a CronJob only in batch/v1"),
     ],
@@ -74,6 +75,14 @@ def test_an_annotation_settles_it(tmp_path, answer, spec, count):
     meta = {"annotations": {"berth.scheduler/makes-pods": answer}}
 
     assert len(read(tmp_path, custom("Widget.example.com", spec, meta=meta)).uncounted) == count
+
+
+def test_a_kind_that_a_plugin_reads_may_make_pods_too(tmp_path):
+    spec = {"tasks": [{"name": "worker", "replicas": 2, **PODS}]}
+    job = manifest("batch.volcano.sh/v1alpha1", "Job", "train", spec=spec)
+    group = manifest("scheduling.volcano.sh/v1beta1", "PodGroup", "train", spec={"minMember": 2})
+
+    assert reasons(read(tmp_path, job, group)) == ["it has spec.tasks[0].replicas"]
 
 
 def test_a_definition_shows_what_an_empty_spec_does_not(tmp_path):

@@ -25,29 +25,36 @@ _MAKE_PODS = {
     "opentelemetry.io": "OpenTelemetryCollector",
     "operator.knative.dev": "KnativeEventing KnativeServing",
     "operators.coreos.com": "ClusterServiceVersion Subscription",
+    "psmdb.percona.com": "PerconaServerMongoDB",
     "rabbitmq.com": "RabbitmqCluster",
+    "sailoperator.io": "Istio IstioCNI ZTunnel",
     "serving.knative.dev": "Configuration Service",
     "serving.kserve.io": "InferenceService",
 }
 # They make machines or a cloud's resources, which have images too, or only describe pods.
 _OTHER_GROUPS = re.compile(
     r"(^|\.)(cluster\.x-k8s\.io|machine\.openshift\.io|karpenter\.sh|k8s\.aws|upbound\.io"
+    r"|(aws|gcp|azure)\.crossplane\.io"
     r"|cnrm\.cloud\.google\.com|azure\.com|config\.k8s\.io|kueue\.x-k8s\.io|kyverno\.io"
-    r"|gatekeeper\.sh|cert-manager\.io|image\.toolkit\.fluxcd\.io|gateway\.networking\.k8s\.io"
+    r"|(constraints|templates|mutations)\.gatekeeper\.sh|cert-manager\.io|image\.toolkit\.fluxcd\.io|gateway\.networking\.k8s\.io"
     r"|autoscaling\.k8s\.io)$"
 )
 # By convention, such a kind configures what something else runs.
 _SETTINGS = re.compile(
     r"(Policy|Template|Class|Config|Configuration|Parameters|Profile|Defaults?|Preset|Runtime"
-    r"|Definition|Catalog|Rule|Binding|Topic|Quota|Group|Revision|Report|Instrumentation|Container)$"
+    r"|Definition|Catalog|Rule|Binding|Topic|Quota|PodGroup|Revision|Report|Instrumentation|Container)$"
     r"|^(Cluster)?(Task|Pipeline|StepAction)$"
 )
-_RUNNING = re.compile(r"(Job|.Run|.Cluster|Deployment|StatefulSet|DaemonSet)$")
+_RUNNING = re.compile(
+    r"(Job|Deployment|StatefulSet|DaemonSet|Installation|.(Run|Cluster|Agent|Operator|Stack))$"
+)
 # What stands under these is about other objects, or is free text.
 _ELSEWHERE = re.compile(
     r"(?i)selector$|^(match|exclude|patch|forProvider|initProvider)|^(labels|annotations|config|env)$"
 )
-_COUNT = re.compile(r"(?i)replicas?$|replicaCount$|^(numberOf)?instances$|^(members|clusterSize)$")
+_COUNT = re.compile(
+    r"(?i)replicas?(Count)?$|^((numberOf)?instances|members|clusterSize|nodeCount)$"
+)
 _IMAGE = re.compile(r"image|imageName|[a-z]+Image")
 _TEMPLATE = re.compile(r"podTemplate(Spec)?|podSpec|volumeClaimTemplates?|jobTemplate")
 _WORKLOADS = ("deployment", "statefulSet", "daemonSet")
@@ -70,18 +77,23 @@ def is_a_setting(kind: str) -> bool:
     return bool(_SETTINGS.search(kind))
 
 
-def sign_in(kind: str, spec: object) -> str:
+def sign_in(group: str, kind: str, spec: object) -> str:
     """A clause such as "it has spec.instances", or an empty one."""
     hints: dict[str, str] = {}
     for path, fields in _mappings(spec):
         for name, value in fields.items():
-            if _is_telling(name, value):
+            # Deeper down, a size is more often that of some data.
+            if _is_telling("replicas" if (path, name) == ("spec", "size") else name, value):
                 return f"it has {path}.{name}"
             if value and name in _HINTS:
                 hints.setdefault(name, f"{path}.{name}")
     if len(hints) > 1:
         return f"it has {' and '.join([*hints.values()][:2])}"
-    return "its kind is named like one that runs pods" if _RUNNING.search(kind) else ""
+    # An operator's main kind is named after the product, as its domain is: Kiali of kiali.io.
+    is_product = kind.lower() in group.split(".")[-2:-1]
+    return (
+        "its kind is named like one that runs pods" if is_product or _RUNNING.search(kind) else ""
+    )
 
 
 def sign_in_schema(fields: Mapping[str, object]) -> str:

@@ -10,7 +10,7 @@ from berth.inputs.admission.admit import Admission
 from berth.inputs.admission.quotas import with_settled_quotas
 from berth.inputs.files.applying import applied, without_stale_status
 from berth.inputs.files.sources import Found, Sources
-from berth.inputs.files.uncounted import Survey
+from berth.inputs.files.uncounted import DEFINITION, Survey, is_of_interest
 from berth.inputs.inputs import Inputs, Uncounted
 from berth.inputs.item import Identity, Item
 from berth.inputs.progress import REPORT_EVERY, Progress
@@ -212,7 +212,7 @@ class Reading:
 
     def survey(self, items: Sequence[Item]) -> tuple[list[Uncounted], list[str]]:
         """What makes pods and was not counted, and the notes on all that was read."""
-        survey = Survey(self._sources.unread, items)
+        survey = Survey(self._sources.custom, items)
         makers = Counter(each[:2] for each in survey.makers)
         return [*self._uncounted, *survey.uncounted], [*self.notes(makers), *survey.notes()]
 
@@ -232,7 +232,8 @@ class Reading:
         yield from self._sources.fields.notes()
         yield from self._notes
         sources, versions = self._sources, {kind: version for version, kind in self._wanted}
-        unrelated = []
+        unrelated: list[str] = []
+        custom: list[str] = []
         for (version, kind), number in (sources.skipped - (makers or Counter())).most_common():
             group = version.rpartition("/")[0]
             if versions.get(kind, version) != version and (
@@ -241,7 +242,10 @@ class Reading:
                 read = " and ".join(self._wanted[versions[kind], kind][0].api_versions)
                 yield f"Skipped {number:,} {kind} of {version}: Berth reads only {read}."
             else:
-                unrelated.append(f"{number:,} {kind}")
+                is_custom = is_of_interest((version, kind)) and (version, kind) != DEFINITION
+                (custom if is_custom else unrelated).append(f"{number:,} {kind}")
+        if custom:
+            yield f"Skipped custom resources that show no sign of making pods: {', '.join(custom)}."
         if unrelated:
             yield f"Skipped kinds that scheduling does not read: {', '.join(unrelated)}."
         if sources.strays:

@@ -78,7 +78,7 @@ class Sources:
         self, wanted: Mapping[KindId, Collection[Resource[Any]]], namespace: str = "default"
     ) -> None:
         """`namespace` is for the objects that have none."""
-        if not _NAMESPACE.fullmatch(namespace):
+        if not _NAMESPACE.fullmatch(namespace := namespace or "default"):
             fix = "Use up to 63 lower-case letters, digits and dashes."
             raise InputError(printable(f"{namespace[:100]!r} is not a namespace's name. {fix}"))
         self._wanted, self._namespace = wanted, namespace
@@ -91,8 +91,8 @@ class Sources:
         self._generated_names = count(1)
         self.seen = 0
         self.skipped: Counter[KindId] = Counter()
-        #: Those of them that might make pods, and whether each came from an API server.
-        self.unread: list[tuple[Item, bool]] = []
+        #: The objects that might make pods unseen, and whether each came from an API server.
+        self.custom: list[tuple[Item, bool]] = []
         #: Documents of a folder's files that are not Kubernetes objects, such as a chart's values.
         self.strays: Counter[str] = Counter()
         #: For each snapshot, the kinds that it was taken with.
@@ -178,15 +178,16 @@ class Sources:
             key = f"{namespace}/{names.name}" if namespace else names.name
             what = f"{kind[1]} {key}" if names.name else f"{place.at(index)}: {kind[1]}"
             raise InputError(f"{what}: {error}") from error
+        name = names.name or names.generate_name
+        # A plugin may read a kind that makes pods, such as Volcano's Job.
+        if name and kind != POD and not place.in_snapshot and is_of_interest(kind):
+            its_own = namespace or names.namespace or ("" if stored else self._namespace)
+            self.custom.append((Item(*kind, its_own, name, json, place.origin), stored))
         if kind not in self._whole and not any(
             each.covers("" if each.cluster_wide else namespace, names.name or "")
             for each in self._wanted.get(kind, ())
         ):
             self.skipped[kind] += 1
-            name = names.name or names.generate_name
-            if name and not place.in_snapshot and is_of_interest(kind):
-                namespace = names.namespace or ("" if stored else self._namespace)
-                self.unread.append((Item(*kind, namespace, name, json, place.origin), stored))
             return ()
         try:
             if not (names.name or names.generate_name):

@@ -1,8 +1,8 @@
-"""Finds, among the objects that are not read, those whose pods would be missing from an answer."""
+"""Finds, among the objects that are not played, those whose pods an answer would lack."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from berth.inputs import kinds
@@ -38,22 +38,25 @@ class _Definition(Model, frozen=True):
     spec: _DefinitionSpec = _DefinitionSpec()
 
 
+@cache
 def is_of_interest(kind: kinds.KindId) -> bool:
-    """Of the kinds that are not read. No built-in kind but a workload makes pods."""
+    """No built-in kind but a workload makes pods."""
+    if kind in (*_PLAYED, kinds.NODE_POOL):
+        return False
     is_custom = "." in _group(kind[0]) and kind[1] not in kinds_of(kind[0])
     return is_custom or kind[1] in _VERSIONS or kind == DEFINITION
 
 
 class Survey:
-    """`unread` are the objects of interest, each with whether it came from an API server."""
+    """`custom` are the objects of interest, each with whether it came from an API server."""
 
-    def __init__(self, unread: Sequence[tuple[Item, bool]], items: Sequence[Item]) -> None:
-        self._unread, self._items = unread, items
+    def __init__(self, custom: Sequence[tuple[Item, bool]], items: Sequence[Item]) -> None:
+        self._custom, self._items = custom, items
         self.uncounted: list[Uncounted] = []
         #: The objects that make pods, whether or not these are counted.
         self.makers: set[Identity] = set()
         self._running: list[str] = []
-        for item, is_stored in {each[0].identity: each for each in unread}.values():
+        for item, is_stored in {each[0].identity: each for each in custom}.values():
             if item.kind_id != DEFINITION and (reason := self._reason(item)):
                 self.makers.add(item.identity)
                 self._add(item, reason, is_stored=is_stored)
@@ -95,7 +98,7 @@ class Survey:
             return "its definition has a scale subresource"
         if pod_signs.is_a_setting(kind):
             return ""
-        if sign := pod_signs.sign_in(kind, manifest.get("spec")):
+        if sign := pod_signs.sign_in(group, kind, manifest.get("spec")):
             return sign
         for version in definition.versions:
             fields = _at(version, "schema", "openAPIV3Schema", "properties", "spec", "properties")
@@ -105,7 +108,7 @@ class Survey:
 
     @cached_property
     def _definitions(self) -> dict[_Kind, _DefinitionSpec]:
-        found = (i.decode(_Definition).spec for i, _ in self._unread if i.kind_id == DEFINITION)
+        found = (i.decode(_Definition).spec for i, _ in self._custom if i.kind_id == DEFINITION)
         return {(each.group, each.names.kind): each for each in found}
 
     @cached_property
@@ -122,7 +125,7 @@ class Survey:
     def _owners(self) -> dict[_Kind, set[tuple[str, str]]]:
         """By kind, the namespace and name of each object that has pods or workloads below it."""
         found: dict[_Kind, set[tuple[str, str]]] = defaultdict(set)
-        unread = {(_kind_of(i), i.namespace, i.name): i for i, stored in self._unread if stored}
+        custom = {(_kind_of(i), i.namespace, i.name): i for i, stored in self._custom if stored}
         below = [each for each in self._items if each.kind_id in (kinds.POD, *_PLAYED)]
         while below:
             item = below.pop()
@@ -130,7 +133,7 @@ class Survey:
                 kind = _group(owner.api_version), owner.kind
                 found[kind] |= {(item.namespace, owner.name)}
                 for namespace in item.namespace, "":
-                    if parent := unread.pop((kind, namespace, owner.name), None):
+                    if parent := custom.pop((kind, namespace, owner.name), None):
                         found[kind].add((namespace, owner.name))
                         below.append(parent)
         return found

@@ -31,7 +31,7 @@ def schema_of(kind: KindId, resources: Collection[Resource[Any]]) -> Record | No
     for resource in resources:
         _merged(root, _read_by(inspect.type_info(resource.model)))
     if kind in _SPECS:
-        spec = {name: record_of(model) if model else "any" for name, model in _SPECS[kind].items()}
+        spec: dict[str, Schema] = {n: record_of(m) if m else "any" for n, m in _SPECS[kind].items()}
         root.fields |= {"spec": Record(f"{kind[1]}Spec", spec, is_complete=False), "status": "any"}
     root.fields |= {"apiVersion": "str", "kind": "str", "metadata": record_of("V1ObjectMeta")}
     return root
