@@ -6,6 +6,7 @@ import os
 import sys
 import tomllib
 
+import pytest
 from aiohttp import web
 from click.testing import CliRunner
 
@@ -22,8 +23,8 @@ INSECURE = "--daemon-insecure-skip-tls-verify"
 HERE = {"namespace": "default"}
 
 
-async def reader_of(cluster):
-    kubeconfig = cluster.plane.write_kubeconfig("reader", await read_only_account(cluster))
+async def reader_of(cluster, token=None):
+    kubeconfig = cluster.plane.write_kubeconfig("reader", token or await read_only_account(cluster))
 
     async def explain(*flags, output="json", command="explain"):
         arguments = [command, f"--kubeconfig={kubeconfig}", f"-o{output}", *map(str, flags)]
@@ -202,16 +203,17 @@ async def test_a_deployment_that_a_quota_holds_back_and_the_fixes_made_for_real(
     spec = make_pod("p", requests={"cpu": 1})["spec"]
     await create_extra(workload("Deployment", "web", meta=HERE, replicas=7, pods=spec))
     await counted(2, 0)
-    explain = await reader_of(cluster)
+    with pytest.raises(AssertionError, match=r"Not allowed to list .*deployments"):
+        await (await reader_of(cluster))("deploy/web")
+    explain = await reader_of(cluster, cluster.plane.admin_token)
 
     refused = await explain("deploy/web")
     assert (refused["outcome"], refused["workloads"][0]["refused"]) == ("refused", 5)
     assert (await eventually(complaint))[0].endswith(refused["message"])
     (change,) = refused["changes"]
     assert change["steps"] == ["raise requests.cpu in the quota compute from 2 to 7"]
-    assert [(each["kind"], each["count"]) for each in (await explain("-A"))["causes"]] == [
-        ("quota", 5)
-    ]
+    (cause,) = (await explain("-A"))["causes"]
+    assert (cause["kind"], cause["count"], cause["change"]) == ("quota", 5, change)
 
     await cluster.patch(quota, {"spec": {"hard": {"requests.cpu": "7"}}})
     await counted(2 + change["places"], 3)

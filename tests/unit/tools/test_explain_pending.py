@@ -4,9 +4,10 @@ import json
 
 from berth.engine.rehearsal import Rehearsal
 from berth.testing import make_node, make_pod
+from tests.support import storage
 from tests.support.explain import existing, placed, run
 from tests.support.gangs import gang
-from tests.support.inputs import manifest, owned_by, workload
+from tests.support.inputs import claim_spec, manifest, owned_by, workload
 
 GPU = "nvidia.com/gpu"
 
@@ -112,7 +113,25 @@ def test_pods_that_a_quota_never_let_be_created():
 
     found = causes(make_node("n"), quota, workload("Deployment", "web", replicas=4))
 
-    assert [(each["kind"], each["count"]) for each in found] == [("quota", 3), ("fits", 1)]
+    assert list(map(summary, found)) == [
+        ("quota", 3, ["raise pods in the quota few from 1 to 4"], 3),
+        ("fits", 1, None, None),
+    ]
+
+
+def test_a_manifests_claims_are_made_as_a_controller_would():
+    pod = make_pod(
+        "p",
+        volumes=[
+            {
+                "name": "v",
+                "ephemeral": {"volumeClaimTemplate": {"spec": claim_spec(storageClassName="fast")}},
+            }
+        ],
+    )
+    fast = storage.storage_class("fast", "disks.example.com", "Immediate")
+
+    assert [each["kind"] for each in causes(make_node("n"), fast, pod)] == ["fits"]
 
 
 def test_one_namespace_is_reported_and_all_compete():

@@ -13,6 +13,7 @@ from berth.engine.failure import AttemptError
 from berth.errors import RunError
 from berth.framework.attempt import Rejection
 from berth.framework.status import Code
+from berth.inputs.item import Item
 from berth.model.pod import Pod
 from berth.tools.explain.changes import Found
 from berth.tools.explain.explainer import examine
@@ -25,6 +26,8 @@ from berth.tools.explain.placing import (
     profile_of,
     workload_name,
 )
+from berth.tools.explain.play import NewPods
+from berth.tools.explain.quota_causes import QuotaCauses
 from berth.tools.explain.report import Cause, CauseKind, Change, ChangeKind, Preempting
 from berth.tools.explain.subject import Subject
 from berth.tools.explain.weighing import weigh
@@ -55,10 +58,22 @@ class Backlog:
         self._causes: dict[_Key, _Members] = {}
         self.notes: dict[str, None] = {}
 
-    async def causes(self, pending: Sequence[Pod]) -> list[Cause]:
-        """The largest first. `pending` are in the queue, and in the order of their arrival."""
+    async def causes(self, unapplied: Sequence[Item], quotas: QuotaCauses) -> list[Cause]:
+        """The largest first. `unapplied` are pods from files, which are not in the queue yet."""
         await self._engine.periodic.run_due(self._host.now())
         await take_turns(self._host)
+        queued = (each.pod for each in self._engine.queue.entries.values())
+        pending = sorted(queued, key=lambda each: each.metadata.creation_timestamp or "~")
+        new_pods = NewPods(self._host)
+        pending += (new_pods.create([each]) for each in unapplied)
+        if any(
+            e.spec.scheduler_name == _DEFAULT_SCHEDULER not in self._engine.profiles
+            for e in pending
+        ):
+            self.notes[
+                f"The pods of {_DEFAULT_SCHEDULER} are judged by the first profile. If their "
+                "settings differ, pass --config."
+            ] = None
         with Placing(self._host) as placing:
             for pod in pending:
                 if (name := pod.spec.scheduler_name) in (
@@ -78,10 +93,12 @@ class Backlog:
                 self.notes[f"Changes were sought only for the {_MAX_SEARCHED} largest causes."] = (
                     None
                 )
-            return [
+            causes = [
                 await self._cause(key, members, seeks=place < _MAX_SEARCHED)
                 for place, (key, members) in enumerate(ranked)
             ]
+            causes += await quotas.causes(self._host, new_pods, self._namespace)
+        return sorted(causes, key=lambda each: -each.count)
 
     def _file(self, pod: Pod, key: _Key, message: str) -> None:
         if self._namespace in ("", pod.namespace):
@@ -144,7 +161,9 @@ class Backlog:
         if key.kind is CauseKind.OTHER_SCHEDULER:
             with begin() as placing:
                 await placing.settle()
-                cause.change = self._handing_over(placing)
+            text = f"set schedulerName to {next(iter(self._engine.profiles))}"
+            cause.change = placing.as_change([text], ChangeKind.POD)
+            cause.changes = [cause.change] if cause.change else []
         elif seeks and key.kind in (CauseKind.UNSCHEDULABLE, CauseKind.GANG, CauseKind.HELD):
             with begin() as placing:
                 await placing.settle(placing.preempt)
@@ -185,12 +204,6 @@ class Backlog:
         for pod in pods:
             placing.add(pod)
         return placing
-
-    def _handing_over(self, placing: Placing) -> Change | None:
-        if not (nodes := [node for _, node in placing.placed.values()]):
-            return None
-        text = f"set schedulerName to {next(iter(self._engine.profiles))}"
-        return Change([text], [], nodes[0], len(set(nodes)), kind=ChangeKind.POD, places=len(nodes))
 
 
 def _decisive(rejections: Sequence[Rejection]) -> tuple[str, ...]:

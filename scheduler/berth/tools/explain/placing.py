@@ -19,6 +19,7 @@ from berth.engine.rehearsal import Rehearsal
 from berth.framework.groups import Group
 from berth.inputs.workloads.owned_pods import workload_of
 from berth.model.pod import PODS, Pod
+from berth.tools.explain.report import Change, ChangeKind
 from berth.tools.explain.steps import Steps, edited
 from berth.tools.simulate.host import MemoryHost
 
@@ -97,6 +98,12 @@ class Placing:
 
     def count(self, accepts: Callable[[Waiting], bool]) -> int:
         return sum(accepts(each) for each, _ in self.placed.values())
+
+    def as_change(self, steps: list[str], kind: ChangeKind = ChangeKind.CLUSTER) -> Change | None:
+        """What these steps, which were made beforehand, have come to. None if no pod fits."""
+        if not (nodes := [node for _, node in self.placed.values()]):
+            return None
+        return Change(steps, [], nodes[0], len(set(nodes)), kind=kind, places=len(nodes))
 
     async def settle(self, remedy: Remedy | None = None) -> None:
         """Until no more pods fit. One may be waiting for the company of a later one."""

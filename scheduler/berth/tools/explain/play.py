@@ -96,10 +96,10 @@ class Play(Placing):
                     self.owners[replica[-1].key] = rollout.workload.identity
                     self._create(replica)
         refused_again: dict[Identity, str] = {}
-        for key, (replica, _) in list(self.refused.items()) if has_acted else ():
-            if refusal := refused_again.get(self.owners[key]) or self._create(replica):
+        for key, (items, _) in list(self.refused.items()) if has_acted else ():
+            if refusal := refused_again.get(self.owners[key]) or self._create(items):
                 refused_again[self.owners[key]] = refusal
-                self.refused[key] = replica, refusal
+                self.refused[key] = items, refusal
         return has_acted
 
     def _create(self, replica: Sequence[Item]) -> str:

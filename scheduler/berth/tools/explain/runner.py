@@ -1,14 +1,12 @@
 """From the command line's options to an answer."""
 
-from collections import Counter
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from berth.config.load import Configuration
 from berth.errors import InputError, RunError
 from berth.inputs import kinds
-from berth.inputs.admission.quotas import Quotas
 from berth.inputs.files.reader import read_inputs
 from berth.inputs.inputs import Inputs
 from berth.inputs.item import Item
@@ -17,21 +15,23 @@ from berth.inputs.workloads.owned_pods import OwnedPods
 from berth.inputs.workloads.references import find_workload, kind_named
 from berth.kube.kubeconfig import current_namespace
 from berth.model.pod import Pod
+from berth.phrases import some
+from berth.terminal import printable
 from berth.tools.explain.backlog import Backlog
 from berth.tools.explain.explainer import configuration_notes, explain_pod
 from berth.tools.explain.history import add_history, history_alone
 from berth.tools.explain.logs import LogSearch
 from berth.tools.explain.options import Options
-from berth.tools.explain.placing import workload_name
+from berth.tools.explain.quota_causes import QuotaCauses
 from berth.tools.explain.recorded import Daemon, NoRecordError
 from berth.tools.explain.replicas import Replicas
-from berth.tools.explain.report import Cause, CauseKind, Explanation, History, Pending, PodOutcome
+from berth.tools.explain.report import CauseKind, Explanation, History, Pending, PodOutcome
 from berth.tools.explain.subject import find_pod, load_cluster, load_subject, without_pods
 from berth.tools.explain.targets import (
     Targets,
     applied_workloads,
     named_workload,
-    with_lacking_pods,
+    unapplied_pods,
 )
 from berth.tools.simulate.host import MemoryHost
 from berth.tools.simulate.notes import plugin_notes
@@ -82,29 +82,21 @@ class Runner:
 
     async def pending(self) -> Pending:
         configuration, inputs = await self.options.read(self.progress)
-        refused = dict(_refused_by_quotas(inputs))
-        items = [each for each in inputs.items if not (refused and each in refused)]
+        quotas, unapplied = QuotaCauses(inputs), unapplied_pods(inputs)
+        items = without_pods(inputs.items, unapplied)
         async with self._host(configuration, inputs, items) as host:
-            entries = host.engine.queue.entries.values()
-            pods = sorted(
-                (e.pod for e in entries), key=lambda p: p.metadata.creation_timestamp or "~"
-            )
             backlog = Backlog(configuration, host, self.namespace)
-            causes = [*await backlog.causes(pods), *_quota_causes(refused, self.namespace)]
+            causes = await backlog.causes([e for e in unapplied if e not in quotas.refused], quotas)
             notes = [*backlog.notes, *configuration_notes(configuration), *plugin_notes(host)]
-        if any(
-            pod.spec.scheduler_name == "default-scheduler" not in host.engine.profiles
-            for pod in pods
+        if rolling := some(
+            f"{kind} {namespace}/{name}" for _, kind, namespace, name in inputs.outdated
         ):
-            notes.append(
-                "The pods of default-scheduler are judged by the first profile. If their settings "
-                "differ, pass --config."
-            )
+            notes.append(printable(f"Rollouts are not played here. Ask about each: {rolling}."))
         return Pending(
             namespace=self.namespace or None,
             count=sum(each.count for each in causes),
             all_fit=all(each.kind is CauseKind.FITS for each in causes),
-            causes=sorted(causes, key=lambda each: -each.count),
+            causes=causes,
             kubernetes=inputs.rules,
             notes=[*notes, *inputs.notes],
         )
@@ -140,7 +132,11 @@ class Runner:
         reference = "/".join(
             [self.namespace, *parts] if self.namespace and len(parts) == 2 else parts
         )
-        workload = find_workload(OwnedPods(inputs.items), reference, self._usual_namespace())
+        try:
+            workload = find_workload(OwnedPods(inputs.items), reference, self._usual_namespace())
+        except InputError as error:
+            # A note may say that the user is not allowed to list such workloads.
+            raise InputError(" ".join([str(error), *inputs.notes])) from error
         return await self._replicas(configuration, named_workload(inputs, workload), daemon)
 
     async def _replicas(
@@ -234,36 +230,3 @@ async def _add_record(explanation: Explanation, pod: Pod, daemon: Daemon) -> Non
         explanation.recorded = await daemon.last_decision(pod)
     except NoRecordError as error:
         explanation.notes.append(f"No recorded decision: {error}")
-
-
-def _refused_by_quotas(inputs: Inputs) -> Iterator[tuple[Item, str]]:
-    """These pods were never created, so nothing shows them as pending."""
-    limited = {each.namespace for each in inputs.items if each.kind_id == kinds.QUOTA}
-    if not limited:
-        return
-    workloads = OwnedPods(inputs.items).workloads.values()
-    items = with_lacking_pods(
-        inputs, [each for each in workloads if each.namespace in limited]
-    ).items
-    quotas = Quotas(items)
-    for item in items:
-        if item.kind_id == kinds.POD and (refusal := quotas.admit(item)):
-            yield item, refusal
-
-
-def _quota_causes(refused: dict[Item, str], namespace: str) -> Iterator[Cause]:
-    by_quota: dict[tuple[str, str], list[Item]] = {}
-    for item, refusal in refused.items():
-        if namespace in ("", item.namespace):
-            reason = refusal.partition(", requested")[0].partition(": must specify")[0]
-            by_quota.setdefault((item.namespace, reason), []).append(item)
-    for (_, reason), items in by_quota.items():
-        owners = Counter(workload_name(each.decode(Pod)) for each in items)
-        yield Cause(
-            kind=CauseKind.QUOTA,
-            reasons=[reason],
-            message=refused[items[0]],
-            count=len(items),
-            pods=[each.key for each in items],
-            workloads=dict(owners.most_common()),
-        )

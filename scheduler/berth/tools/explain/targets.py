@@ -99,8 +99,17 @@ def _target(workload: Item, owned: OwnedPods, made: Collection[Identity]) -> Tar
 
 
 def _unstored(targets: Sequence[Target]) -> set[Identity]:
-    metadata = ((i.identity, i.decode(Resident).metadata) for t in targets for i in t.pending)
-    return {key for key, meta in metadata if not (meta.resource_version or meta.creation_timestamp)}
+    return {item.identity for each in targets for item in each.pending if _is_unapplied(item)}
+
+
+def unapplied_pods(inputs: Inputs) -> list[Item]:
+    """Those that files give or imply, and that no API server has seen."""
+    return [each for each in inputs.items if each.kind_id == kinds.POD and _is_unapplied(each)]
+
+
+def _is_unapplied(item: Item) -> bool:
+    meta = (pod := item.decode(Resident)).metadata
+    return not (meta.resource_version or meta.creation_timestamp or pod.spec.node_name)
 
 
 def _with_a_sample(targets: Targets, owned: OwnedPods) -> Targets:

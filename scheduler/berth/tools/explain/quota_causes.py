@@ -1,0 +1,80 @@
+"""The pods that quotas keep from being created. Nothing shows those as pending."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from berth.inputs import kinds
+from berth.inputs.admission.quotas import Quotas
+from berth.inputs.inputs import Inputs
+from berth.inputs.item import Item
+from berth.inputs.workloads.owned_pods import OwnedPods
+from berth.model.pod import Pod
+from berth.tools.explain.placing import Placing, workload_name
+from berth.tools.explain.play import NewPods
+from berth.tools.explain.quota_raise import QuotaRaise
+from berth.tools.explain.report import Cause, CauseKind, Change
+from berth.tools.explain.targets import with_lacking_pods
+from berth.tools.simulate.host import MemoryHost
+
+# Each makes room for the pods of one size in one quota.
+_MAX_ROUNDS = 50
+
+
+class QuotaCauses:
+    def __init__(self, inputs: Inputs) -> None:
+        limited = {each.namespace for each in inputs.items if each.kind_id == kinds.QUOTA}
+        workloads = OwnedPods(inputs.items).workloads.values() if limited else ()
+        inputs = with_lacking_pods(inputs, [w for w in workloads if w.namespace in limited])
+        self._items = inputs.items
+        self.refused = dict(_refusals(self._items))
+
+    async def causes(self, host: MemoryHost, new_pods: NewPods, namespace: str) -> list[Cause]:
+        """One for each namespace, since a pod must pass all of its quotas."""
+        by_namespace: dict[str, list[Item]] = {}
+        for item in self.refused:
+            if namespace in ("", item.namespace):
+                by_namespace.setdefault(item.namespace, []).append(item)
+        found = []
+        for pods in by_namespace.values():
+            refusals = (self.refused[each] for each in pods)
+            reasons = {each.partition(", requested")[0].partition(": must")[0] for each in refusals}
+            change = await self._raising(pods, Placing(host), new_pods)
+            owners = Counter(workload_name(each.decode(Pod)) for each in pods)
+            cause = Cause(
+                kind=CauseKind.QUOTA,
+                reasons=sorted(reasons),
+                message=self.refused[pods[0]],
+                count=len(pods),
+                workloads=dict(owners.most_common()),
+                change=change,
+                changes=[change] if change else [],
+                pods=[each.key for each in pods],
+            )
+            found.append(cause)
+        return found
+
+    async def _raising(
+        self, pods: list[Item], placing: Placing, new_pods: NewPods
+    ) -> Change | None:
+        namespace = pods[0].namespace
+        items = [each for each in self._items if each.namespace in ("", namespace)]
+        more, left = QuotaRaise(items, namespace), {each: self.refused[each] for each in pods}
+        for _ in range(_MAX_ROUNDS):
+            if not any(more.allow(*each) for each in Counter(left.values()).items()):
+                break
+            raised = more.quotas()
+            left = dict(_refusals([raised.get(each.identity, each) for each in items]))
+        claims = [each for each in items if each.kind_id == kinds.VOLUME_CLAIM]
+        with placing:
+            for pod in (each for each in pods if each not in left):
+                placing.add(new_pods.create([*claims, pod]))
+                claims = []
+            await placing.settle()
+        return placing.as_change(list(more.steps()))
+
+
+def _refusals(items: Sequence[Item]) -> Iterator[tuple[Item, str]]:
+    quotas = Quotas(items)
+    for item in items:
+        if item.kind_id == kinds.POD and (refusal := quotas.admit(item)):
+            yield item, refusal
