@@ -1,5 +1,6 @@
 """Shows text that came from a cluster or a file, without letting it drive the terminal."""
 
+import os
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
@@ -10,6 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 _GAP = 3
+# In 80 columns, which rich assumes, names would be cut in two.
+_WIDTH_OF_A_LOG = 160
 
 
 def printable(text: str, encoding: str = "utf-8") -> str:
@@ -20,6 +23,8 @@ def printable(text: str, encoding: str = "utf-8") -> str:
 class Terminal:
     def __init__(self, *, stderr: bool = False) -> None:
         self.console = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
+        if not (self.console.is_terminal or "COLUMNS" in os.environ):
+            self.console.width = _WIDTH_OF_A_LOG
 
     def text(self, value: object, style: str = "") -> Text:
         return Text(printable(str(value), self.console.encoding), style)

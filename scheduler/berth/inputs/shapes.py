@@ -220,6 +220,7 @@ class _WorkloadStatus(Model, frozen=True):
     completed_indexes: _Indexes = ""
     failed_indexes: _Indexes = ""
     start_time: str | None = None
+    current_revision: str = ""
     update_revision: str = ""
     conditions: tuple[_Condition, ...] = ()
 

@@ -73,7 +73,7 @@ def test_a_drain_moves_what_controllers_replace(simulate):
         ({"maxUnavailable": 1}, "1", ("finished", 2, 0), ""),
         ({"minAvailable": "50%"}, "1", ("finished", 2, 0), ""),
         # The first replacement finds no node, so the budget never recovers.
-        ({"maxUnavailable": 1}, "2", ("blocked", 1, 1), "needs 3 of its 4 pods ready, and has 3"),
+        ({"maxUnavailable": 1}, "2", ("blocked", 1, 1), "needs 3 of 4 pods ready, and has 3"),
         ({"maxUnavailable": "50%"}, "2", ("finished", 2, 0), ""),
         ({"maxUnavailable": 0}, "1", ("blocked", 0, 2), "can never spare one"),
         ({"minAvailable": "80%"}, "1", ("blocked", 0, 2), "can never spare one"),
@@ -160,6 +160,14 @@ def test_a_stateful_set_replaces_its_pods_in_order(simulate, policy, node):
     report = simulate([*NODES[:2], stored, first, second], flags=["--drain=a1"])
 
     assert nodes_of(report) == {"web-0": None, "web-1": node}
+
+
+def test_a_drain_brings_out_the_new_template_of_a_stateful_set(simulate):
+    newer = web("StatefulSet", "64", updateStrategy={"type": "OnDelete"})
+    cluster = [*NODES, budget(maxUnavailable=1), *running(["a1", "a1"], "StatefulSet")]
+
+    assert simulate(cluster, newer)["ok"]
+    assert drains(simulate(cluster, newer, flags=["--drain=a1"])) == {"a1": ("blocked", 1, 1)}
 
 
 def test_a_replacement_must_pass_a_quota_that_has_shrunk(simulate):

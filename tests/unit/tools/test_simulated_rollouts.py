@@ -19,7 +19,7 @@ from tests.support.changes import (
     running,
     web,
 )
-from tests.support.inputs import claim_spec, manifest, owned_by, pod, workload, write
+from tests.support.inputs import claim_spec, manifest, owned_by, pod, read, workload, write
 
 #: It has 4 CPUs.
 NODE = make_node("n")
@@ -207,12 +207,33 @@ def test_pods_alone_show_that_a_template_has_changed(simulate):
     assert "pass --restart" in unchanged["notes"][-1]
 
 
-def test_a_rollback_to_an_earlier_template_is_a_rollout(simulate):
-    def replica_set(name, cpu):
-        made = workload("ReplicaSet", "web", pods=asking(cpu), replicas=0)
-        labels = {"pod-template-hash": name.partition("-")[2]}
-        return made | {"metadata": owned_by("Deployment", "web", labels=labels) | {"name": name}}
+def replica_set(name, cpu, replicas=0):
+    made = workload("ReplicaSet", "web", pods=asking(cpu), replicas=replicas)
+    labels = {"pod-template-hash": name.partition("-")[2]}
+    meta = owned_by("Deployment", "web", labels=labels, namespace="default")
+    return made | {"metadata": meta | {"name": name}}
 
+
+def test_a_rollout_in_a_snapshot_goes_on_once_it_has_room(tmp_path):
+    stored, *old = running("nnn")
+    stored["spec"]["template"]["spec"] = asking(2)
+    meta = owned_by("ReplicaSet", "web-new", labels={"app": "web", "pod-template-hash": "new"})
+    waiting = pod("web-new-0", meta=meta, **asking(2))
+    sets = replica_set("web-old", "1", 3), replica_set("web-new", "2", 1)
+    items = [item.manifest() for item in read(tmp_path, NODE, stored, *sets, *old, waiting).items]
+    cluster = [{"apiVersion": "berth.scheduler/v1", "kind": "Snapshot", "items": items}]
+
+    assert [each[0] for each in problems(report_of(tmp_path, cluster))] == ["already-pending"]
+    assert outcome(report_of(tmp_path, cluster, flags=["--add-nodes=n=1"])) == (
+        "finished",
+        3,
+        0,
+        4,
+        3,
+    )
+
+
+def test_a_rollback_to_an_earlier_template_is_a_rollout(simulate):
     sets = replica_set("web-old", "1"), replica_set("web-older", "500m")
 
     report = simulate([NODE, *sets, *running("nnn")], web(cpu="500m"))

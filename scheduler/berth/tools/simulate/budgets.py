@@ -11,7 +11,7 @@ from berth.inputs.workloads.budgets import healthy_needed
 from berth.inputs.workloads.rollouts.rollout import is_ready
 from berth.model.pod import Pod
 from berth.model.selectors import Selector, matches
-from berth.phrases import some
+from berth.phrases import counted, some
 from berth.tools.simulate.host import Address, MemoryHost
 from berth.tools.simulate.summary import name_of, workload_name
 
@@ -124,7 +124,8 @@ class Budgets:
             return f"{name} allows no eviction: {unscaled[0]} needs a whole number as minAvailable"
         if healthy > needed or (not is_ready(pod) and healthy >= needed > 0):
             return ""
-        state = f"{name} needs {needed:,} of its {tally.expected:,} pods ready, and has {healthy:,}"
+        pods = counted(tally.expected, "pod")
+        state = f"{name} needs {needed:,} of {pods} ready, and has {healthy:,}"
         if not is_ready(pod):
             return (
                 f"{state}. With unhealthyPodEvictionPolicy: AlwaysAllow, this unready one could go"

@@ -104,7 +104,9 @@ class Drains:
                         self._budgets.refusal(now, tallies),
                     )
                     drain.state = "blocked"
-                    drain.blocked.append(Blocked(now.key, [each.key for each in tallies], why))
+                    drain.blocked.append(
+                        Blocked(now.key, [each.key for each in tallies], f"{why}.")
+                    )
             waiting[:] = [each for each in waiting if each.spec.node_name not in ending]
         for node in nodes:
             moved = filter(None, map(self._pods.placements.get, self._evicted[node]))

@@ -43,6 +43,7 @@ def _problems(report: Report) -> Iterator[str]:
         lines += (f"  - {_code(each)}" for each in problem.causes)
     yield "\n".join(lines)
     yield _more(left_out)
+    yield from map(_code, sections.cautions(report))
 
 
 def _table(section: Section) -> str:

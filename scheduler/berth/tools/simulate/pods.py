@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from berth.inputs import kinds, shapes
 from berth.inputs.admission.quotas import Quotas
 from berth.inputs.item import Item, Manifest
+from berth.inputs.workloads.controllers import Replica
 from berth.inputs.workloads.rollouts.rollout import is_ready
 from berth.inputs.workloads.rollouts.stateful_set import ordinal_of
 from berth.model.pod import PODS, Pod
@@ -35,6 +36,8 @@ class Pods:
         self.placements: dict[str, Placement] = {}
         self.asked_for: dict[str, Placement] = {}
         self.made = 0
+        #: By key, what a rollout makes in place of an evicted pod.
+        self.successor: Callable[[str], Replica | None] = lambda key: None
         #: The first ordinal of each StatefulSet that makes its pods in order.
         self._ordered = {
             name_of(item): item.decode(shapes.Workload).spec.ordinals.start
@@ -125,7 +128,10 @@ class Pods:
         ready = [each for each in status.get("conditions", ()) if each["type"] == "Ready"]
         status = {"phase": "Running", "conditions": ready} if is_broken else {}
         new = old | {"metadata": meta, "spec": old["spec"] | {"nodeName": None}, "status": status}
-        pod = (item := Item.of(new, "the simulation")).decode(Pod)
+        item = Item.of(new, "the simulation")
+        *others, item = self.successor(item.key) or [item]
+        self.prepare_for(others)
+        pod = item.decode(Pod)
         placement = self.end(pod, Fate.PENDING, "")
         self._replacements.add(pod.key)
         self.create(item, pod)

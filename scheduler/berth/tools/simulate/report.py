@@ -140,6 +140,8 @@ class RolloutState(Struct):
     #: At any moment of the rollout.
     most_pods: int
     fewest_available: int
+    #: Whether the cluster had begun it, and not the files.
+    was_under_way: bool
     message: str = ""
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from berth.engine.rehearsal import Rehearsal
 from berth.inputs import kinds
 from berth.inputs.item import Item
+from berth.inputs.workloads.controllers import Replica
 from berth.inputs.workloads.rollouts import Rollout
 from berth.inputs.workloads.rollouts.rollout import is_ready
 from berth.model.pod import Pod
@@ -28,11 +29,12 @@ class Rollouts:
         self._due = dict.fromkeys(rollouts)
         #: Those whose next pod would fit, but for their own old pods.
         self._in_own_way: set[Rollout] = set()
-        #: How many pods each has, and the most that it has had. One that a quota refuses is none.
-        self._sizes = {each: len(each.members) for each in rollouts}
-        self._peaks = dict(self._sizes)
+        #: The keys of each one's pods, and the most that it has had. A refused pod is none.
+        self._existing = {each: set(each.members) for each in rollouts}
+        self._peaks = {each: len(each.members) for each in rollouts}
         if rollouts:
             host.pod_listeners.append(self._changed)
+            pods.successor = self._successor
 
     def lose_nodes(self, nodes: Collection[str]) -> None:
         for rollout in self._rollouts:
@@ -84,6 +86,7 @@ class Rollouts:
             len(rollout.old),
             self._peaks[rollout],
             rollout.fewest_available,
+            rollout.was_under_way,
         )
         if state.state == "stuck":
             state.message = self._why_stuck(rollout)
@@ -112,13 +115,17 @@ class Rollouts:
             reason = "There is no room to surge: its next pod would fit if old pods left first."
         return f"{reason} {rollout.rule.capitalize()}." if rollout.rule and rollout.old else reason
 
+    def _successor(self, key: str) -> Replica | None:
+        return rollout.successor(key) if (rollout := self._by_pod.get(key)) else None
+
     def _pod(self, item: Item) -> Pod | None:
         return self._host.pod(Address(*item.identity))
 
     def _changed(self, old: Pod | None, new: Pod | None) -> None:
         if (pod := new or old) and (rollout := self._by_pod.get(pod.key)):
-            self._sizes[rollout] += (old is None) - (new is None)
-            self._peaks[rollout] = max(self._peaks[rollout], self._sizes[rollout])
+            existing = self._existing[rollout]
+            (existing.add if new else existing.discard)(pod.key)
+            self._peaks[rollout] = max(self._peaks[rollout], len(existing))
             node = new.spec.node_name if new else ""
             rollout.observe(pod.key, node, is_ready=new is not None and is_ready(new))
             self._due[rollout] = None

@@ -16,7 +16,7 @@ from berth.inputs.kinds import NODE, watched_by
 from berth.inputs.node_selection import nodes_in_zone, select_nodes
 from berth.inputs.progress import Progress
 from berth.inputs.workloads.edits import Edits
-from berth.inputs.workloads.rollouts import rollouts_of
+from berth.inputs.workloads.rollouts import rollouts_of, rollouts_under_way
 from berth.model.node import Node
 from berth.model.versions import Version
 from berth.tools.simulate.report import Report
@@ -106,7 +106,9 @@ class Scenario:
                 seed=seed,
                 epoch=inputs.taken_at,
                 progress=progress,
-                events=events._replace(rollouts=rollouts_of(inputs)),
+                events=events._replace(
+                    rollouts=[*rollouts_of(inputs), *rollouts_under_way(inputs)]
+                ),
             )
             try:
                 await simulation.run()

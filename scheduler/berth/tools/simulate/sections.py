@@ -38,6 +38,19 @@ def shown_problems(report: Report) -> tuple[list[Problem], int]:
     return shown, len(problems) - len(shown)
 
 
+def cautions(report: Report) -> Iterator[str]:
+    """What is no problem in the end, and yet should not go unseen."""
+    placed = {each.pod for each in report.placements if each.node}
+    if waited := dict.fromkeys(
+        pod for each in report.drains for pod in each.pending if pod in placed
+    ):
+        yield f"Down while their node is drained, since no other will do: {some(waited)}."
+    if paused := [
+        r.workload for r in report.rollouts if r.state == "paused" and not r.was_under_way
+    ]:
+        yield f"New templates that were not tried, since their old pods stay: {some(paused)}."
+
+
 def totals(report: Report) -> str:
     summary = report.summary
     return (
@@ -134,7 +147,12 @@ def _utilisation_row(resource: str, use: Utilisation) -> list[str]:
 
 def _remarks(placement: Placement) -> str:
     remarks = [
-        placement.moved_from and f"moved from {placement.moved_from}",
+        placement.moved_from
+        and (
+            "back on its node"
+            if placement.moved_from == placement.node
+            else f"moved from {placement.moved_from}"
+        ),
         placement.waited and f"waited {placement.waited:g} s",
         *placement.devices,
     ]

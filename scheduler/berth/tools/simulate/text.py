@@ -47,6 +47,9 @@ def _print_verdict(out: Terminal, report: Report) -> None:
         for cause in problem.causes:
             out.line(f"  {cause}")
     _print_more(out, left_out)
+    for caution in sections.cautions(report):
+        out.line()
+        out.line(caution, "yellow")
     out.line()
 
 

@@ -43,21 +43,18 @@ def problems_in(
     for rollout in (each for each in report.rollouts if each.state == "stuck"):
         message = f"the rollout is stuck at {rollout.updated:,} of {rollout.desired:,} replicas"
         message += f", with {counted(rollout.old, 'old pod')} left" * bool(rollout.old)
-        causes = [rollout.message, *_causes(troubled.pop(rollout.workload, ()))]
-        found.append(Problem("stuck", rollout.workload, message, causes))
+        pods = troubled.pop(rollout.workload, [])
+        is_old = rollout.was_under_way and not any(each.moved_from for each in pods)
+        causes = [rollout.message, *_causes(pods)]
+        found.append(_problem("stuck", rollout.workload, message, causes, is_old=is_old))
     found += (_blocked(each) for each in report.drains if each.blocked)
     states = {each.workload: each for each in report.workloads}
     for subject in [*(each for each in states if each in troubled), *troubled]:
-        if pods := troubled.pop(subject, None):
+        if pods := troubled.pop(subject, []):
             kind = next(fate for fate in _TROUBLED if any(each.fate is fate for each in pods))
             state, is_old = states.get(subject), all(each.pod in were_pending for each in pods)
             message = f"{state.running:,} of {state.desired:,} replicas" if state else kind.value
-            message += ", as it was before" * is_old
-            found.append(
-                Problem(
-                    "already-pending" if is_old else kind.value, subject, message, _causes(pods)
-                )
-            )
+            found.append(_problem(kind.value, subject, message, _causes(pods), is_old=is_old))
     found.sort(key=lambda each: each.kind == "already-pending")
     for thing in report.uncounted:
         subject = "/".join(filter(None, [thing.namespace, thing.kind, thing.name]))
@@ -74,6 +71,12 @@ def judge(report: Report, ignored: Sequence[str]) -> None:
     report.ok = all(each.ignored for each in report.problems)
 
 
+def _problem(kind: str, subject: str, message: str, causes: list[str], *, is_old: bool) -> Problem:
+    if is_old:
+        return Problem("already-pending", subject, f"{message}, as it was before", causes)
+    return Problem(kind, subject, message, causes)
+
+
 def _blocked(drain: Drain) -> Problem:
     left = f"{counted(len(drain.blocked), 'pod')} left"
     message = f"the drain is blocked after {counted(drain.evicted, 'eviction')}, with {left}"
@@ -84,7 +87,8 @@ def _blocked(drain: Drain) -> Problem:
 
 
 def _causes(pods: Iterable[Placement]) -> list[str]:
-    return _grouped((each.pod, each.message) for each in pods)
+    """That no preemption would help is left to the pod's own message."""
+    return _grouped((each.pod, each.message.partition(" preemption: 0/")[0]) for each in pods)
 
 
 def _grouped(reasons: Iterator[tuple[str, str]]) -> list[str]:

@@ -29,7 +29,8 @@ class DaemonSetRollout(Rollout):
         self._strays: list[Member] = []
         self._nodes: dict[Member, str] = {}
         may_stay = {each.name for each in nodes if controller.runs_on(each, already=True)}
-        for member in self.members.values():
+        # Of two old pods on a node, the one that has a node stays.
+        for member in sorted(self.members.values(), key=lambda each: not each.node):
             node = self._nodes[member] = node_of_daemon(member.item, member.item.decode(Resident))
             pods = self._due if member.is_old else self._new
             if node not in may_stay or pods.setdefault(node, member) is not member:

@@ -44,6 +44,8 @@ class Rollout(ABC):
     desired: int
     #: Why the controller goes no further while pods are not ready, as a clause.
     rule = ""
+    #: Whether the cluster had begun it, and not the files.
+    was_under_way = False
 
     def __init__(self, controller: Controller) -> None:
         self.workload, self._controller = controller.workload, controller
@@ -100,6 +102,10 @@ class Rollout(ABC):
 
     def lose_node(self, name: str) -> None:  # noqa: B027 - only a DaemonSet has pods by node
         """The node has gone, or is unreachable."""
+
+    def successor(self, key: str) -> Replica | None:
+        """What comes in place of an evicted pod, if that is not its like."""
+        return None
 
     def step(self) -> Step:
         """What the controller does next."""

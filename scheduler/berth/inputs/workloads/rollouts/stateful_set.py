@@ -3,7 +3,7 @@
 from sortedcontainers import SortedSet
 
 from berth.inputs.workloads.budgets import amount_of
-from berth.inputs.workloads.controllers import Controller
+from berth.inputs.workloads.controllers import Controller, Replica
 from berth.inputs.workloads.rollouts.rollout import Member, Rollout
 
 
@@ -36,6 +36,16 @@ class StatefulSetRollout(Rollout):
         is_waiting = any(not each.is_old for each in self._unready.values())
         has_work = bool(self._due or self._missing or self._condemned)
         return not (has_work or is_waiting or (self.is_paused and self._old))
+
+    def successor(self, key: str) -> Replica | None:
+        member = self._old.get(key)
+        if member is None or _ordinal(member) not in range(self._partition, self._wanted.stop):
+            return None
+        self._leave(member)
+        self._due = [each for each in self._due if each is not member]
+        replica = self._controller.stateful(_ordinal(member))
+        self._join(Member(replica[-1], is_old=False))
+        return replica
 
     def _sync(self) -> None:
         unready = [n for n in map(_ordinal, self._unready.values()) if n in self._wanted]
