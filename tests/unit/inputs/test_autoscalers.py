@@ -159,6 +159,7 @@ def test_a_cron_job_that_is_suspended_or_only_exists_has_none(tmp_path):
     suspended = apply(tmp_path, cron_job(suspend=True))
 
     assert says(suspended, "is suspended")
+    assert says(apply(tmp_path, cron_job(STORED)), "get no run: default/nightly.")
     for inputs in (
         suspended,
         apply(tmp_path, cluster=[cron_job()]),

@@ -248,6 +248,11 @@ class Reading:
             yield f"Skipped custom resources that show no sign of making pods: {', '.join(custom)}."
         if unrelated:
             yield f"Skipped kinds that scheduling does not read: {', '.join(unrelated)}."
+        cron_jobs = (e for key, e in self.found.items() if key[:2] == known.CRON_JOB)
+        copies = (each.item for each in cron_jobs if each.stored and not each.in_snapshot)
+        if idle := [each.key for each in copies if not self._is_edited(each.identity)]:
+            fix = "To count a run, remove its uid and resourceVersion."
+            yield f"CronJobs from an API server get no run: {some(idle)}. {fix}"
         if sources.strays:
             yield f"Skipped what is not a Kubernetes object in {some(sources.strays)}."
         if self._finished:
