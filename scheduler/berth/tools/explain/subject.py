@@ -47,7 +47,10 @@ def find_pod(items: Sequence[Item], namespace: str, name: str) -> Item:
         fix = f"Did you mean {namesakes[0].key!r}?"
     else:
         near = [i.name for i in pods if i.namespace == namespace and i.name[:1] == name[:1]]
-        otherwise = "Check the name and -n. For one that is not yet applied, use -f FILE."
+        otherwise = (
+            "Check the name and -n. Write a Deployment, StatefulSet, DaemonSet or Job as "
+            "KIND/NAME. For one that is not yet applied, use -f FILE."
+        )
         fix = suggest(name, near[:_MAX_NAMES_COMPARED], otherwise=otherwise)
     raise InputError(printable(f"there is no pod {namespace}/{name}, or it has finished. {fix}"))
 

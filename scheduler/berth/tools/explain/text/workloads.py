@@ -45,7 +45,7 @@ def _verdict(workload: Workload) -> str:
     if workload.kind == "Pod":
         return f"{name} {'fits' if workload.fit else 'does not fit'}."
     rollout = workload.rollout
-    text = f"{name}: {workload.fit:,} of {counted(workload.lacking, 'replica')} fit"
+    text = f"{name}: {workload.fit:,} of {workload.lacking:,} replicas fit"
     if not workload.lacking:
         text = f"{name} lacks none of its {counted(workload.replicas, 'replica')}"
     elif running := max(0, workload.replicas - workload.lacking):
