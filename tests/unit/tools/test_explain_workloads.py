@@ -295,3 +295,15 @@ def test_a_namespace_that_is_called_like_a_kind_keeps_its_pods(flags, pod):
     cluster = [*nodes(1), app("Job"), make_pod("web", namespace="job")]
 
     assert json.loads(run(cluster, "-ojson", *flags).stdout)["pod"].startswith(pod)
+
+
+def test_a_claim_that_is_applied_again_stays_bound(apply):
+    volume, claim = storage.bound_pair("data", on="n1")
+    del volume["spec"]["claimRef"]
+    fresh = storage.claim("data")
+    stored = claim | {"metadata": claim["metadata"] | {"resourceVersion": "1"}}
+    cluster = [*nodes(2), storage.storage_class("local"), storage.volume("spare"), volume, stored]
+
+    found = apply(cluster, fresh, storage.pod_with("p", "data"))
+
+    assert [each["name"] for each in found["nodes"] if each["feasible"]] == ["n1"]
