@@ -29,6 +29,25 @@ def test_the_report_leads_with_the_verdict_and_the_worst_workload(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(("is_tied", "causes"), [(True, 2), (False, 1)])
+def test_a_rule_is_named_that_a_lack_of_room_would_hide(tmp_path, is_tied, causes):
+    zones = [{"key": "zone", "operator": "In" if is_tied else "NotIn", "values": ["gone"]}]
+    affinity = {"required": {"nodeSelectorTerms": [{"matchExpressions": zones}]}}
+    bound = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+    cluster = [
+        NODE,
+        pod("full", nodeName="n", **asking(4)),
+        manifest("v1", "PersistentVolume", "disk", spec={"nodeAffinity": affinity}),
+        manifest("v1", "PersistentVolumeClaim", "c", meta=bound, spec={"volumeName": "disk"}),
+    ]
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "c"}}]
+
+    (problem,) = report_of(tmp_path, cluster, pod("db", volumes=volumes, **asking(1)))["problems"]
+
+    assert len(problem["causes"]) == causes
+    assert ("PersistentVolume's node affinity" in problem["causes"][-1]) == is_tied
+
+
 @pytest.mark.parametrize("output", ["table", "json", "markdown"])
 @pytest.mark.parametrize(("replicas", "status"), [(4, 0), (5, 1)])
 def test_check_gates_in_every_format(tmp_path, output, replicas, status):

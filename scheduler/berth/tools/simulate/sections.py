@@ -68,11 +68,11 @@ def changes(report: Report) -> Iterator[Section]:
     rolled = {each.workload for each in report.rollouts}
     yield Section(
         "Rollouts",
-        ["workload", "strategy", "state", ">updated", ">most pods", ">fewest ready", ""],
+        ["workload", "strategy", "state", ">updated", ">old", ">most pods", ">fewest ready"],
         [
             (
                 *(r.workload, r.strategy, r.state, f"{r.updated:,} of {r.desired:,}"),
-                *(r.most_pods, r.fewest_available, r.message * (r.state != "stuck")),
+                *(r.old, r.most_pods, r.fewest_available),
             )
             for r in report.rollouts
         ],

@@ -24,6 +24,7 @@ from berth.tools.simulate.lifetimes import Lifetimes
 from berth.tools.simulate.measures import measured_summary
 from berth.tools.simulate.meter import Meter
 from berth.tools.simulate.notes import plugin_notes
+from berth.tools.simulate.obstacles import lasting_obstacles
 from berth.tools.simulate.outages import lose_nodes, remove_nodes
 from berth.tools.simulate.report import Fate, Fit, Placement, Preemption, Report
 from berth.tools.simulate.rollouts import Rollouts
@@ -71,6 +72,7 @@ class Simulation(MemoryHost):
         self._preemptions: list[Preemption] = []
         self._preemptors: dict[str, str] = {}
         self._notes: list[str] = []
+        self._obstacles: dict[str, str] = {}
         self._tried, self._placed_at = 0, 0.0
         #: When a pod last came, got a node or went.
         self.changed_at = 0.0
@@ -96,6 +98,7 @@ class Simulation(MemoryHost):
         self.engine.queue.retry_passed_over()
         await self.settle()
         await self._rollouts.diagnose()
+        self._obstacles = await lasting_obstacles(self)
 
     async def run_until(self, moment: float) -> None:
         queue = self.engine.queue
@@ -173,7 +176,9 @@ class Simulation(MemoryHost):
             drains=self._drains.results(),
             uncounted=list(uncounted),
         )
-        report.problems = problems_in(report, everyone, self._lifetimes.were_pending)
+        report.problems = problems_in(
+            report, everyone, self._lifetimes.were_pending, self._obstacles
+        )
         judge(report, ())
         return report
 

@@ -31,7 +31,10 @@ def workloads_of(
 
 
 def problems_in(
-    report: Report, placements: Iterable[Placement], were_pending: Collection[str]
+    report: Report,
+    placements: Iterable[Placement],
+    were_pending: Collection[str],
+    obstacles: Mapping[str, str],
 ) -> list[Problem]:
     """`were_pending` are the keys of the pods that a cluster already had, with no node."""
     troubled: dict[str, list[Placement]] = {}
@@ -45,7 +48,7 @@ def problems_in(
         message += f", with {counted(rollout.old, 'old pod')} left" * bool(rollout.old)
         pods = troubled.pop(rollout.workload, [])
         is_old = rollout.was_under_way and not any(each.moved_from for each in pods)
-        causes = [rollout.message, *_causes(pods)]
+        causes = [rollout.message, *_causes(pods, obstacles)]
         found.append(_problem("stuck", rollout.workload, message, causes, is_old=is_old))
     found += (_blocked(each) for each in report.drains if each.blocked)
     states = {each.workload: each for each in report.workloads}
@@ -54,7 +57,9 @@ def problems_in(
             kind = next(fate for fate in _TROUBLED if any(each.fate is fate for each in pods))
             state, is_old = states.get(subject), all(each.pod in were_pending for each in pods)
             message = f"{state.running:,} of {state.desired:,} replicas" if state else kind.value
-            found.append(_problem(kind.value, subject, message, _causes(pods), is_old=is_old))
+            found.append(
+                _problem(kind.value, subject, message, _causes(pods, obstacles), is_old=is_old)
+            )
     found.sort(key=lambda each: each.kind == "already-pending")
     for thing in report.uncounted:
         subject = "/".join(filter(None, [thing.namespace, thing.kind, thing.name]))
@@ -86,9 +91,10 @@ def _blocked(drain: Drain) -> Problem:
     return Problem("blocked", f"Node/{drain.node}", message, causes)
 
 
-def _causes(pods: Iterable[Placement]) -> list[str]:
+def _causes(pods: Sequence[Placement], obstacles: Mapping[str, str]) -> list[str]:
     """That no preemption would help is left to the pod's own message."""
-    return _grouped((each.pod, each.message.partition(" preemption: 0/")[0]) for each in pods)
+    lines = _grouped((each.pod, each.message.partition(" preemption: 0/")[0]) for each in pods)
+    return lines + [obstacles[each.pod] for each in pods if each.pod in obstacles]
 
 
 def _grouped(reasons: Iterator[tuple[str, str]]) -> list[str]:
