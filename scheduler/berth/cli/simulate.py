@@ -22,12 +22,6 @@ def _counted(text: str) -> tuple[str, int]:
     return parts[1], int(parts[2])
 
 
-def _namespace(text: str) -> str:
-    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
-        raise ValueError(f"{text!r} is no namespace's name. Use one such as shop.")
-    return text
-
-
 _nodes_option = partial(click.option, multiple=True, metavar="NODE|SELECTOR")
 
 #: The files, and the changes to their workloads.
@@ -36,7 +30,6 @@ workload_options = together(
     click.option(
         "-n",
         "--namespace",
-        type=_namespace,
         default="default",
         metavar="NAME",
         help="For the objects that have none.",

@@ -64,9 +64,9 @@ def says(inputs, text):
         (hpa(), {}, 2, 8, "has 2 replicas: the minimum of HorizontalPodAutoscaler web"),
         (hpa(version="v1"), {"replicas": 5}, 2, 8, "has 2 replicas, not 5"),
         (hpa(None), {}, 1, 8, "the minimum"),
-        (hpa(0), {}, 1, 8, "a pod must fit"),
+        (hpa(0), {}, 0, 8, "To try its pods"),
         (hpa(), {"replicas": 0}, 0, 0, "leaves a workload with 0 replicas alone"),
-        (keda(), {"replicas": 0}, 1, 100, "a pod must fit"),
+        (keda(), {"replicas": 0}, 0, 100, "To try its pods"),
         (keda(minReplicaCount=3, idleReplicaCount=0), {"replicas": 0}, 3, 100, "the minimum"),
         (keda({"paused-replicas": "4"}, maxReplicaCount=2), {}, 4, 4, "paused at that number"),
         (keda({"paused": "true"}, minReplicaCount=5), {"replicas": 3}, 3, 3, "is paused"),
@@ -99,11 +99,11 @@ def test_a_running_workload_keeps_its_replicas_within_bounds(tmp_path, running, 
     assert replicas(apply(tmp_path, *given, cluster=[web(replicas=running), hpa()])) == expected
 
 
-def test_a_workload_that_keda_has_scaled_to_zero_gets_a_pod_only_if_it_is_edited(tmp_path):
+def test_a_workload_that_keda_has_scaled_to_zero_stays_so(tmp_path):
     cluster = [web(replicas=0), keda(), hpa(1, 100, meta=owned_by("ScaledObject", "web"))]
 
     assert not of_kind(apply(tmp_path, cluster=cluster), "Pod")
-    assert len(of_kind(apply(tmp_path, web(), cluster=cluster), "Pod")) == 1
+    assert len(of_kind(apply(tmp_path, web(), cluster=cluster), "Pod")) == 0
 
 
 def test_the_autoscaler_that_keda_made_gives_way_to_an_edited_scaled_object(tmp_path):

@@ -283,7 +283,7 @@ def test_a_moved_pod_gets_a_device_though_its_template_is_not_in_the_dump(simula
         ("--fit=deploy/once", "job/once"),
         ("--fit=ds/agent", "a pod for each node"),
         ("--restart=job/once", "has no rollouts"),
-        ("--namespace=Shop", "no namespace's name"),
+        ("--namespace=Shop", "not a namespace's name"),
     ],
 )
 def test_a_wrong_name_gets_a_suggestion(tmp_path, flag, said):

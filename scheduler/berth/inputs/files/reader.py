@@ -257,7 +257,9 @@ class Reading:
             yield f"Skipped what is not a Kubernetes object in {some(sources.strays)}."
         if self._finished:
             yield f"Pods that have finished, and hold no room: {len(self._finished):,}."
-        if twice := [each[-1].item for each in self.replaced.values() if not each[-1].in_snapshot]:
+        # A later file is applied over an earlier one, but one file seldom means to say it twice.
+        lasts = ((each[-1].item, self.found.get(key)) for key, each in self.replaced.items())
+        if twice := [item for item, found in lasts if found and found.item.origin == item.origin]:
             names = (f"{each.kind} {each.key}" for each in twice)
             yield f"Given more than once, and the later wins: {some(names)}."
         for origin, held in sources.snapshots.items():
@@ -267,7 +269,11 @@ class Reading:
 
 def _on_lacking_kinds(origin: str, lacking: Sequence[known.KindId]) -> Iterator[str]:
     fix = "Take it again with this version of Berth, the same --config and the right to list them."
-    yield f"{origin} was taken without {', '.join(kind for _, kind in lacking)}. {fix}"
+    # Volcano has a Job too.
+    names = (
+        f"{kind} of {api}" if "." in api and "k8s.io" not in api else kind for api, kind in lacking
+    )
+    yield f"{origin} was taken without {', '.join(names)}. {fix}"
     # An earlier Berth saved none of these.
     if {known.QUOTA, known.HPA, known.CRON_JOB, known.SCALED_OBJECT} <= set(lacking):
         yield (

@@ -122,7 +122,7 @@ class Autoscalers:
         if self._bound == "max":
             return most, f"the maximum of {by}"
         if not least and most and is_edited and not running:
-            return 1, f"{by} may scale it to 0, but a pod must fit when there is work"
+            return 0, f"the minimum of {by}. To try its pods, pass --autoscale max or --scale"
         if running is None or now < least:
             return least, f"the minimum of {by}"
         if now > most:

@@ -63,7 +63,7 @@ def problems_in(
     found.sort(key=lambda each: each.kind == "already-pending")
     for thing in report.uncounted:
         subject = "/".join(filter(None, [thing.namespace, thing.kind, thing.name]))
-        cause = f"It looks as if it makes pods: {thing.reason}."
+        cause = f"Any pods that it makes are left out: {thing.reason}."
         found.append(Problem("uncounted", subject, "not counted", [cause]))
     return found
 
