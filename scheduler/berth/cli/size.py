@@ -24,6 +24,9 @@ from berth.flags import config_option
     "--survive", type=click.Choice(["node", "zone"]), help="Hold through the loss of any one."
 )
 @click.option(
+    "--packed", is_flag=True, help="Steer each pod to a node, in place of the scorers' choices."
+)
+@click.option(
     "--write-nodes",
     type=click.Path(dir_okay=False, path_type=Path),
     metavar="FILE",

@@ -1,6 +1,6 @@
 """From a proven fleet to its report."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +14,7 @@ from berth.tools.size.confirmation import removals
 from berth.tools.size.model import Model
 from berth.tools.size.proof import Outcome, Prover, Unplaced
 from berth.tools.size.report import Blocked, Proof, Purchase, Report, SingleType, Staying
+from berth.tools.size.strategy import Found, Strategy
 
 _SPREAD = (
     " Lost nodes stay in the cluster, so they still count for its spread constraint. With "
@@ -38,11 +39,11 @@ def report_of(
     baseline: Baseline,
     model: Model,
     findings: Findings,
-    prover: Prover,
-    best: Outcome,
-    single: tuple[str, Outcome] | None,
-    bound: float,
+    strategy: Strategy,
+    found: Found,
+    packed: Outcome | None,
 ) -> Report:
+    (best, single), prover, bound = found, strategy.prover, strategy.bound.price
     bought = zip(findings.offerings, best.fleet.tolist(), strict=False)
     buy = [Purchase(o.type, o.zone, n, o.price, o.item.name, o.node_pool) for o, n in bought if n]
     remove = removals(baseline, model, best.fleet)
@@ -57,11 +58,13 @@ def report_of(
         notes.append(f"The prices leave out these nodes, which have none: {some(unpriced)}.")
     single_type = None
     if single is not None:
-        kind, (fleet, price) = single[0], (single[1].fleet, single[1].price)
-        count = int(fleet[: len(findings.offerings)].sum())
-        single_type = (
-            SingleType(kind, count, price, round(price - best.price, 9)) if count else None
-        )
+        (kind, outcome), counts = single, Counter[str]()
+        for offering, count in zip(findings.offerings, outcome.fleet.tolist(), strict=False):
+            counts[offering.type] += count
+        if count := counts.pop(kind):
+            saving = round(outcome.price - best.price, 9)
+            single_type = SingleType(kind, count, dict(+counts), outcome.price, saving)
+    is_cheaper = packed is not None and packed.holds and packed.price < best.price
     return Report(
         buy=sorted(buy, key=lambda each: (each.type, each.zone)),
         remove=remove,
@@ -71,12 +74,20 @@ def report_of(
         present_hourly_price=round(sum(findings.prices.values()), 9),
         nodes=int(best.fleet.sum()),
         single_type=single_type,
+        packed_hourly_price=packed.price if packed and is_cheaper else None,
         survive=prover.survive,
         blocked=_by_workload([*findings.blocked, *best.stranded]),
         staying=[Staying(name, printable(why)) for name, why in findings.staying.items()],
         unpriced=unpriced,
         uncounted=baseline.inputs.uncounted,
-        proof=Proof(placed, list(prover.seeds), best.losses, prover.trials),
+        proof=Proof(
+            "solver" if prover.is_packed else "scheduler",
+            placed,
+            list(prover.seeds),
+            best.losses,
+            prover.trials,
+        ),
+        placements=best.placements,
         notes=list(dict.fromkeys(map(printable, notes))),
         kubernetes=baseline.inputs.rules,
     )

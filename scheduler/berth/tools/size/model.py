@@ -34,7 +34,7 @@ class Model:
         staying: Collection[str],
         pools: Sequence[NodePool],
     ) -> None:
-        self._baseline, self._shop, self._survey = baseline, shop, survey
+        self._baseline, self._shop, self._survey, self.rules = baseline, shop, survey, rules
         self._offerings, present = len(shop.offerings), len(baseline.nodes)
         #: By key, each pod that may need a node.
         self.group_of = {pod.key: group for group in survey.groups for pod in group.pods}
@@ -63,7 +63,7 @@ class Model:
         ]
         nodes = [each.node for each in survey.nodes]
         usage = [np.array([p.usage(n, r) for n in nodes], float) for p in pools for r in p.limits]
-        keys = sorted({cap.topology_key for cap in (*rules.caps, *rules.even_caps)})
+        keys = sorted({cap.topology_key for cap in rules.caps})
         keys = [key for key in keys if not self._is_per_node(key)]
         alike: dict[Hashable, list[int]] = {n: [n] for n in range(present, len(nodes))}
         for n, node in enumerate(nodes[:present]):
@@ -110,10 +110,6 @@ class Model:
         self.emptied = replace(self.problem, room=room[first], limit=empty[first])
         #: By bin and class, how many pods an empty node has the resources for.
         self.fitting = _fitting(room[first], need)
-        #: By bin, a number that is the same for bins which differ in nothing that a pod asks about.
-        self.twins = self._twins()
-        #: Narrower caps, for fleets that have every zone.
-        self.even_caps = list(self._domain_caps(rules.even_caps))
 
     def nodes_of(self, of_bin: int, count: int) -> list[LoadedNode]:
         if of_bin < self._offerings:
@@ -131,21 +127,14 @@ class Model:
         reached = [name for (use, most), name in limits if (use @ fleet + use[new] > most).any()]
         return self.exceeded + reached
 
-    def _twins(self) -> Ints:
-        problem, specs = self.problem, [group.pods[0].spec for group in self.class_of]
-        if any(each.topology_spread_constraints or each.affinity for each in specs):
-            return np.arange(len(problem.price))
-        numbers = np.column_stack([problem.price, problem.room, problem.limit, problem.residents])
-        return np.unique(numbers, axis=0, return_inverse=True)[1].reshape(-1)
-
-    def _mask(self, groups: Collection[int]) -> Mask:
+    def mask(self, groups: Collection[int]) -> Mask:
         found = (self.class_of[self._survey.groups[each]] for each in groups)
         return np.isin(np.arange(len(self.classes)), list(found))
 
     def _conflicts(self, rules: Rules) -> Mask:
         conflicts = np.zeros((len(self.classes),) * 2, bool)
         for these, those in rules.conflicts:
-            conflicts[np.ix_(self._mask(these), self._mask(those))] = True
+            conflicts[np.ix_(self.mask(these), self.mask(those))] = True
         return conflicts | conflicts.T
 
     def _limits(self, rules: Rules, room: Ints, need: Ints) -> Ints:
@@ -156,7 +145,7 @@ class Model:
                 limit[:, number] = np.minimum(limit[:, number], groups[0].most)
         for cap in rules.caps:
             labelled = np.array([cap.topology_key in each.labels for each in self._survey.nodes])
-            block = np.ix_(labelled, self._mask(cap.groups))
+            block = np.ix_(labelled, self.mask(cap.groups))
             limit[block] = np.minimum(limit[block], cap.most)
         return limit
 
@@ -169,14 +158,16 @@ class Model:
             if groups and not self._is_per_node(key):
                 values = np.array([self._survey.nodes[n].labels.get(key, "") for n in self._first])
                 for value in sorted(set(values) - {""}):
-                    yield DomainCap(self._mask(groups), values == value, most)
+                    yield DomainCap(self.mask(groups), values == value, most)
 
 
 def _classes(groups: list[Replicas], rules: Rules) -> list[list[Replicas]]:
     """Groups that the solver cannot tell apart."""
     roles = defaultdict(list)
     sets = [*(s for each in rules.conflicts for s in each), *(c.groups for c in rules.caps)]
-    for number, members in enumerate([*sets, *(each.groups for each in rules.even_caps)]):
+    for number, members in enumerate(
+        [*sets, *(s for t in rules.ties for s in (t.groups, t.partners or frozenset()))]
+    ):
         for member in members:
             roles[groups[member]].append(number)
     classes: dict[Hashable, list[Replicas]] = {}

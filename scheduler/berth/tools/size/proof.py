@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth.engine.failure import AttemptError
+from berth.engine.rehearsal import Rehearsal
 from berth.inputs.progress import Progress
 from berth.model.pod import Pod
 from berth.state.kernel import Ints
@@ -16,7 +16,9 @@ from berth.tools.size.growth import Growth
 from berth.tools.size.losses import Loss, held_by_lost_nodes, lose, losses, outlasts_its_node
 from berth.tools.size.model import Model
 from berth.tools.size.solver.bound import Survive
+from berth.tools.size.solver.patterns import Patterns
 from berth.tools.size.solver.problem import Problem
+from berth.tools.size.steering import place_with_retries, steer
 from berth.tools.size.survey import Replicas
 from berth.tools.size.trial import Trial
 
@@ -45,6 +47,8 @@ class Outcome:
     #: A fleet that has room for what this one left over. None if none was found, or asked for.
     grown: Ints | None = None
     losses: int = 0
+    #: By a pod's key, the node that it was steered to.
+    placements: dict[str, str] = field(default_factory=dict)
 
 
 class Prover:
@@ -55,10 +59,16 @@ class Prover:
         survive: Survive | None,
         seed: int,
         progress: Progress | None,
+        *,
+        is_packed: bool,
     ) -> None:
+        """If it `is_packed`, the solver chooses each pod's node in place of the scorers."""
+        self.is_packed = is_packed
+        #: Set it before any attempt that is packed.
+        self.patterns: Patterns | None = None
         self._baseline, self._model, self.survive = baseline, model, survive
         self._seed, self._progress = seed, progress
-        further = _FURTHER_SEEDS if model.problem.demand.sum() <= _FEW_PODS else 0
+        further = _FURTHER_SEEDS if model.problem.demand.sum() <= _FEW_PODS and not is_packed else 0
         self.seeds = range(seed, seed + 1 + further)
         self.trials = self.work = 0
         #: The groups with pods that no purchase helps after some loss. No room is bought for them.
@@ -90,19 +100,18 @@ class Prover:
         self.trials += 1
         for seed in self.seeds:
             if self._progress:
-                self._progress(
-                    f"Trial {self.trials:,}, at {outcome.price:,.2f} an hour", fleet.sum()
-                )
+                activity = f"Trial {self.trials:,}, at {outcome.price:,.2f} an hour"
+                self._progress(activity, int(fleet.sum()))
             async with Trial(self._baseline, self._model.nodes(fleet), seed) as trial:
-                await trial.run()
-                waiting = trial.waiting()
-                outcome.unplaced = [Unplaced(pod, trial.why_waiting(pod)) for pod in waiting]
-                outcome.holds = not waiting
-                if waiting and growth:
-                    with trial.rehearsal() as rehearsal:
-                        grown, _ = await growth.grow(trial, rehearsal, problem, fleet, waiting)
+                # Its transaction ends with the trial's engine, and need not be rolled back.
+                rehearsal = trial.rehearsal()
+                outcome.unplaced = await self._place(trial, rehearsal, outcome)
+                outcome.holds = not outcome.unplaced
+                if outcome.unplaced and growth:
+                    waiting = [each.pod for each in outcome.unplaced]
+                    grown, _ = await growth.grow(trial, rehearsal, problem, fleet, waiting)
                     outcome.grown = grown if (grown > fleet).any() else None
-                elif not waiting and self.survive and seed == self._seed:
+                elif outcome.holds and self.survive and seed == self._seed:
                     for loss in losses(trial, self.survive):
                         await self._lose(trial, loss, problem, outcome, growth, may_excuse)
                         if not outcome.holds and (growth is None or not loss.zone):
@@ -111,6 +120,16 @@ class Prover:
             if not outcome.holds:
                 break
         return outcome
+
+    async def _place(self, trial: Trial, rehearsal: Rehearsal, outcome: Outcome) -> list[Unplaced]:
+        if not self.is_packed or self.patterns is None:
+            await trial.run()
+            return [Unplaced(pod, trial.why_waiting(pod)) for pod in trial.waiting()]
+        pods, placed = trial.waiting(), trial.engine.cluster.placements
+        trial.work += 3000 + 2 * len(pods)
+        failures = await steer(rehearsal, self._model, self.patterns, outcome.fleet, pods)
+        outcome.placements = {p.key: placed[p.uid].node_name for p in pods if p.uid in placed}
+        return [Unplaced(pod, str(failures[pod.uid])) for pod in pods if pod.uid in failures]
 
     async def _lose(
         self,
@@ -127,15 +146,9 @@ class Prover:
         group_of = self._model.group_of
         with trial.rehearsal() as rehearsal:
             pods = lose(trial, rehearsal, loss, self.unreplaced)
-            trial.work += 3 * len(pods)
-            results = await rehearsal.place_all(pods)
-            failed = [pod for pod in pods if isinstance(results[pod.uid], AttemptError)]
-            # As in the queue, a pod is tried again once those after it have their nodes.
-            while failed:
-                results = await rehearsal.place_all(before := failed)
-                failed = [pod for pod in failed if isinstance(results[pod.uid], AttemptError)]
-                if len(failed) == len(before):
-                    break
+            trial.work += 5 + 3 * len(pods)
+            results = await place_with_retries(rehearsal, pods)
+            failed = [pod for pod in pods if pod.uid in results]
             needy = [pod for pod in failed if group_of[pod.key] not in self.excused]
             if needy and growth:
                 is_lost = np.array([bool(loss.zone) and z == loss.zone for z in problem.zones])

@@ -39,12 +39,16 @@ class SingleType(Struct):
 
     type: str
     count: int
+    #: By type, the nodes for pods that this one cannot take, such as a GPU pool.
+    others: dict[str, int]
     hourly_price: float
     #: What the answer costs less.
     saving: float
 
 
 class Proof(Struct):
+    #: Who chose each pod's node: the `scheduler`, or with `--packed` the `solver`.
+    chosen_by: str
     #: Those that the engine placed: the pending ones, and those of the nodes to remove.
     pods_placed: int
     #: With which ties between nodes were settled.
@@ -67,11 +71,15 @@ class Report(Struct, kw_only=True):
     present_hourly_price: float
     nodes: int
     single_type: SingleType | None
+    #: Of a cheaper fleet that passes every filter, but that the scorers do not make do with.
+    packed_hourly_price: float | None
     survive: str | None
     blocked: list[Blocked]
     staying: list[Staying]
     unpriced: list[str]
     uncounted: list[Uncounted]
     proof: Proof
+    #: With `--packed`: by a pod's key, the node that it needs.
+    placements: dict[str, str]
     notes: list[str]
     kubernetes: Rules

@@ -32,12 +32,21 @@ class Cap(NamedTuple):
     most: int
 
 
+class Tie(NamedTuple):
+    """A pod affinity or a spread. It guides a packing of a given fleet, and bounds nothing."""
+
+    groups: frozenset[int]
+    topology_key: str
+    #: The groups that these must be beside, or None for a spread.
+    partners: frozenset[int] | None = None
+    max_skew: int = 0
+
+
 @dataclass
 class Rules:
     conflicts: list[Conflict] = field(default_factory=list)
     caps: list[Cap] = field(default_factory=list)
-    #: Caps that hold only if every domain on offer is bought into. They guide, and bound nothing.
-    even_caps: list[Cap] = field(default_factory=list)
+    ties: list[Tie] = field(default_factory=list)
 
 
 class RuleFinder:
@@ -58,8 +67,11 @@ class RuleFinder:
         ports: dict[tuple[str, int], set[int]] = defaultdict(set)
         terms: dict[tuple[str, PodAffinityTerm], set[int]] = defaultdict(set)
         spreads: dict[tuple[str, SpreadConstraint, Selector], set[int]] = defaultdict(set)
+        wishes: dict[tuple[str, PodAffinityTerm], set[int]] = defaultdict(set)
         for number, group in enumerate(self._groups):
             pod = group.pods[0]
+            for term in pod.spec.affinity.pod_affinity.required if pod.spec.affinity else ():
+                wishes[pod.namespace, term].add(number)
             for port in (port for each in pod.spec.containers for port in each.ports):
                 is_everywhere = port.host_port > 0 and port.host_ip in ("", "0.0.0.0")
                 if is_everywhere and await self._enforces(group, "ports"):
@@ -80,21 +92,15 @@ class RuleFinder:
             self._add_anti_affinity(rules, namespace, term, frozenset(owners))
         for (namespace, constraint, selector), owners in spreads.items():
             self._add_spread(rules, namespace, constraint, selector, frozenset(owners))
+        for (namespace, term), owners in wishes.items():
+            if partners := self._selected(namespace, term) - owners:
+                rules.ties.append(Tie(frozenset(owners), term.topology_key, partners))
         return rules
 
     def _add_anti_affinity(
         self, rules: Rules, home: str, term: PodAffinityTerm, owners: frozenset[int]
     ) -> None:
-        if term.label_selector is None:
-            return
-        # A selector of namespaces only adds to those that are listed.
-        namespaces = term.namespaces or (() if term.namespace_selector else (home,))
-        is_everywhere = term.namespace_selector == LabelSelector()
-        matched = frozenset(
-            each
-            for each in self._matching(term.label_selector.requirements)
-            if is_everywhere or self._groups[each].pods[0].namespace in namespaces
-        )
+        matched = self._selected(home, term)
         # On a node without the label, the term keeps nothing apart.
         unlabelled = self._values(term.topology_key) == ""
         if not any((self._groups[each].fits & unlabelled).any() for each in owners):
@@ -121,11 +127,22 @@ class RuleFinder:
             return
         pods, skew = sum(len(self._groups[each].pods) for each in matched), constraint.max_skew
         values, fits = self._values(constraint.topology_key), self._groups[min(capped)].fits
-        for caps, nodes in (rules.caps, fits & self._staying), (rules.even_caps, fits):
-            domains = max(len(set(values[nodes])), constraint.min_domains, 1)
-            most = max(skew, (pods + (domains - 1) * skew) // domains)
-            if most < pods:
-                caps.append(Cap(capped, constraint.topology_key, most))
+        domains = max(len(set(values[fits & self._staying])), constraint.min_domains, 1)
+        if (most := max(skew, (pods + (domains - 1) * skew) // domains)) < pods:
+            rules.caps.append(Cap(frozenset(capped), constraint.topology_key, most))
+        rules.ties.append(Tie(frozenset(capped), constraint.topology_key, max_skew=skew))
+
+    def _selected(self, home: str, term: PodAffinityTerm) -> frozenset[int]:
+        """At least these: a selector of namespaces only adds to those that are listed."""
+        if term.label_selector is None:
+            return frozenset()
+        namespaces = term.namespaces or (() if term.namespace_selector else (home,))
+        is_everywhere = term.namespace_selector == LabelSelector()
+        return frozenset(
+            each
+            for each in self._matching(term.label_selector.requirements)
+            if is_everywhere or self._groups[each].pods[0].namespace in namespaces
+        )
 
     def _matching(self, selector: Selector) -> Iterator[int]:
         single = [

@@ -1,7 +1,8 @@
 """From files and flags to a report."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -20,6 +21,7 @@ from berth.tools.size import catalog
 from berth.tools.size.baseline import Baseline
 from berth.tools.size.confirmation import confirm, purchases
 from berth.tools.size.findings import Findings, report_of
+from berth.tools.size.miniature import enlarged, miniature, scale_of
 from berth.tools.size.model import Model
 from berth.tools.size.node_pools import NODE_POOLS, launched, node_pools
 from berth.tools.size.proof import Outcome, Prover, Unplaced
@@ -28,11 +30,13 @@ from berth.tools.size.rules import RuleFinder
 from berth.tools.size.shop import Shop
 from berth.tools.size.solver.bound import Bound, Survive
 from berth.tools.size.staying import staying
-from berth.tools.size.strategy import Strategy
+from berth.tools.size.strategy import Found, Strategy
 from berth.tools.size.survey import Survey
 from berth.tools.size.trial import Trial
 
 _CONFIRMATIONS = 12
+# Up to this many pods, the report also gives the price of the best packing.
+_FEW_PODS = 2000
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,8 @@ class Question:
     autoscale: Literal["min", "max"] = "min"
     emulated_version: Version | None = None
     seed: int = 0
+    #: Whether pods go where the solver puts them, and not where the scorers would.
+    packed: bool = False
     #: Multiplies the work that the search may do.
     effort: float = 1.0
 
@@ -91,18 +97,41 @@ class Sizing:
         question, baseline, findings = self._question, self._baseline, self._findings
         while True:
             model = await self._model()
-            prover = Prover(baseline, model, question.survive, question.seed, self._progress)
-            if self._progress:
-                self._progress("Solving", int(model.problem.demand.sum()))
-            bound = Bound(model.problem, question.survive, prover.survivors())
-            bound.tighten()
-            strategy = Strategy(model, bound, prover, findings.offerings)
-            best, single = await strategy.run(question.effort)
+            strategy = self._strategy(model, is_packed=question.packed)
+            hint = None if question.packed else await self._hint(model)
+            best, single = await strategy.run(question.effort * (0.7 if hint else 1), hint)
             if best.holds or not self._give_up_on(best, model):
                 break
-        best = await self._confirmed(model, strategy, best)
+        packed = None
+        if not question.packed:
+            best = await self._confirmed(model, strategy, best)
+            if best.price > strategy.bound.price * 1.01 and model.problem.demand.sum() <= _FEW_PODS:
+                packed = await self._strategy(model, is_packed=True).cheapest(0.2)
         self.manifests = purchases(baseline, model, best.fleet)
-        return report_of(baseline, model, findings, prover, best, single, bound.price)
+        return report_of(baseline, model, findings, strategy, Found(best, single), packed)
+
+    def _strategy(self, model: Model, *, is_packed: bool) -> Strategy:
+        survive, progress = self._question.survive, self._progress
+        if progress:
+            progress("Solving", int(model.problem.demand.sum()))
+        prover = Prover(
+            self._baseline, model, survive, self._question.seed, progress, is_packed=is_packed
+        )
+        bound = Bound(model.problem, survive, prover.survivors())
+        bound.tighten()
+        prover.patterns = bound.patterns
+        return Strategy(model, bound, prover, self._findings.offerings)
+
+    async def _hint(self, model: Model) -> Found | None:
+        if (scale := scale_of(self._baseline)) == 1:
+            return None
+        # What is learnt of the miniature is no finding about the whole.
+        sizing, findings = copy(self), self._findings
+        sizing._baseline = miniature(self._baseline, scale)
+        sizing._findings = replace(findings, staying=dict(findings.staying), blocked=[], notes=[])
+        small = await sizing._model()
+        found = await sizing._strategy(small, is_packed=False).run(self._question.effort / 2)
+        return enlarged(found, small, model, scale)
 
     async def _model(self) -> Model:
         """It sets aside the pods that no node could take, and keeps the nodes that pods need."""

@@ -9,6 +9,7 @@ from berth.tools.size.report import Report
 # Above this gap, it is worth saying where the rest of the money goes.
 _WIDE_GAP = 0.03
 _MOST_ROWS = 10
+_PACK = "Try a profile that packs, such as config/bin-packing.yaml."
 
 
 def print_report(report: Report) -> None:
@@ -18,7 +19,9 @@ def print_report(report: Report) -> None:
     steps = [f"buy {counted(bought, 'node')}"] * bool(bought)
     steps += [f"remove {counted(len(report.remove), 'node')}"] * bool(report.remove)
     action = " and ".join(steps) or "change nothing"
-    price = f"{counted(report.nodes, 'node')} at {_money(report.hourly_price)} an hour"
+    price = f"{_money(report.hourly_price)} an hour"
+    if report.nodes != bought:
+        price += f" for {counted(report.nodes, 'node')}"
     if report.present_hourly_price and steps:
         price += f", against {_money(report.present_hourly_price)} now"
     is_partial = any(not each.losses for each in report.blocked)
@@ -81,23 +84,33 @@ def _print_quality(out: Terminal, report: Report) -> None:
     else:
         bound = _money(report.lower_bound)
         out.line(f"No fleet costs less than {bound}, and this one is {report.gap:.1%} above that.")
-    if report.gap > _WIDE_GAP:
+    if (packed := report.packed_hourly_price) is not None:
         out.line(
-            "The bound allows any packing, and this fleet suits the one that the configured "
-            "scorers make. A profile that packs, such as config/bin-packing.yaml, may need less."
+            f"A fleet at {_money(packed)} passes every filter, but the scorers do not pack the "
+            f"pods that tightly. --packed shows it. {_PACK}"
         )
+    elif report.gap > _WIDE_GAP and report.proof.chosen_by == "scheduler":
+        out.line(f"The bound allows any packing, and this fleet suits the scorers' own. {_PACK}")
     if (single := report.single_type) is None:
         if report.buy:
             out.line("No single instance type was found that runs these pods.")
     else:
         share = single.saving / single.hourly_price
         saves = f"This saves {_money(single.saving)} ({share:.1%})." if share > 0 else ""
-        fleet = f"{single.count:,} of {single.type} at {_money(single.hourly_price)} an hour"
+        counts = {single.type: single.count} | single.others
+        nodes = " and ".join(f"{count:,} of {kind}" for kind, count in counts.items())
+        fleet = f"{nodes} at {_money(single.hourly_price)} an hour"
         out.line(f"With the best single type, it would be {fleet}. {saves}".strip())
     proof = report.proof
     losses = f", and again after the loss of each of {counted(proof.losses, report.survive or '')}"
     placed = counted(proof.pods_placed, "pod")
     out.line(f"The engine placed {placed} on it{losses * bool(proof.losses)}.", "dim")
+    if proof.chosen_by == "solver":
+        out.line(
+            "Each pod was steered to a node, which -o json lists. Left to its scorers, the "
+            "scheduler may leave pods pending on this fleet.",
+            "yellow",
+        )
 
 
 def _money(amount: float) -> str:

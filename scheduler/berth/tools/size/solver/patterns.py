@@ -12,6 +12,7 @@ from berth.tools.size.solver.problem import Floats, Problem
 # For one round of the knapsack search over all bins, and for one bin.
 _STEPS, _MOST_STEPS = 3_000_000, 200_000
 _TINY = 1e-7
+_PRIMAL = 4
 
 
 class Cut(NamedTuple):
@@ -35,8 +36,8 @@ class Patterns:
         self._problem = problem
         self._bins, self._classes = bins, classes = problem.limit.shape
         self.steps = min(_MOST_STEPS, _STEPS // bins)
-        #: Each pattern with its bin.
-        self.columns: list[tuple[int, Ints]] = []
+        self._columns: list[tuple[int, Ints]] = []
+        self._solution = np.zeros(0)
         self._known: set[tuple[int, bytes]] = set()
         self._capped_classes = np.array([c.classes for c in problem.caps]).reshape(-1, classes)
         self._capped_bins = np.array([c.bins for c in problem.caps]).reshape(-1, bins)
@@ -45,6 +46,8 @@ class Patterns:
         self._size = 1 / problem.limit.max(axis=0, initial=1)
         nothing = np.zeros(bins + classes)
         self._program = program = Program(nothing, nothing, nothing)
+        # A new column leaves the last solution feasible, so the primal simplex goes on from it.
+        program.highs.setOptionValue("simplex_strategy", _PRIMAL)
         for each in range(classes):
             program.add_row(np.append(problem.residents[:, each], np.arange(classes) == each))
         for each in range(bins):
@@ -71,6 +74,12 @@ class Patterns:
         _, cuts = self._generate(costs, fleet, fleet, demand, rounds, capped=capped)
         short = [c for c in cuts if c.holds @ fleet < c.needed(demand) * (1 - 1e-5) - _TINY]
         return min(short, key=lambda c: c.holds @ fleet / c.needed(demand), default=None)
+
+    def use(self, fleet: Ints) -> list[tuple[int, Ints, float]]:
+        """The patterns that hold the most on that fleet, each with its bin and how often."""
+        self.objection(fleet, self._problem.demand, 20, capped=True)
+        times = self._solution[self._bins + self._classes :].tolist()
+        return [(*each, n) for each, n in zip(self._columns, times, strict=False) if n > _TINY]
 
     def _seed(self) -> None:
         """A pattern for each class alone, in the offering where that costs least."""
@@ -102,7 +111,7 @@ class Patterns:
         for _ in range(rounds):
             if (solution := program.solve()) is None:
                 break
-            fleet, duals = solution[:bins], program.duals
+            fleet, duals, self._solution = solution[:bins], program.duals, solution
             if program.bound < _TINY:
                 break
             duals[abs(duals) < _TINY] = 0
@@ -132,7 +141,7 @@ class Patterns:
         if not pattern.any() or (key := (of_bin, pattern.tobytes())) in self._known:
             return False
         self._known.add(key)
-        self.columns.append((of_bin, pattern))
+        self._columns.append((of_bin, pattern))
         capped = self._capped_bins[:, of_bin] * (self._capped_classes @ pattern)
         self._program.add_column(np.concatenate([pattern, np.arange(self._bins) == of_bin, capped]))
         return True
