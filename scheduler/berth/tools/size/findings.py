@@ -16,11 +16,6 @@ from berth.tools.size.proof import Outcome, Prover, Unplaced
 from berth.tools.size.report import Blocked, Proof, Purchase, Report, SingleType, Staying
 from berth.tools.size.strategy import Found, Strategy
 
-_SPREAD = (
-    " Lost nodes stay in the cluster, so they still count for its spread constraint. With "
-    "nodeTaintsPolicy: Honor, or whenUnsatisfiable: ScheduleAnyway, they would not hold it up."
-)
-
 
 @dataclass
 class Findings:
@@ -101,16 +96,11 @@ def _by_workload(pods: Sequence[Unplaced]) -> list[Blocked]:
         Blocked(
             workload,
             list(dict.fromkeys(each.pod.key for each in alike)),
-            printable(_reason(alike[0])),
+            printable(alike[0].reason.partition(" preemption:")[0]),
             list(dict.fromkeys(each.loss for each in alike if each.loss)),
         )
         for (workload, _), alike in found.items()
     ]
-
-
-def _reason(unplaced: Unplaced) -> str:
-    reason = unplaced.reason.partition(" preemption:")[0]
-    return reason + _SPREAD if unplaced.is_held_by_lost_nodes else reason
 
 
 def _notes_on(baseline: Baseline, model: Model, prover: Prover, best: Outcome) -> Iterator[str]:

@@ -20,12 +20,15 @@ from berth.model.node import Node
 from berth.model.pod import PODS, Pod, PodStatus
 from berth.tools.simulate.host import Address
 from berth.tools.simulate.pods import is_tied_to_its_node
-from berth.tools.simulate.summary import workload_name
 from berth.tools.size.catalog import zone_of
 from berth.tools.size.solver.bound import Survive
 from berth.tools.size.trial import Trial
 
 _TAINTS = Taint(UNREACHABLE, "NoSchedule"), Taint(UNREACHABLE, "NoExecute")
+_STILL_COUNT = (
+    "Lost nodes stay in the cluster, so they still count for its spread constraint. Set "
+    "nodeTaintsPolicy: Honor, with a minDomains that the other nodes meet, or ScheduleAnyway."
+)
 
 
 class Loss(NamedTuple):
@@ -81,23 +84,17 @@ def lose(trial: Trial, rehearsal: Rehearsal, loss: Loss, unreplaced: Collection[
     return heirs
 
 
-async def held_by_lost_nodes(rehearsal: Rehearsal, pods: list[Pod]) -> set[str]:
-    """The workloads whose spread constraints keep these pods off a node that would else do."""
-    held = set()
-    for name, pod in {workload_name(each): each for each in pods}.items():
-        constraints = pod.spec.topology_spread_constraints
-        if any(each.node_taints_policy != "Honor" for each in constraints):
-            honouring = tuple(replace(each, node_taints_policy="Honor") for each in constraints)
-            spec = replace(pod.spec, topology_spread_constraints=honouring)
-            # Another filter, such as that for room, must not hide the one that no purchase cures.
-            free = replace(spec, containers=(), init_containers=())
-            strict = replace(free, topology_spread_constraints=constraints)
-            fits = [
-                (await rehearsal.feasible(Pod(pod.metadata, s, pod.status))).any()
-                for s in (strict, free)
-            ]
-            held |= {name} if fits == [False, True] else set()
-    return held
+async def why_stranded(rehearsal: Rehearsal, pod: Pod, failure: AttemptError) -> str:
+    """No room is bought for such a pod, and the lack of it must not hide the rule in the way."""
+    spec = replace(pod.spec, containers=(), init_containers=())
+    tiny = Pod(pod.metadata, spec, pod.status)
+    if (await rehearsal.feasible(tiny)).any():
+        return str(failure)
+    reason = str(await rehearsal.place_alone(tiny))
+    spread = spec.topology_spread_constraints
+    honouring = tuple(replace(each, node_taints_policy="Honor", min_domains=1) for each in spread)
+    lenient = Pod(pod.metadata, replace(spec, topology_spread_constraints=honouring), pod.status)
+    return f"{reason} {_STILL_COUNT}" if (await rehearsal.feasible(lenient)).any() else reason
 
 
 def _heir(pod: Pod) -> Pod:

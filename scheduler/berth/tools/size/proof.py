@@ -13,7 +13,7 @@ from berth.tools.simulate.pods import is_tied_to_its_node
 from berth.tools.simulate.summary import workload_name
 from berth.tools.size.baseline import Baseline
 from berth.tools.size.growth import Growth
-from berth.tools.size.losses import Loss, held_by_lost_nodes, lose, losses, outlasts_its_node
+from berth.tools.size.losses import Loss, lose, losses, outlasts_its_node, why_stranded
 from berth.tools.size.model import Model
 from berth.tools.size.solver.bound import Survive
 from berth.tools.size.solver.patterns import Patterns
@@ -31,8 +31,6 @@ class Unplaced(NamedTuple):
     reason: str
     #: The loss after which it has no node, if any.
     loss: str = ""
-    #: Whether it would have one if the lost nodes were deleted.
-    is_held_by_lost_nodes: bool = False
 
 
 @dataclass
@@ -160,11 +158,11 @@ class Prover:
                     if (both > outcome.fleet).any() and problem.allows(both):
                         outcome.grown = both
             outcome.holds &= not needy
-            held = await held_by_lost_nodes(rehearsal, failed if outcome.holds else [])
-            outcome.stranded += (
-                Unplaced(pod, str(results[pod.uid]), loss.name, workload_name(pod) in held)
-                for pod in failed
-            )
+            reasons: dict[str, str] = {}
+            for pod in failed if outcome.holds else ():
+                if (name := workload_name(pod)) not in reasons:
+                    reasons[name] = await why_stranded(rehearsal, pod, results[pod.uid])
+                outcome.stranded.append(Unplaced(pod, reasons[name], loss.name))
 
     def _find_unreplaced(self) -> None:
         nodes = self._baseline.nodes.values()

@@ -40,6 +40,10 @@ class Search:
             self._tried[key] = await self._prover.attempt(problem, fleet, None)
         return self._tried[key]
 
+    def best_within(self, problem: Problem) -> Outcome:
+        """Of all the fleets that have been tried."""
+        return min((each for each in self._tried.values() if problem.allows(each.fleet)), key=rank)
+
     async def repair(
         self, problem: Problem, fleet: Ints, *, may_excuse: bool = False, ceiling: float = inf
     ) -> Outcome:

@@ -99,7 +99,7 @@ class Sizing:
             model = await self._model()
             strategy = self._strategy(model, is_packed=question.packed)
             hint = None if question.packed else await self._hint(model)
-            best, single = await strategy.run(question.effort * (0.7 if hint else 1), hint)
+            best, single = await strategy.run(question.effort * (0.6 if hint else 1), hint)
             if best.holds or not self._give_up_on(best, model):
                 break
         packed = None
@@ -130,7 +130,7 @@ class Sizing:
         sizing._baseline = miniature(self._baseline, scale)
         sizing._findings = replace(findings, staying=dict(findings.staying), blocked=[], notes=[])
         small = await sizing._model()
-        found = await sizing._strategy(small, is_packed=False).run(self._question.effort / 2)
+        found = await sizing._strategy(small, is_packed=False).run(self._question.effort / 4)
         return enlarged(found, small, model, scale)
 
     async def _model(self) -> Model:

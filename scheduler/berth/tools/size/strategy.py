@@ -37,10 +37,19 @@ class Strategy:
     async def run(self, effort: float, hint: Found | None = None) -> Found:
         """`hint` has fleets to start from, which need not hold."""
         work = self._work(effort)
-        outcomes = await self._repaired([hint.best.fleet] if hint else self._starts(), work // 6)
+        starts: Iterable[Ints] = [hint.best.fleet] if hint else self._starts()
+        # Nodes that are all alike suit most scorers, and then the two searches are one.
+        if hint and hint.single and hint.best.price > 0.985 * hint.single[1].price:
+            starts = []
+        outcomes = await self._repaired(starts, work // 6)
         single = await self._best_single_type(self.search.work + work // 4, hint and hint.single)
+        self._update_bound()
         outcomes += [single[1]] if single else []
-        return Found(await self._tidied(await self._improved(outcomes, work)), single)
+        outcomes = outcomes or await self._repaired(self._starts(), 0)
+        best = await self._tidied(await self._improved(outcomes, work))
+        if single and (only := self._with_only(single[0])):
+            single = single[0], self.search.best_within(only)
+        return Found(best, single)
 
     async def cheapest(self, effort: float) -> Outcome:
         """With no single type to compare with."""
@@ -50,6 +59,12 @@ class Strategy:
     def _work(self, effort: float) -> int:
         return int(effort * min(_WORK, _TRIALS * (200 + int(self._problem.demand.sum()))))
 
+    def _update_bound(self) -> None:
+        """No room is bought for pods that a loss strands anyway, so the bound counts none."""
+        if ((survivors := self.prover.survivors()) != self.bound.survivors).any():
+            self.bound.survivors = survivors
+            self.bound.solve()
+
     def _is_done(self, outcomes: list[Outcome]) -> bool:
         return any(o.holds and o.price <= self.bound.price * CLOSE_ENOUGH for o in outcomes)
 
@@ -57,9 +72,7 @@ class Strategy:
         outcomes = []
         for fleet in fleets:
             outcomes.append(await self.search.repair(self._problem, fleet, may_excuse=True))
-            if (self.prover.survivors() != self.bound.survivors).any():
-                self.bound.survivors = self.prover.survivors()
-                self.bound.solve()
+            self._update_bound()
             if self.search.work > until or self._is_done(outcomes):
                 break
         return outcomes
@@ -112,7 +125,7 @@ class Strategy:
         for floor, kind, only, fleet in sorted(candidates, key=lambda each: each[:2]):
             if (best and floor >= best[1].price) or search.work >= until:
                 break
-            if (outcome := await search.repair(only, fleet)).holds:
+            if (outcome := await search.repair(only, fleet, may_excuse=hint is not None)).holds:
                 outcome = await search.trim(only, outcome, floor, until)
                 outcome = await search.improve(only, outcome, floor, min(until, search.work + 3000))
                 best = (kind, outcome) if best is None or outcome.price < best[1].price else best

@@ -51,11 +51,13 @@ class Survey:
 
     async def run(self, progress: Progress | None) -> None:
         groups: dict[bytes, Replicas] = {}
+        claimants = {p.key for _, p in self._baseline.pending if p.status.resource_claim_statuses}
         for pod in self._trial.waiting():
             if self._trial.engine.cluster.nominated_node(pod.uid):
                 self.rehearsal.transaction.nominate(pod, "")
             if pod.key not in self._baseline.tied:
-                groups.setdefault(_likeness(pod), Replicas([])).pods.append(pod)
+                likeness = _likeness(pod, has_claims=pod.key in claimants)
+                groups.setdefault(likeness, Replicas([])).pods.append(pod)
         await self.rehearsal.place_all(
             p for p in self._trial.waiting() if p.key in self._baseline.tied
         )
@@ -142,19 +144,8 @@ def _asked(pod: Pod) -> set[str]:
     return {"pods", *(name for name, amount in pod.requests.items() if amount)}
 
 
-def _likeness(pod: Pod) -> bytes:
+def _likeness(pod: Pod, *, has_claims: bool) -> bytes:
+    """A pod that has its claims already may have their devices too, and be tied to their node."""
     meta = pod.metadata
-    # A pending pod may have its devices already, and be tied to their node.
-    own = (
-        meta.resource_version and not meta.uid.endswith("+") and pod.status.resource_claim_statuses
-    )
-    return msgpack.encode(
-        (
-            pod.spec,
-            meta.namespace,
-            meta.labels,
-            meta.annotations,
-            meta.owner_references,
-            own or None,
-        )
-    )
+    own = meta.labels, meta.annotations, meta.owner_references, has_claims and meta.name
+    return msgpack.encode((pod.spec, meta.namespace, own))

@@ -32,7 +32,9 @@ SMALL_AND_LARGE = [*offer(2, 0.12), *offer(8, 0.4)]
 def run(tmp_path):
     def run(manifests, catalog, *flags):
         flags += ("--catalog", write(tmp_path, *catalog, name="catalog.json")) if catalog else ()
-        return CliRunner().invoke(main, ["size", write(tmp_path, *manifests), *flags])
+        return CliRunner(catch_exceptions=False).invoke(
+            main, ["size", write(tmp_path, *manifests), *flags]
+        )
 
     return run
 
@@ -63,7 +65,7 @@ def bought(report, field="type"):
 
 def profile(tmp_path, **fields):
     path = tmp_path / "config.yaml"
-    path.write_text(configuration(profiles=[{"schedulerName": "default-scheduler", **fields}]))
+    path.write_text(json.dumps(configuration(profiles=[{"schedulerName": "berth", **fields}])))
     return "--config", str(path)
 
 

@@ -25,14 +25,17 @@ class Bound:
         self._problem, self._survive, self.survivors = problem, survive, survivors
         self.patterns = Patterns(problem)
         bins, classes = problem.limit.shape
-        self.rounds = int(np.clip(1_500_000 // (classes * max(bins, classes)), 6, 80))
+        self.rounds = int(np.clip(1_500_000 // (1 + classes * max(bins, classes)), 6, 80))
         self._is_small = problem.is_present.sum() <= _FEW_BINS
         #: The cheapest fleet if nodes could be split, with no loss to survive.
         self.fractional, cuts = self.patterns.cheapest(problem.price, self.rounds)
+        # The duals swing from round to round, and their mean is often better than the last.
+        late = [each.worth for each in cuts[-len(cuts) // 3 :]] or [np.zeros(classes)]
         #: By class, what a pod adds to the price, in any unit.
-        self.worth = cuts[-1].worth if cuts else np.zeros(classes)
+        self.worth: Floats = np.mean(late, axis=0)
         cuts.sort(key=lambda c: c.holds @ self.fractional / max(c.needed(problem.demand), 1e-9))
         self._cuts = [*map(self.patterns.cut, self._obvious_worths()), *cuts[:_CUTS_KEPT]]
+        self._cuts.append(self.patterns.cut(self.worth, effort=20))
         #: No fleet that holds the pods costs less.
         self.price = 0.0
         #: The cheapest that meets the cuts. None if none does.
@@ -43,7 +46,7 @@ class Bound:
         """Add cuts while the patterns show that the cheapest fleet cannot hold the pods."""
         problem = self._problem
         bins, classes = problem.limit.shape
-        for _ in range(int(np.clip(20_000 // (classes * max(bins, classes)), 0, 40))):
+        for _ in range(int(np.clip(20_000 // (1 + classes * max(bins, classes)), 0, 40))):
             if self.fleet is None:
                 return
             found = [self.patterns.objection(self.fleet, problem.demand, 20, capped=True)]
@@ -56,13 +59,13 @@ class Bound:
 
     def solve(self) -> None:
         """Call it again after changing `survivors`."""
-        self._rows = np.array([*self._inequalities()]).reshape(-1, len(self._problem.price))
+        self._rows = self._matrix([*self._inequalities()])
         self.fleet, self.price = self.cheapest(self._problem)
 
     def cheapest(self, problem: Problem) -> tuple[Ints | None, float]:
         """A fleet and a bound, for the same problem with other prices or fewer nodes on offer."""
         rows, bins = self._rows, len(problem.price)
-        unit = max(float(problem.price.max()), 1e-9)
+        unit = max(float(problem.price.max(initial=0)), 1e-9)
         lost = self._loss_rows() if self._survive == "node" and self._is_small else rows[:0]
         # To survive a node, a column says whether each bin is used, and one holds each row's loss.
         extra = bins + len(lost) if len(lost) else 0
@@ -112,7 +115,10 @@ class Bound:
         """A loss changes which domains count, so cuts that rest on a cap do not hold after one."""
         cuts = [(cut, cut.needed(self.survivors)) for cut in self._cuts if not cut.relief]
         rows = [_scaled(cut, needed) for cut, needed in cuts if needed > 1e-6]
-        return np.array(rows).reshape(-1, len(self._problem.price))
+        return self._matrix(rows)
+
+    def _matrix(self, rows: list[Floats]) -> Floats:
+        return np.array(rows).reshape(len(rows), len(self._problem.price))
 
     def _after_losses(self, fleet: Ints) -> Iterator[Ints]:
         zones, used = np.array(self._problem.zones), np.flatnonzero(fleet)
@@ -138,7 +144,7 @@ class Bound:
                 yield need / need.max()
         # The class that needs the most nodes by itself, as one with a pod on each node does.
         nodes = problem.demand / (problem.limit + problem.residents).max(axis=0, initial=1)
-        yield 1.0 * (np.arange(len(nodes)) == nodes.argmax())
+        yield 1.0 * (np.arange(len(nodes)) == nodes.argmax()) if len(nodes) else nodes
 
 
 def _scaled(cut: Cut, needed: float) -> Floats:

@@ -26,9 +26,15 @@ def fill(problem: Problem, values: Floats, steps: int, limit: Ints | None = None
     bins = len(limit)
     found = Fillings(np.zeros_like(limit), np.zeros(bins), np.zeros(bins))
     worth = np.broadcast_to(values, limit.shape)
-    for each in range(bins):
-        classes = np.flatnonzero((worth[each] > 0) & (limit[each] > 0))
-        if len(classes):
+    has_rival = problem.conflicts.sum(axis=1) > problem.conflicts.diagonal()
+    # One type is often the same in every zone.
+    first: dict[tuple[bytes, ...], int] = {}
+    for each in np.flatnonzero(limit.any(axis=1)).tolist():
+        key = worth[each].tobytes(), limit[each].tobytes(), problem.room[each].tobytes()
+        if (twin := first.setdefault(key, each)) != each:
+            for column in found:
+                column[each] = column[twin]
+        elif len(classes := np.flatnonzero((worth[each] > 0) & (limit[each] > 0))):
             found.values[each], found.ceilings[each] = _fill_one(
                 classes,
                 worth[each, classes],
@@ -36,6 +42,7 @@ def fill(problem: Problem, values: Floats, steps: int, limit: Ints | None = None
                 problem.need,
                 problem.room[each].copy(),
                 problem.conflicts,
+                has_rival[classes],
                 steps,
                 found.patterns[each],
             )
@@ -82,7 +89,7 @@ def _fitting(need: Ints, free: Ints, most: int) -> int:
     return most
 
 
-@compiled("UniTuple(f8, 2)(i8[:], f8[:], i8[:], i8[:, :], i8[:], b1[:, :], i8, i8[:])")
+@compiled("UniTuple(f8, 2)(i8[:], f8[:], i8[:], i8[:, :], i8[:], b1[:, :], b1[:], i8, i8[:])")
 def _fill_one(
     classes: Ints,
     value: Floats,
@@ -90,6 +97,7 @@ def _fill_one(
     need: Ints,
     free: Ints,
     conflicts: Mask,
+    has_rival: Mask,
     steps: int,
     pattern: Ints,
 ) -> tuple[float, float]:
@@ -98,7 +106,7 @@ def _fill_one(
     for item in range(items):
         for resource in range(resources):
             share[item, resource] = need[classes[item], resource] / whole[resource]
-    weights, ceiling = _merge_resources(value, most, share, min(40, 3 + steps // (30 * items)))
+    weights, ceiling = _merge_resources(value, most, share, min(40, 3 + steps // (200 * items)))
     for item in range(items):
         for resource in range(resources):
             size[item] += share[item, resource] * weights[resource]
@@ -125,7 +133,7 @@ def _fill_one(
                 taken[item], total = count, total + count * value[item]
                 for resource in range(resources):
                     free[resource] -= count * need[classes[item], resource]
-                for other in order[level:]:
+                for other in order[level if has_rival[item] else items :]:
                     barred[other] += count * conflicts[classes[item], classes[other]]
         if total > best:
             best = total
@@ -141,5 +149,5 @@ def _fill_one(
         taken[item], total = taken[item] - 1, total - value[item]
         for resource in range(resources):
             free[resource] += need[classes[item], resource]
-        for other in order[level:]:
+        for other in order[level if has_rival[item] else items :]:
             barred[other] -= conflicts[classes[item], classes[other]]

@@ -50,7 +50,9 @@ def _by_pattern(problem: Problem, patterns: Patterns, fleet: Ints, wanted: Ints)
             limit[of_bin] = np.minimum(problem.limit[of_bin], wanted)
             nodes[of_bin].append(taken := fill(problem, size**1.2, 20_000, limit).patterns[of_bin])
             wanted = wanted - taken
-    return np.array([each for alike in nodes for each in alike], np.int64).reshape(-1, len(wanted))
+    return np.array([each for alike in nodes for each in alike], np.int64).reshape(
+        fleet.sum(), len(wanted)
+    )
 
 
 def _by_node(problem: Problem, bins: Ints, wanted: Ints, ties: Sequence[Tie]) -> Ints | None:

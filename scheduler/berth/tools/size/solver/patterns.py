@@ -10,7 +10,7 @@ from berth.tools.size.solver.knapsack import fill
 from berth.tools.size.solver.problem import Floats, Problem
 
 # For one round of the knapsack search over all bins, and for one bin.
-_STEPS, _MOST_STEPS = 3_000_000, 200_000
+_STEPS, _MOST_STEPS = 600_000, 100_000
 _TINY = 1e-7
 _PRIMAL = 4
 
@@ -35,12 +35,16 @@ class Patterns:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._bins, self._classes = bins, classes = problem.limit.shape
-        self.steps = min(_MOST_STEPS, _STEPS // bins)
+        self.steps = min(_MOST_STEPS, _STEPS // max(bins, 1))
         self._columns: list[tuple[int, Ints]] = []
         self._solution = np.zeros(0)
         self._known: set[tuple[int, bytes]] = set()
-        self._capped_classes = np.array([c.classes for c in problem.caps]).reshape(-1, classes)
-        self._capped_bins = np.array([c.bins for c in problem.caps]).reshape(-1, bins)
+        self._capped_classes = np.array([c.classes for c in problem.caps]).reshape(
+            len(problem.caps), classes
+        )
+        self._capped_bins = np.array([c.bins for c in problem.caps]).reshape(
+            len(problem.caps), bins
+        )
         self._caps = np.array([c.most for c in problem.caps], float)
         #: By class, the part of a node that a pod takes at least.
         self._size = 1 / problem.limit.max(axis=0, initial=1)
@@ -57,13 +61,13 @@ class Patterns:
         for usage, most in problem.limits:
             program.add_row(usage / max(most, 1), upper=most / max(most, 1))
 
-    def cut(self, worth: Floats) -> Cut:
-        found = fill(self._problem, worth, self.steps)
+    def cut(self, worth: Floats, effort: int = 1) -> Cut:
+        found = fill(self._problem, worth, self.steps * effort)
         return Cut(worth, found.ceilings + self._problem.residents @ worth)
 
     def cheapest(self, price: Floats, rounds: int) -> tuple[Floats, list[Cut]]:
         """A fleet in fractions of nodes, and a cut from each round."""
-        problem, unit = self._problem, max(float(price.max()), _TINY)
+        problem, unit = self._problem, max(float(price.max(initial=0)), _TINY)
         self._seed()
         costs = np.append(price / unit, np.full(self._classes, 3.0))
         return self._generate(costs, problem.least, problem.most, problem.demand, rounds)
@@ -86,7 +90,7 @@ class Patterns:
         problem = self._problem
         limit = problem.limit * ~problem.is_present[:, None]
         cost = np.where(limit > 0, problem.price[:, None] / np.maximum(limit, 1), np.inf)
-        for each, best in enumerate(cost.argmin(axis=0).tolist()):
+        for each, best in enumerate(cost.argmin(axis=0).tolist() if self._bins else ()):
             self._add(best, limit[best] * (np.arange(self._classes) == each))
 
     def _generate(
@@ -128,7 +132,7 @@ class Patterns:
     def _add_gainful(self, values: Floats, patterns: Ints, rent: Floats, is_open: Ints) -> int:
         """With few bins and many classes, each bin gives further patterns of other classes."""
         added, limit = 0, self._problem.limit
-        for turn in range(min(8, 1 + self._classes // (2 * self._bins))):
+        for turn in range(min(8, 1 + self._classes // (2 * self._bins + 1))):
             if turn:
                 limit = limit * (patterns == 0)
                 patterns = fill(self._problem, values, self.steps // 20, limit).patterns
