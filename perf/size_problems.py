@@ -145,13 +145,16 @@ def small(seed: int) -> Case:
 def large(seed: int, pods: int, nodes: int = 0) -> Case:
     """Apps of 100 pods on average. With `nodes`, they run on that many, which are part empty."""
     rng = random.Random(seed)
-    types, apps = _types(rng, list(product(_FAMILIES, (8, 16, 32)))), []
+    types = _types(rng, list(product(_FAMILIES, (8, 16, 32))))
+    apps: list[App] = []
     while (left := pods - sum(each.replicas for each in apps)) > 0:
         rule = rng.choices(["", "apart", "spread", "family", "gpu"], [66, 10, 15, 7, 2])[0]
         replicas = min(
             left, rng.randint(3, 40) if rule in ("apart", "gpu") else rng.randint(10, 220)
         )
-        cpu = rng.choice([100, 200, 250, 500, 500, 750, 1000, 1500, 2000, 4000])
+        cpu = rng.choice([100, 200, 250, 500, 500, 750, 1000, 1500, 2000, 4000]) // (
+            2 if nodes else 1
+        )
         memory = int(cpu * rng.choice([1, 2, 3, 4, 6, 8]) * 1.024)
         apps.append(App(f"app-{len(apps)}", replicas, cpu, memory, int(rule == "gpu"), rule))
     case = Case(types, apps)
@@ -183,7 +186,7 @@ def optimum(case: Case, ceiling: float, seconds: float) -> float | None:
     """The price of the best packing of pending pods, if it is proven in time. It shares no code
     with `berth size`. `ceiling` is the price of some fleet that is known to do.
     """
-    program = highspy.Highs()
+    program = highspy.Highs()  # type: ignore[no-untyped-call]
     program.silent()
     program.setOptionValue("time_limit", seconds)
     program.setOptionValue("threads", 1)

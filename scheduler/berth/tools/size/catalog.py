@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from berth.errors import InputError
 from berth.inputs import kinds
 from berth.inputs.item import Item
+from berth.inputs.node_selection import INSTANCE_TYPE, well_known
 from berth.inputs.workloads import new_nodes
 from berth.model.node import ZONE, Node
 from berth.phrases import some
@@ -15,7 +16,6 @@ from berth.terminal import printable
 from berth.tools.size.baseline import Baseline, LoadedNode
 
 HOURLY_PRICE = "berth.scheduler/hourly-price"
-INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
 _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 _SPOT = {
@@ -53,7 +53,7 @@ class Offering:
 
 
 def zone_of(node: Node) -> str:
-    return node.labels.get(ZONE) or node.labels.get("failure-domain.beta.kubernetes.io/zone", "")
+    return well_known(node.labels, ZONE)
 
 
 def is_control_plane(node: Node) -> bool:

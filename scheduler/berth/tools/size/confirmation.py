@@ -34,6 +34,7 @@ async def confirm(
     fleet: Ints,
     *,
     set_aside: Collection[str],
+    notes: list[str],
     seed: int,
     progress: Progress | None,
 ) -> tuple[list[Unplaced], Ints]:
@@ -55,6 +56,12 @@ async def confirm(
         await simulation.run()
         queued = (each.pod for each in simulation.engine.queue.entries.values())
         if not (waiting := [pod for pod in queued if pod.key not in set_aside]):
+            rollouts = simulation.report().rollouts if inputs.outdated else ()
+            notes += (
+                f"On this fleet too, the rollout of {each.workload} is stuck: {each.message}"
+                for each in rollouts
+                if each.state == "stuck"
+            )
             return [], fleet
         placements = simulation.report().placements
         messages = {each.pod: each.message for each in placements if each.fate is Fate.PENDING}

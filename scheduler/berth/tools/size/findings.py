@@ -1,14 +1,15 @@
 """From a proven fleet to its report."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from berth.model.node import ZONE
 from berth.phrases import counted, some
 from berth.terminal import printable
+from berth.tools.simulate.pods import is_tied_to_its_node
 from berth.tools.simulate.summary import workload_name
-from berth.tools.size.baseline import Baseline
+from berth.tools.size.baseline import Baseline, LoadedNode
 from berth.tools.size.catalog import Offering, zone_of
 from berth.tools.size.confirmation import removals
 from berth.tools.size.model import Model
@@ -47,8 +48,16 @@ def report_of(
     placed = sum(baseline.tied.get(pod.key) not in gone for _, pod in baseline.pending) + moved
     # The solver's tolerances may put its bound a hair above a fleet that meets it.
     bound = best.price if abs(bound - best.price) <= best.price * 1e-6 else round(bound, 6)
+    # The bound is then that of a fleet which does more than this one.
+    bound = bound if best.holds else min(bound, best.price)
     unpriced = [name for name in baseline.nodes if name not in findings.prices]
     notes = [*findings.notes, *_notes_on(baseline, model, prover, best)]
+    likes = (
+        baseline.nodes.get(each.like)
+        for each, n in zip(findings.offerings, best.fleet, strict=False)
+        if n
+    )
+    notes += _not_on_new_nodes(filter(None, likes))
     if unpriced:
         notes.append(f"The prices leave out these nodes, which have none: {some(unpriced)}.")
     single_type = None
@@ -103,9 +112,26 @@ def _by_workload(pods: Sequence[Unplaced]) -> list[Blocked]:
     ]
 
 
+def _not_on_new_nodes(present: Iterable[LoadedNode]) -> Iterator[str]:
+    pods = (pod for node in present for _, pod in node.fixed if is_tied_to_its_node(pod))
+    static = {p.key for p in pods if not (o := p.metadata.controller) or o.kind != "DaemonSet"}
+    if static:
+        yield (
+            f"Static pods, such as {min(static)}, are not counted on new nodes. Take their "
+            "requests off the offerings' allocatable."
+        )
+
+
 def _notes_on(baseline: Baseline, model: Model, prover: Prover, best: Outcome) -> Iterator[str]:
     for limit in model.exceeded:
         yield f"The present nodes are over {limit}, so nothing is bought in that pool."
+    if claiming := {
+        workload_name(p)
+        for n in model.nodes(best.fleet)
+        for _, p in n.fixed
+        if p.spec.resource_claims and n.node.name not in baseline.nodes
+    }:
+        yield f"The devices that {some(sorted(claiming))} claims are not counted on new nodes."
     if prover.unreplaced:
         yield (
             "Nothing replaces these pods when their node is lost, since they have no controller or "

@@ -14,7 +14,7 @@ from berth.tools.size.catalog import zone_of
 from berth.tools.size.node_pools import NodePool
 from berth.tools.size.rules import Cap, Rules
 from berth.tools.size.shop import Shop
-from berth.tools.size.solver.problem import DomainCap, FleetLimit, Mask, Problem
+from berth.tools.size.solver.problem import DomainCap, FleetLimit, Floats, Mask, Problem
 from berth.tools.size.survey import UNLIMITED, Replicas, Survey
 
 # With more classes than this, pods within each ratio in turn count as the smallest among them.
@@ -35,76 +35,58 @@ class Model:
         pools: Sequence[NodePool],
     ) -> None:
         self._baseline, self._shop, self._survey, self.rules = baseline, shop, survey, rules
-        self._offerings, present = len(shop.offerings), len(baseline.nodes)
+        self._offerings, self._present = len(shop.offerings), len(baseline.nodes)
         #: By key, each pod that may need a node.
         self.group_of = {pod.key: group for group in survey.groups for pod in group.pods}
         self.classes = _classes(survey.groups, rules)
         self.class_of = {g: number for number, groups in enumerate(self.classes) for g in groups}
-        names = sorted({name for group in self.class_of for name in group.need})
-        need = _table(
-            [[min(g.need.get(r, 0) for g in c) for r in names] for c in self.classes], names
-        )
-        # Until they are merged into bins, these are by node of the survey.
-        room = _table([[max(0, each[r]) for r in names] for each in survey.room], names)
-        residents = np.zeros((len(room), len(self.classes)), np.int64)
-        for number, node in enumerate(baseline.nodes.values()):
-            for _, pod in node.residents:
-                residents[number, self.class_of[self.group_of[pod.key]]] += 1
-        demand = np.array([sum(len(g.pods) for g in c) for c in self.classes], np.int64)
-        conflicts = self._conflicts(rules)
-        empty = np.minimum(
-            self._limits(rules, room, need), np.where(conflicts.diagonal(), 1, demand)
-        )
+        demand = np.array([sum(len(g.pods) for g in each) for each in self.classes], np.int64)
+        conflicts, (need, room) = self._conflicts(rules), self._resources()
+
+        # These are by node of the survey, until like nodes are merged into bins.
+        residents = self._residents()
+        empty = self._limits(rules, room, need, np.where(conflicts.diagonal(), 1, demand))
         free = np.maximum(room - residents @ need, 0)
         limit = np.minimum(empty, _fitting(free, need)) * (residents @ conflicts.astype(float) == 0)
-        price = [
-            *(prices.get(name, 0.0) for name in baseline.nodes),
-            *(o.price for o in shop.offerings),
-        ]
-        nodes = [each.node for each in survey.nodes]
-        usage = [np.array([p.usage(n, r) for n in nodes], float) for p in pools for r in p.limits]
-        keys = sorted({cap.topology_key for cap in rules.caps})
-        keys = [key for key in keys if not self._is_per_node(key)]
-        alike: dict[Hashable, list[int]] = {n: [n] for n in range(present, len(nodes))}
-        for n, node in enumerate(nodes[:present]):
-            facts = price[n], node.name in staying, zone_of(node), *map(node.labels.get, keys)
-            numbers = room[n], residents[n], empty[n], np.array([each[n] for each in usage])
-            alike.setdefault((facts, *(each.tobytes() for each in numbers)), []).append(n)
-        self._members = list(alike.values())
-        first = np.array([each[0] for each in self._members], np.int64)
-        self._first, is_present = first, first < present
-        sizes = np.array([len(each) for each in self._members], np.int64)
+        price = np.array(
+            [*(prices.get(n, 0.0) for n in baseline.nodes), *(o.price for o in shop.offerings)]
+        )
+        stays = np.array([each.name in staying for each in survey.nodes], bool)
+        ceilings = {
+            f"NodePool {pool.name}'s limit on {resource}": FleetLimit(
+                np.array([pool.usage(each.node, resource) for each in survey.nodes], float), most
+            )
+            for pool in pools
+            for resource, most in pool.limits.items()
+        }
+        usage = (each.usage for each in ceilings.values())
+        self._members = self._bins(np.column_stack([price, stays, room, residents, empty, *usage]))
+        self._first = first = np.array([each[0] for each in self._members], np.int64)
+
+        sizes, is_present = np.array([*map(len, self._members)], np.int64), first < self._present
         most = np.where(is_present, sizes, min(MAX_ADDED_NODES, 2 * demand.sum() + 3))
         most[survey.too_small] = 0
-        #: What to tell of each of `problem.limits`.
-        self.limit_names: list[str] = []
-        #: The same for limits that the present nodes are over already.
-        self.exceeded: list[str] = []
-        limits = []
-        ceilings = [
-            (f"NodePool {p.name}'s limit on {r}", n) for p in pools for r, n in p.limits.items()
+        #: The limits that the present nodes are over already.
+        self.exceeded = [
+            n for n, (use, top) in ceilings.items() if use[: self._present].sum() > top
         ]
-        for used, (name, ceiling) in zip(usage, ceilings, strict=True):
-            if used[:present].sum() > ceiling:
-                most[(used[first] > 0) & ~is_present] = 0
-                self.exceeded.append(name)
-            else:
-                limits.append(FleetLimit(used[first], ceiling))
-                self.limit_names.append(name)
+        for name in self.exceeded:
+            most[(ceilings.pop(name).usage[first] > 0) & ~is_present] = 0
+        self._limit_names = list(ceilings)
         self.problem = Problem(
             demand,
             need,
             conflicts,
-            price=np.array(price, float)[first],
-            least=sizes * np.array([nodes[n].name in staying for n in first], bool),
+            price=price[first],
+            least=sizes * stays[first],
             most=most,
             is_present=is_present,
-            zones=[zone_of(nodes[n]) for n in first],
+            zones=[zone_of(survey.nodes[each].node) for each in first],
             room=free[first],
             residents=residents[first],
             limit=limit[first] * (most > 0)[:, None],
             caps=list(self._domain_caps(rules.caps)),
-            limits=limits,
+            limits=[FleetLimit(use[first], top) for use, top in ceilings.values()],
         )
         #: As if no node had residents.
         self.emptied = replace(self.problem, room=room[first], limit=empty[first])
@@ -122,7 +104,7 @@ class Model:
 
     def limits_in_the_way(self, fleet: Ints) -> list[str]:
         """Those that leave no room for one more node of some offering."""
-        limits = zip(self.problem.limits, self.limit_names, strict=True)
+        limits = zip(self.problem.limits, self._limit_names, strict=True)
         new = ~self.problem.is_present
         reached = [name for (use, most), name in limits if (use @ fleet + use[new] > most).any()]
         return self.exceeded + reached
@@ -131,14 +113,39 @@ class Model:
         found = (self.class_of[self._survey.groups[each]] for each in groups)
         return np.isin(np.arange(len(self.classes)), list(found))
 
+    def _resources(self) -> tuple[Ints, Ints]:
+        """What each class needs, and what each node has."""
+        names = sorted({name for group in self.class_of for name in group.need})
+        need = [[min(g.need.get(name, 0) for g in each) for name in names] for each in self.classes]
+        room = [[max(0, each[name]) for name in names] for each in self._survey.room]
+        return _table(need, names), _table(room, names)
+
+    def _residents(self) -> Ints:
+        counts = np.zeros((len(self._survey.nodes), len(self.classes)), np.int64)
+        for number, node in enumerate(self._baseline.nodes.values()):
+            for _, pod in node.residents:
+                counts[number, self.class_of[self.group_of[pod.key]]] += 1
+        return counts
+
+    def _bins(self, figures: Floats) -> list[list[int]]:
+        """Each offering, and then the present nodes that have the same figures and domains."""
+        keys = [
+            k for k in sorted({c.topology_key for c in self.rules.caps}) if not self._is_per_node(k)
+        ]
+        alike = defaultdict(list)
+        for number, each in enumerate(self._survey.nodes[: self._present]):
+            domains = zone_of(each.node), *map(each.labels.get, keys)
+            alike[domains, figures[number].tobytes()].append(number)
+        return [*([each] for each in range(self._present, len(figures))), *alike.values()]
+
     def _conflicts(self, rules: Rules) -> Mask:
         conflicts = np.zeros((len(self.classes),) * 2, bool)
         for these, those in rules.conflicts:
             conflicts[np.ix_(self.mask(these), self.mask(those))] = True
         return conflicts | conflicts.T
 
-    def _limits(self, rules: Rules, room: Ints, need: Ints) -> Ints:
-        limit = _fitting(room, need)
+    def _limits(self, rules: Rules, room: Ints, need: Ints, most: Ints) -> Ints:
+        limit = np.minimum(_fitting(room, need), most)
         for number, groups in enumerate(self.classes):
             limit[:, number] *= groups[0].fits
             if groups[0].most is not None:

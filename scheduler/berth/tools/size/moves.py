@@ -61,11 +61,12 @@ def rounded(problem: Problem, fractional: Floats) -> Ints:
 
 def thinned(problem: Problem, bound: Bound, fleet: Ints, saving: float) -> Ints:
     """Less the nodes that the cuts miss least for their price, up to about that saving."""
-    start, fleet, unit = fleet, fleet.copy(), np.eye(len(fleet), dtype=np.int64)
+    start, fleet = fleet, fleet.copy()
     moved, price = problem.residents @ bound.worth, np.maximum(problem.price, 1e-9)
     while saving > 0 and len(spare := np.flatnonzero(fleet > problem.least)):
-        margins = bound.margins(fleet - unit[spare])
-        harm = (_strain(margins) - _strain(bound.margins(fleet[None]))) / price[spare]
+        now = bound.rows @ fleet + 1e-6
+        margins = now - bound.rows.T[spare]
+        harm = (_strain(margins) - _strain(now[None])) / price[spare]
         # Present nodes with little on them go first, and no offering loses far more than its share.
         harm *= 1 + moved[spare] / max(moved.max(), 1e-9) / 2
         harm *= np.where(problem.is_present, 1, np.exp(30 - 30 * fleet / start.clip(1)))[spare]
@@ -97,14 +98,13 @@ def shaken(problem: Problem, fleet: Ints, rng: np.random.Generator) -> Ints:
 def exchanges(problem: Problem, bound: Bound, fleet: Ints, floor: float) -> Iterator[Ints]:
     """Cheaper fleets that meet every cut. Large and small savings take turns, safest first."""
     price, now = problem.price, problem.price_of(fleet)
-    held = bound.margins(np.eye(len(fleet), dtype=np.int64), with_loss=False)
-    thrift = held.sum(axis=1) / np.maximum(price, 1e-9)
+    thrift = bound.rows.sum(axis=0) / np.maximum(price, 1e-9)
     spare = np.flatnonzero(fleet > problem.least)
     # The bins with the most money in them, and then the worst buys.
     spare = spare[np.lexsort((thrift[spare], -(fleet * price)[spare]))][:_SOURCES]
     open_ = np.flatnonzero(problem.most > fleet)
     open_ = open_[np.lexsort((-thrift[open_], problem.is_present[open_]))][:_TARGETS]
-    removals = _multisets(spare, len(fleet), 100 if len(fleet) < 200 else 20)
+    removals = _multisets(spare, len(fleet), 400 if len(fleet) < 60 else 30)
     additions = _multisets(open_, len(fleet), 1400 if len(fleet) < 200 else 100)
     found, strains, cost = [], [], additions @ price
     for removal in removals[(removals <= fleet - problem.least).all(axis=1)]:

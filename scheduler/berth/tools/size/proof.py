@@ -98,7 +98,7 @@ class Prover:
         self.trials += 1
         for seed in self.seeds:
             if self._progress:
-                activity = f"Trial {self.trials:,}, at {outcome.price:,.2f} an hour"
+                activity = f"Trial {self.trials:,}, nodes at {outcome.price:,.2f} an hour"
                 self._progress(activity, int(fleet.sum()))
             async with Trial(self._baseline, self._model.nodes(fleet), seed) as trial:
                 # Its transaction ends with the trial's engine, and need not be rolled back.
@@ -124,7 +124,7 @@ class Prover:
             await trial.run()
             return [Unplaced(pod, trial.why_waiting(pod)) for pod in trial.waiting()]
         pods, placed = trial.waiting(), trial.engine.cluster.placements
-        trial.work += 3000 + 2 * len(pods)
+        trial.work += 400 + 2 * len(pods)
         failures = await steer(rehearsal, self._model, self.patterns, outcome.fleet, pods)
         outcome.placements = {p.key: placed[p.uid].node_name for p in pods if p.uid in placed}
         return [Unplaced(pod, str(failures[pod.uid])) for pod in pods if pod.uid in failures]
@@ -159,7 +159,7 @@ class Prover:
                         outcome.grown = both
             outcome.holds &= not needy
             reasons: dict[str, str] = {}
-            for pod in failed if outcome.holds else ():
+            for pod in failed:
                 if (name := workload_name(pod)) not in reasons:
                     reasons[name] = await why_stranded(rehearsal, pod, results[pod.uid])
                 outcome.stranded.append(Unplaced(pod, reasons[name], loss.name))

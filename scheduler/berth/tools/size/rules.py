@@ -148,7 +148,7 @@ class RuleFinder:
         single = [
             (r.key, r.values[0]) for r in selector if r.operator == "In" and len(r.values) == 1
         ]
-        near = [self._by_label.get(pair, []) for pair in single] or [range(len(self._groups))]
+        near = [self._by_label.get(pair, []) for pair in single] or [[*range(len(self._groups))]]
         return (n for n in min(near, key=len) if matches(selector, self._groups[n].pods[0].labels))
 
     def _values(self, key: str) -> np.ndarray:

@@ -62,7 +62,9 @@ class Search:
                 break
             if outcome.grown is not None:
                 # The scorers spread earlier pods over the new nodes too, so the shortage returns.
-                added = (outcome.grown - fleet) * (1 if fleet.sum() < 30 else 2 ** min(turn, 2))
+                added = outcome.grown - fleet
+                most = max(4, fleet.sum() // (50 * added.sum())) if fleet.sum() >= 30 else 1
+                added = added * min(3**turn, most)
             elif (stalls := stalls + 1) <= _STALLS:
                 added = self._more_of_the_same(outcome)
             else:
@@ -76,6 +78,8 @@ class Search:
         """Take nodes away, many at a time, for as long as the fleet holds."""
         below = (each for each in self._tried.values() if (each.fleet <= best.fleet).all())
         short = max((each for each in below if not each.holds), key=_price, default=None)
+        # With much to save, the last per cent of a repair is not worth its trials.
+        short = short if short and short.price < floor * 1.4 else None
         # A repair may have overshot.
         while short and self.work < until and best.price > short.price * 1.01:
             fleet = moves.rounded(problem, (short.fleet + best.fleet) / 2)
@@ -83,14 +87,14 @@ class Search:
                 break
             outcome = await self.attempt(problem, fleet)
             short, best = (short, outcome) if outcome.holds else (outcome, best)
-        step = (best.price - floor) / (8 if short else 3)
+        step = (best.price - floor) / (8 if short else 2)
         while self.work < until and step > best.price * (CLOSE_ENOUGH - 1):
             fleet = self._like(problem, best, moves.thinned(problem, self._bound, best.fleet, step))
             if best.fleet.sum() - fleet.sum() < 2:
                 break
             if (outcome := await self.attempt(problem, fleet)).holds and outcome.price < best.price:
                 best = outcome
-            step = min(step, (best.price - floor) / 2) if best is outcome else step / 2
+            step = min(step, (best.price - floor) / 3) if best is outcome else step / 2
         return best
 
     async def improve(self, problem: Problem, best: Outcome, floor: float, until: int) -> Outcome:

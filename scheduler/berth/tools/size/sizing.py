@@ -208,6 +208,7 @@ class Sizing:
                 search.growth,
                 best.fleet,
                 set_aside={each.pod.key for each in self._findings.blocked},
+                notes=self._findings.notes,
                 seed=self._question.seed,
                 progress=self._progress,
             )

@@ -36,18 +36,28 @@ class Strategy:
 
     async def run(self, effort: float, hint: Found | None = None) -> Found:
         """`hint` has fleets to start from, which need not hold."""
-        work = self._work(effort)
-        starts: Iterable[Ints] = [hint.best.fleet] if hint else self._starts()
-        # Nodes that are all alike suit most scorers, and then the two searches are one.
-        if hint and hint.single and hint.best.price > 0.985 * hint.single[1].price:
-            starts = []
-        outcomes = await self._repaired(starts, work // 6)
-        single = await self._best_single_type(self.search.work + work // 4, hint and hint.single)
-        self._update_bound()
-        outcomes += [single[1]] if single else []
-        outcomes = outcomes or await self._repaired(self._starts(), 0)
-        best = await self._tidied(await self._improved(outcomes, work))
-        if single and (only := self._with_only(single[0])):
+        problem, work = self._problem, self._work(effort)
+        if hint is None and (problem.most > problem.least)[problem.is_present].any():
+            # Which present nodes stay is settled first, and the single type fills in beside them.
+            best = await self.cheapest(effort * 0.8)
+            is_buying = best.fleet[~problem.is_present].any()
+            single = (
+                await self._best_single_type(best.fleet, work // 5, None) if is_buying else None
+            )
+            best = min(best, single[1], key=rank) if single else best
+        else:
+            starts: Iterable[Ints] = [hint.best.fleet] if hint else self._starts()
+            # Nodes that are all alike suit most scorers, and then the two searches are one.
+            if hint and hint.single and hint.best.price > 0.985 * hint.single[1].price:
+                starts = []
+            outcomes = await self._repaired(starts, work // 6)
+            kept = hint.best.fleet if hint else problem.least
+            if single := await self._best_single_type(kept, work // 4, hint and hint.single):
+                outcomes.append(single[1])
+            self._update_bound()
+            best = await self._improved(outcomes or await self._repaired(self._starts(), 0), work)
+        best = await self._tidied(best)
+        if single and (only := self._with_only(single[0], single[1].fleet)):
             single = single[0], self.search.best_within(only)
         return Found(best, single)
 
@@ -80,8 +90,13 @@ class Strategy:
     async def _improved(self, outcomes: list[Outcome], work: int) -> Outcome:
         search, problem, floor = self.search, self._problem, self.bound.price
         starts = list({o.price: o for o in sorted(outcomes, key=rank) if o.holds}.values())
-        # The second best start gets a turn only if trials are cheap.
-        shares = [work * 2 // 3, work] if len(starts) > 1 and problem.demand.sum() < 500 else [work]
+        # The cluster as it is costs the most at first, and yet may thin out to the cheapest.
+        as_it_is = [o for o in starts[1:] if (o.fleet >= problem.most * problem.is_present).all()]
+        if problem.is_present.any() and as_it_is:
+            starts = [starts[0], as_it_is[0]][:: -1 if problem.demand.sum() > 500 else 1]
+        elif problem.demand.sum() > 500:
+            starts = starts[:1]
+        shares = [work * 2 // 3, work] if len(starts) > 1 else [work]
         for start, until in zip(starts, shares, strict=False):
             if not self._is_done(outcomes):
                 outcome = await search.trim(problem, start, floor, until)
@@ -90,17 +105,27 @@ class Strategy:
 
     def _starts(self) -> Iterator[Ints]:
         problem, bound = self._problem, self.bound
-        fleets = [moves.rounded(problem, bound.fractional)]
-        if bound.fleet is not None and (bound.fractional.sum() < 60 or bound.survivors.any()):
-            fleets.insert(0, bound.fleet)
-        if not self.prover.is_packed:
-            fleets.insert(int(bound.fractional.sum() < 60 or bound.survivors.any()), self._roomy())
-        for fleet in fleets:
+        is_small, as_it_is = bool(bound.fractional.sum() < 60), problem.most * problem.is_present
+        if as_it_is.sum() > 60:
+            yield as_it_is
+            # A trial that moves most pods is slow, so other types must promise a real saving.
+            repaired = self.search.best_within(problem).fleet
+            thinnest, floor = bound.cheapest(replace(problem, most=repaired))
+            if thinnest is not None and floor < 1.1 * bound.price:
+                return
+        for fleet in self._proposals(is_small):
             # The scorers spread replicas over zones, so a zone with few nodes is soon full.
             yield self._zones.balanced(problem, fleet)
-            yield fleet
-        if problem.is_present.any():
-            yield problem.most * problem.is_present
+            yield from [fleet] * is_small
+        if as_it_is.any():
+            yield as_it_is
+
+    def _proposals(self, is_small: bool) -> Iterator[Ints]:
+        if self.bound.fleet is not None and (is_small or self.bound.survivors.any()):
+            yield self.bound.fleet
+        if not self.prover.is_packed:
+            yield self._roomy()
+        yield moves.rounded(self._problem, self.bound.fractional)
 
     def _roomy(self) -> Ints:
         """A scheduler leaves about a pod's room unused on each node, so larger nodes waste less."""
@@ -112,15 +137,16 @@ class Strategy:
         return moves.rounded(problem, roomy * np.where(problem.is_present, 1, 1 + waste))
 
     async def _best_single_type(
-        self, until: int, hint: tuple[str, Outcome] | None
+        self, kept: Ints, work: int, hint: tuple[str, Outcome] | None
     ) -> tuple[str, Outcome] | None:
-        search, candidates = self.search, []
+        """Beside the present nodes of the fleet `kept`."""
+        search, candidates, until = self.search, [], self.search.work + work
         for kind in [hint[0]] if hint else sorted({each.type for each in self._offerings}):
-            if (only := self._with_only(kind)) is not None:
+            if (only := self._with_only(kind, kept)) is not None:
                 fleet, floor = self.bound.cheapest(only)
                 if fleet is not None:
                     fleet = hint[1].fleet if hint else self._zones.balanced(only, fleet)
-                    candidates.append((floor, kind, only, np.minimum(fleet, only.most)))
+                    candidates.append((floor, kind, only, fleet.clip(only.least, only.most)))
         best: tuple[str, Outcome] | None = None
         for floor, kind, only, fleet in sorted(candidates, key=lambda each: each[:2]):
             if (best and floor >= best[1].price) or search.work >= until:
@@ -131,8 +157,8 @@ class Strategy:
                 best = (kind, outcome) if best is None or outcome.price < best[1].price else best
         return best
 
-    def _with_only(self, kind: str) -> Problem | None:
-        """That type, the nodes that must stay, and types that take none of the same pods.
+    def _with_only(self, kind: str, kept: Ints) -> Problem | None:
+        """That type, the present nodes of a fleet, and types that take none of the same pods.
 
         So a GPU pool does not stand in the way. None if the type is of no use to most pods.
         """
@@ -141,8 +167,9 @@ class Strategy:
         allowed[: len(self._offerings)] = [each.type == kind for each in self._offerings]
         own = takes[allowed].any(axis=0)
         allowed |= ~problem.is_present & ~takes[:, own].any(axis=1)
-        only = replace(problem, most=np.where(allowed, problem.most, problem.least))
-        homeless = problem.demand - problem.least @ problem.residents
+        present = kept * problem.is_present
+        only = replace(problem, least=present, most=np.where(allowed, problem.most, present))
+        homeless = problem.demand - present @ problem.residents
         has_room = takes[only.most > 0].any(axis=0) | (homeless == 0)
         return only if has_room.all() and 2 * homeless @ own >= homeless.sum() else None
 

@@ -55,7 +55,9 @@ class Trial(MemoryHost):
         for item, pod in pending:
             controllers.create(item, pod)
         #: What it takes to run, in pods placed. It stands in for the clock.
-        self.work = 200 + len(pending) + len(self.engine.cluster.placements) // 3 + len(fleet)
+        self.work = 200 + len(pending) + len(self.engine.cluster.placements) // 4 + len(fleet)
+        # Unlike replicas that arrive together, these share few plans.
+        self.work += len(moved)
 
     async def __aenter__(self) -> Self:
         return self

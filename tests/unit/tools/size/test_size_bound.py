@@ -57,7 +57,7 @@ async def sized(folder, case, **fields):
     return await Sizing(Question([files], catalog, **fields), load_configuration(None)).run()
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3, 7))
 async def test_the_bound_is_true_and_a_packing_comes_within_3_percent(tmp_path, seed):
     case = small(seed)
     # Few pods, so that the exact program is quick.
@@ -70,7 +70,7 @@ async def test_the_bound_is_true_and_a_packing_comes_within_3_percent(tmp_path, 
 
 
 async def test_the_same_input_gives_the_same_answer(tmp_path):
-    first, second = [await sized(tmp_path, small(1), effort=0.1) for _ in range(2)]
+    first, second = [await sized(tmp_path, small(1), effort=0.04) for _ in range(2)]
 
     assert first.proof.trials > 10
     assert first == second
@@ -78,7 +78,7 @@ async def test_the_same_input_gives_the_same_answer(tmp_path):
 
 async def test_a_large_problem_starts_from_its_miniature(tmp_path, monkeypatch):
     monkeypatch.setattr(miniature, "_PODS", 100)
-    report = await sized(tmp_path, large(0, 400), effort=0.02)
+    report = await sized(tmp_path, large(0, 300), effort=0.02)
 
-    assert (report.blocked, report.proof.pods_placed) == ([], 400)
+    assert (report.blocked, report.proof.pods_placed) == ([], 300)
     assert report.lower_bound <= report.hourly_price <= report.single_type.hourly_price

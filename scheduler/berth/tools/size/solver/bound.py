@@ -59,12 +59,13 @@ class Bound:
 
     def solve(self) -> None:
         """Call it again after changing `survivors`."""
-        self._rows = self._matrix([*self._inequalities()])
+        #: By cut and bin. Each row times a fleet is at least 1.
+        self.rows = self._matrix([*self._inequalities()])
         self.fleet, self.price = self.cheapest(self._problem)
 
     def cheapest(self, problem: Problem) -> tuple[Ints | None, float]:
         """A fleet and a bound, for the same problem with other prices or fewer nodes on offer."""
-        rows, bins = self._rows, len(problem.price)
+        rows, bins = self.rows, len(problem.price)
         unit = max(float(problem.price.max(initial=0)), 1e-9)
         lost = self._loss_rows() if self._survive == "node" and self._is_small else rows[:0]
         # To survive a node, a column says whether each bin is used, and one holds each row's loss.
@@ -91,10 +92,10 @@ class Bound:
         fleet = None if solution is None else np.ceil(solution[:bins] - 1e-5).astype(np.int64)
         return fleet, max(program.bound * unit, problem.price_of(problem.least))
 
-    def margins(self, fleets: Ints, *, with_loss: bool = True) -> Floats:
+    def margins(self, fleets: Ints) -> Floats:
         """By fleet and cut, what the fleet holds over what it must. Below 1, it cannot do."""
-        found: Floats = fleets @ self._rows.T
-        if self._survive == "node" and with_loss:
+        found: Floats = fleets @ self.rows.T
+        if self._survive == "node":
             lost = self._loss_rows()
             worst = np.zeros((len(fleets), len(lost)))
             for each in np.flatnonzero(fleets.any(axis=0)).tolist():

@@ -14,7 +14,7 @@ class Program:
     """A linear program to minimise, in which some columns may be whole numbers."""
 
     def __init__(self, cost: Floats, lower: Floats, upper: Floats) -> None:
-        self.highs = highspy.Highs()
+        self.highs = highspy.Highs()  # type: ignore[no-untyped-call]
         self.highs.setOptionValue("output_flag", False)
         self.highs.setOptionValue("threads", 1)
         self.highs.addVars(len(cost), lower, upper)

@@ -60,7 +60,9 @@ def _by_node(problem: Problem, bins: Ints, wanted: Ints, ties: Sequence[Tie]) ->
     limit, residents = np.minimum(problem.limit[bins], wanted), problem.residents[bins]
     pairs, (nodes, classes) = limit.size, limit.shape
     upper = np.concatenate([limit.ravel(), np.ones(pairs), np.full(len(ties), INFINITY)])
-    program = Program(-1.0 * (np.arange(len(upper)) < pairs), np.zeros(len(upper)), upper)
+    program = Program(
+        np.where(np.arange(len(upper)) < pairs, -1.0, 0.0), np.zeros(len(upper)), upper
+    )
     node, kind, everywhere = np.eye(nodes), np.eye(classes), np.ones(nodes)
 
     def pods(where: Floats | Mask, which: Floats | Mask, first: int = 0) -> Floats:

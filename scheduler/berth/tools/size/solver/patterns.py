@@ -7,7 +7,7 @@ import numpy as np
 from berth.state.kernel import Ints
 from berth.tools.size.solver.highs import INFINITY, Program
 from berth.tools.size.solver.knapsack import fill
-from berth.tools.size.solver.problem import Floats, Problem
+from berth.tools.size.solver.problem import Floats, Mask, Problem
 
 # For one round of the knapsack search over all bins, and for one bin.
 _STEPS, _MOST_STEPS = 600_000, 100_000
@@ -129,7 +129,7 @@ class Patterns:
                 break
         return fleet, cuts
 
-    def _add_gainful(self, values: Floats, patterns: Ints, rent: Floats, is_open: Ints) -> int:
+    def _add_gainful(self, values: Floats, patterns: Ints, rent: Floats, is_open: Mask) -> int:
         """With few bins and many classes, each bin gives further patterns of other classes."""
         added, limit = 0, self._problem.limit
         for turn in range(min(8, 1 + self._classes // (2 * self._bins + 1))):

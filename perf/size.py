@@ -1,0 +1,89 @@
+"""Measures `berth size` on seeded problems: its distance from the optimum, and its CPU time.
+
+Usage: python -m perf.size --help
+"""
+
+import json
+import resource
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import click
+
+from perf.size_problems import Case, large, optimum, small
+
+_config_option = click.option("--config", type=click.Path(exists=True, dir_okay=False))
+
+
+def _size(case: Case, *flags: str) -> tuple[dict[str, Any], float]:
+    """The report, and the CPU seconds of the whole process."""
+    with TemporaryDirectory() as folder:
+        files = Path(folder, "cluster.json"), Path(folder, "catalog.json")
+        for file, items in zip(files, (case.manifests(), case.catalog()), strict=True):
+            file.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+        berth = Path(sys.executable).with_name("berth")
+        command = [str(berth), "size", str(files[0]), f"--catalog={files[1]}", "-o", "json", *flags]
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return json.loads(output), after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+@click.group(help=__doc__.splitlines()[0], context_settings={"show_default": True})
+def main() -> None:
+    pass
+
+
+@main.command()
+@click.option("--first-seed", default=1000)
+@click.option("--seeds", default=20, type=click.IntRange(1))
+@click.option("--seconds", default=60.0, help="For the exact program, on each problem.")
+@_config_option
+def gap(first_seed: int, seeds: int, seconds: float, config: str | None) -> None:
+    """Small problems with affinity, anti-affinity, spread and GPUs, against an exact program."""
+    flags = ["--config", config] if config else []
+    above: dict[str, list[float]] = {"bound": [], "--packed": [], "default": []}
+    for seed in range(first_seed, first_seed + seeds):
+        case = small(seed)
+        (plain, _), (packed, _) = _size(case, *flags), _size(case, "--packed", *flags)
+        prices = plain["lower_bound"], packed["hourly_price"], plain["hourly_price"]
+        best = optimum(case, min(prices[1:]), seconds)
+        print(f"seed {seed}: optimum {best}, bound, packed, default {prices}", file=sys.stderr)
+        if best is None:
+            continue
+        if not prices[0] - 1e-6 <= best <= min(prices[1:]) + 1e-6:
+            raise click.ClickException(f"seed {seed}: the optimum is not between bound and price.")
+        for figures, price in zip(above.values(), prices, strict=True):
+            figures.append(price / best - 1)
+    print(f"The optimum is known for {len(above['bound'])} of {seeds} problems.")
+    print("| Above the optimum | Mean | Worst | Within 3% |\n|---|--:|--:|--:|")
+    for name, figures in above.items() if above["bound"] else ():
+        within, worst = sum(abs(each) <= 0.03 for each in figures), max(figures, key=abs)
+        print(f"| {name} | {statistics.mean(figures):.1%} | {worst:.1%} | {within} |")
+
+
+@main.command()
+@click.option("--seed", default=1000)
+@click.option("--pods", default=30_000, type=click.IntRange(1))
+@click.option("--nodes", default=1000, type=click.IntRange(3), help="Of the running cluster.")
+@_config_option
+def speed(seed: int, pods: int, nodes: int, config: str | None) -> None:
+    """A fleet for pending pods, and a running cluster that is part empty."""
+    flags = ["--config", config] if config else []
+    # A first run compiles the kernels.
+    _size(large(seed, 100), *flags)
+    print("| Case | Nodes | CPU, s | Above the bound | Single type | Present |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for name, present in ("pending", 0), ("running", nodes):
+        report, seconds = _size(large(seed, pods, present), *flags)
+        others = (report["single_type"] or {}).get("hourly_price"), report["present_hourly_price"]
+        saved = " | ".join(f"{report['hourly_price'] / p - 1:+.1%}" if p else "" for p in others)
+        print(f"| {name} | {report['nodes']:,} | {seconds:.0f} | {report['gap']:.1%} | {saved} |")
+
+
+if __name__ == "__main__":
+    main()
