@@ -307,3 +307,194 @@ def test_a_claim_that_is_applied_again_stays_bound(apply):
     found = apply(cluster, fresh, storage.pod_with("p", "data"))
 
     assert [each["name"] for each in found["nodes"] if each["feasible"]] == ["n1"]
+
+
+def with_pools(*sizes):
+    pools = (
+        storage.capacity(f"n{n}", "lvm", {storage.HOST: f"n{n}"}, size)
+        for n, size in enumerate(sizes)
+    )
+    driver = storage.storage_class("lvm", storage.DRIVER), storage.csi_driver()
+    return [*nodes(len(sizes)), *driver, *pools]
+
+
+def sized(size):
+    return claim_spec(storageClassName="lvm", resources={"requests": {"storage": size}})
+
+
+def stateful(replicas, *sizes):
+    claims = [{"metadata": {"name": f"d{n}"}, "spec": sized(s)} for n, s in enumerate(sizes)]
+    return app("StatefulSet", "db", cpu=0, replicas=replicas, volumeClaimTemplates=claims)
+
+
+def test_replicas_use_up_a_drivers_storage(apply):
+    found = apply(with_pools("100Gi", "130Gi"), stateful(6, "60Gi"))
+
+    assert counts(found) == {"db": (3, 6)}
+    assert "did not have enough free storage" in found["message"]
+
+
+def test_a_pod_goes_where_all_its_volumes_fit_together(apply):
+    found = apply(with_pools("100Gi", "130Gi", "100Gi"), stateful(2, "60Gi", "60Gi"))
+
+    assert found["workloads"][0]["placements"] == {"default/db-0": "n1"}
+
+
+def test_a_new_node_brings_storage_for_only_so_many(apply):
+    assert gains(apply(with_pools("100Gi"), stateful(6, "40Gi")))["add 2 nodes like n0"] == 4
+
+
+def test_a_shared_claim_takes_storage_once(apply):
+    shared = manifest("v1", "PersistentVolumeClaim", "shared", spec=sized("40Gi"))
+    mounts = {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "shared"}}]}
+
+    found = apply(with_pools("100Gi"), shared, app(replicas=3, pods=mounts), stateful(1, "60Gi"))
+
+    assert counts(found) == {"web": (3, 3), "db": (1, 1)}
+
+
+def stored(item):
+    return existing(item | {"metadata": item["metadata"] | {"namespace": "default"}})
+
+
+def cron_job(**spec):
+    template = {"spec": app("Job", cpu=3, parallelism=2)["spec"]}
+    spec |= {"schedule": "@daily", "jobTemplate": template}
+    return stored(manifest("batch/v1", "CronJob", "night", spec=spec))
+
+
+def run_of_night(*nodes):
+    job = stored(app("Job", "night-1", 3, parallelism=2, meta=owned_by("CronJob", "night")))
+    spec, meta = job["spec"]["template"]["spec"], owned_by("Job", "night-1")
+    pods = (manifest("v1", "Pod", f"on-{n}", meta=meta, spec=spec | {"nodeName": n}) for n in nodes)
+    return [job, *pods]
+
+
+@pytest.mark.parametrize(
+    ("spec", "present", "expected"),
+    [
+        ({}, [], {"night-run": (2, 2)}),
+        ({"suspend": True}, [], {"night-run": (2, 2)}),
+        ({}, run_of_night("n0"), {"night-1": (1, 1)}),
+        ({}, run_of_night("n0", "n1"), {"night-run": (0, 2)}),
+        (
+            {"concurrencyPolicy": "Forbid"},
+            run_of_night("n0", "n1"),
+            {"night-run": (2, 2), "night-1": (0, 0)},
+        ),
+    ],
+)
+def test_a_cron_job_is_its_job_that_lacks_pods_or_else_its_next_run(spec, present, expected):
+    assert counts(answer([*nodes(2), cron_job(**spec), *present], "cronjob/night")) == expected
+
+
+def test_what_is_suspended_is_tried_whole_if_it_is_all_that_was_asked(apply):
+    job = app("Job", cpu=3, parallelism=5, suspend=True)
+
+    assert counts(apply(nodes(2), job)) == {"web": (2, 5)}
+    assert counts(answer([*nodes(2), job], "job/web")) == {"web": (2, 5)}
+    assert counts(apply(nodes(1), cron_job(suspend=True))) == {"night-run": (1, 2)}
+
+
+def test_a_workload_that_asks_for_no_pods_says_why(tmp_path):
+    daemons = app("DaemonSet", "agent", pods={"nodeSelector": {"no": "node"}})
+    files = write(tmp_path, app("Job", "job", suspend=True), app(replicas=0), daemons)
+
+    lines = run(nodes(1), "-f", files).stdout.splitlines()
+
+    assert [each.partition("none was tried: ")[2][:15] for each in lines[:3]] == [
+        "it is suspended",
+        "it is scaled to",
+        "no node suits i",
+    ]
+
+
+@pytest.mark.parametrize(("kind", "spec"), [("Deployment", {"replicas": 2}), ("DaemonSet", {})])
+def test_pods_that_the_api_server_would_not_admit_do_not_fit(kind, spec):
+    cluster = [*nodes(2), stored(app(kind, pods={"priorityClassName": "gone"}, **spec))]
+
+    found, (cause,) = answer(cluster, f"{kind}/web"), answer_all(cluster)
+
+    assert (counts(found), found["all_fit"]) == ({"web": (0, 2)}, False)
+    assert "no PriorityClass is named 'gone'" in found["workloads"][0]["message"]
+    assert (cause["kind"], cause["workloads"]) == (
+        "not-admitted",
+        {f"default/{kind.lower()}/web": 2},
+    )
+    assert "2 pods: not created" in run(cluster, "-A").stdout
+
+
+def answer_all(cluster):
+    result = run(cluster, "-A", "-ojson")
+    assert result.exit_code == 1
+    return json.loads(result.stdout)["causes"]
+
+
+def test_a_change_that_is_not_enough_says_what_it_leaves(tmp_path):
+    cluster = [make_node("n0", unschedulable=True)]
+
+    text = run(cluster, "-f", write(tmp_path, app(cpu=3, replicas=4))).stdout
+
+    assert "uncordon n0\n     then 1 more replica fits, on n0; that leaves 3\n" in text
+
+
+def test_a_misspelt_namespace_is_not_taken_for_a_healthy_one(tmp_path):
+    cluster = [*nodes(1), make_pod("p", namespace="shop")]
+
+    pending, new = run(cluster, "-nshopp"), answer(cluster, "-nshopp", "-f", write(tmp_path, app()))
+
+    assert (pending.exit_code, "'shop'" in pending.stderr) == (2, True)
+    assert "The cluster has no namespace shopp. It is taken to be empty." in new["notes"]
+
+
+@pytest.mark.parametrize("name", ["sts/db", "default/sts/db"])
+def test_logs_are_not_for_a_workload(tmp_path, name):
+    (log := tmp_path / "berth.log").write_text("")
+
+    result = run([*nodes(1), app("StatefulSet", "db")], name, "--logs", str(log))
+
+    assert (result.exit_code, "not for a workload" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "cpu", "state", "fit"),
+    [
+        ("StatefulSet", 3, "finished", 2),
+        ("StatefulSet", 4, "stuck", 1),
+        ("DaemonSet", 3, "finished", 2),
+        ("DaemonSet", 5, "stuck", 0),
+    ],
+)
+def test_a_pod_that_is_replaced_in_place_leaves_its_room(apply, kind, cpu, state, fit):
+    size = {"replicas": 2} if kind == "StatefulSet" else {}
+    old = app(kind, cpu=2, **size)
+    spec, meta = old["spec"]["template"]["spec"], owned_by(kind, "web", labels=WEB)
+    pods = [
+        manifest("v1", "Pod", f"web-{n}", meta=meta, spec=spec | {"nodeName": f"n{n}"})
+        for n in range(2)
+    ]
+
+    found = apply([*nodes(2), old, *pods, placed("other", "n0", "1")], app(kind, cpu=cpu, **size))
+
+    assert (found["workloads"][0]["rollout"]["state"], counts(found)) == (state, {"web": (fit, 2)})
+
+
+@pytest.mark.parametrize(("strategy", "fit"), [("Recreate", 1), ("RollingUpdate", 0)])
+def test_a_rollout_gets_the_device_of_a_pod_that_it_has_deleted(apply, strategy, fit):
+    claim = devices.make_claim("held", devices.ask())
+    template = manifest(
+        "resource.k8s.io/v1", "ResourceClaimTemplate", "gpu", spec={"spec": claim["spec"]}
+    )
+    asks = {"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]}
+    old, pod = running(app(replicas=1, pods=asks), "n0")
+    pod = existing(pod, resourceClaimStatuses=[{"name": "gpu", "resourceClaimName": "held"}])
+    device = {"request": "r0", "driver": devices.DRIVER, "pool": "n0", "device": "d0"}
+    claim["status"] = {
+        "allocation": {"devices": {"results": [device]}},
+        "reservedFor": [{"resource": "pods", "name": "web-abc-0", "uid": "web-abc-0"}],
+    }
+    cluster = [*nodes(1), devices.make_class(), devices.make_slice("n0", 1), template, claim]
+
+    new = app(replicas=1, image="v2", pods=asks, strategy={"type": strategy})
+
+    assert counts(apply([*cluster, old, pod], new)) == {"web": (fit, 1)}

@@ -1,5 +1,7 @@
 """Finds the workload that a person names on the command line."""
 
+from collections.abc import Iterable
+
 from berth.errors import InputError, suggest
 from berth.inputs import kinds
 from berth.inputs.item import Item
@@ -16,6 +18,7 @@ _KINDS = {
         "StatefulSet": "sts",
         "DaemonSet": "ds",
         "Job": "job",
+        "CronJob": "cj",
         "Rollout": "ro",
     }.items()
     for word in (kind.lower(), f"{kind.lower()}s", short)
@@ -27,8 +30,16 @@ def kind_named(word: str) -> str | None:
     return _KINDS.get(word.lower().partition(".")[0])
 
 
-def find_workload(owned: OwnedPods, reference: str, usual: str = "default") -> Item:
-    """Without a namespace: the one in the `usual` namespace, or else the only one."""
+def find_workload(
+    owned: OwnedPods,
+    reference: str,
+    usual: str = "default",
+    cron_jobs: Iterable[Item] | None = None,
+) -> Item:
+    """Without a namespace: the one in the `usual` namespace, or else the only one.
+
+    A CronJob may be named only if `cron_jobs` are given.
+    """
     *namespace, word, name = parts if len(parts := reference.split("/")) > 1 else ["", ""]
     if len(namespace) > 1 or not all(parts) or not name:
         raise InputError(
@@ -37,7 +48,9 @@ def find_workload(owned: OwnedPods, reference: str, usual: str = "default") -> I
     if (kind := kind_named(word)) is None:
         fix = suggest(word, _KINDS, otherwise="Use one such as deployment or statefulset.")
         raise InputError(f"{reference!r}: {word!r} is not a kind of workload. {fix}")
-    workloads = owned.workloads.values()
+    if kind == "CronJob" and cron_jobs is None:
+        raise InputError(f"{reference!r} has no pods of its own. Name one of its Jobs.")
+    workloads = [*owned.workloads.values(), *(cron_jobs or ())]
     named = {item.namespace: item for item in workloads if (item.kind, item.name) == (kind, name)}
     if not named or (namespace and namespace[0] not in named):
         same_name = [item for item in workloads if item.name == name]

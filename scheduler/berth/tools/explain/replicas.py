@@ -29,7 +29,8 @@ from berth.tools.explain.report import (
     Workload,
 )
 from berth.tools.explain.subject import Subject, unbound
-from berth.tools.explain.targets import Target, Targets
+from berth.tools.explain.targets import Target, Targets, why_idle
+from berth.tools.explain.uncreated import uncreated
 from berth.tools.explain.weighing import weigh
 from berth.tools.simulate.host import MemoryHost
 
@@ -64,6 +65,8 @@ class Replicas:
     def __init__(self, configuration: Configuration, host: MemoryHost, targets: Targets) -> None:
         self._configuration, self._host, self._targets = configuration, host, targets
         self._new_pods = NewPods(host)
+        broken = uncreated(targets.inputs, [each.item for each in targets.each if not each.pending])
+        self._uncreated = {each.workload.identity: each for each in broken}
 
     async def explain(self) -> tuple[Explanation, Pod | None]:
         """With the pod that it is chiefly about: the first that does not fit, or else the first."""
@@ -124,6 +127,9 @@ class Replicas:
         if left:
             waiting = play.waiting.get(left[0])
             message = str(waiting.failure) if waiting else play.refused[left[0]][1]
+        elif (broken := self._uncreated.get(item.identity)) is not None:
+            lacking, replicas = lacking + broken.pods, replicas + broken.pods
+            message = f"its pods cannot be created: {broken.why}"
         progress = None
         if (rollout := play.rollouts.get(item.identity)) is not None:
             progress, replicas = _progress(rollout, bool(left)), rollout.desired
@@ -143,6 +149,7 @@ class Replicas:
             rollout=progress,
             next_pod=next(iter(left), None),
             message=message,
+            idle=None if replicas or rollout else why_idle(item),
         )
 
     async def _examine(self, target: Target, result: Workload, play: Play) -> _Stuck:

@@ -157,9 +157,11 @@ class Workload(Struct, kw_only=True):
     refused: int
     placements: dict[str, str]
     rollout: RolloutResult | None
-    #: The first pod that does not fit, and why. Only a stuck rollout has a message without a pod.
+    #: The first pod that does not fit, and why. It may have a message and no pod.
     next_pod: str | None
     message: str
+    #: Why it asks for no pods, if it does not.
+    idle: str | None = None
     preemption: Preempting | None = None
     next: "Explanation | None" = None
 
@@ -171,6 +173,7 @@ class CauseKind(StrEnum):
     PREEMPTING = "preempting"
     OTHER_SCHEDULER = "other-scheduler"
     QUOTA = "quota"
+    NOT_ADMITTED = "not-admitted"
     ERROR = "error"
     FITS = "fits"
 

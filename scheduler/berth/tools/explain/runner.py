@@ -1,5 +1,6 @@
 """From the command line's options to an answer."""
 
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from berth.inputs.inputs import Inputs
 from berth.inputs.item import Item
 from berth.inputs.progress import Progress
 from berth.inputs.workloads.owned_pods import OwnedPods
-from berth.inputs.workloads.references import find_workload, kind_named
+from berth.inputs.workloads.references import find_workload, kind_named, unknown
 from berth.kube.kubeconfig import current_namespace
 from berth.model.pod import Pod
 from berth.phrases import some
@@ -25,7 +26,7 @@ from berth.tools.explain.options import Options
 from berth.tools.explain.quota_causes import QuotaCauses
 from berth.tools.explain.recorded import Daemon, NoRecordError
 from berth.tools.explain.replicas import Replicas
-from berth.tools.explain.report import CauseKind, Explanation, History, Pending, PodOutcome
+from berth.tools.explain.report import Cause, CauseKind, Explanation, History, Pending, PodOutcome
 from berth.tools.explain.subject import find_pod, load_cluster, load_subject, without_pods
 from berth.tools.explain.targets import (
     Targets,
@@ -33,10 +34,12 @@ from berth.tools.explain.targets import (
     named_workload,
     unapplied_pods,
 )
+from berth.tools.explain.uncreated import uncreated
 from berth.tools.simulate.host import MemoryHost
 from berth.tools.simulate.notes import plugin_notes
 
 _POD = ("pod", "pods", "po")
+_ONE_POD = "--logs is for one pod, not for a workload. Name one of its pods."
 _HOW_TO_RECALL = "For the decision as Berth made it, pass --daemon URL or --logs FILE."
 
 
@@ -56,17 +59,16 @@ class Runner:
         elif len(path) == 2 or (path and self.namespace not in ("", path[0])):
             return await self._workload(parts, logs)
         namespace = self._one_namespace(path[0] if path else "")
+        may_be_workload = len(parts) == 2 and path and kind_named(path[0])
         if logs:
-            return await self._with_logs(namespace, name, LogSearch(name, logs))
+            search = LogSearch(name, logs)
+            logged = search.keys()
+            hint = _ONE_POD if may_be_workload and "/".join(parts) not in logged else ""
+            return await self._with_logs(namespace, name, search, hint)
         daemon = await self.options.connect()
         configuration, inputs = await self.options.read(self.progress)
         namespace = namespace or self._usual_namespace()
-        if (
-            len(parts) == 2
-            and path
-            and kind_named(path[0])
-            and not _has_pod(inputs, namespace, name)
-        ):
+        if may_be_workload and not _has_pod(inputs, namespace, name):
             return await self._named(configuration, inputs, parts, daemon)
         return await self._pod(configuration, inputs, namespace, name, daemon)
 
@@ -76,18 +78,27 @@ class Runner:
             paths, cluster.kinds, self.progress, namespace=self._usual_namespace(), over=cluster
         )
         explanation = await self._replicas(configuration, applied_workloads(cluster, inputs, paths))
+        known = _namespaces(cluster)
+        given = {each[3] for each in inputs.applied if each[:2] == kinds.NAMESPACE}
+        if known and (new := {each.namespace for each in explanation.workloads} - known - given):
+            note = f"The cluster has no namespace {some(sorted(new))}. It is taken to be empty."
+            explanation.notes.append(printable(note))
         explanation.uncounted = [each for each in inputs.uncounted if each not in cluster.uncounted]
         explanation.all_fit = explanation.all_fit and not explanation.uncounted
         return explanation
 
     async def pending(self) -> Pending:
         configuration, inputs = await self.options.read(self.progress)
+        if self.namespace and (known := _namespaces(inputs)) and self.namespace not in known:
+            raise unknown("namespace", self.namespace, sorted(known))
         quotas, unapplied = QuotaCauses(inputs), unapplied_pods(inputs)
         items = without_pods(inputs.items, unapplied)
         async with self._host(configuration, inputs, items) as host:
             backlog = Backlog(configuration, host, self.namespace)
             causes = await backlog.causes([e for e in unapplied if e not in quotas.refused], quotas)
             notes = [*backlog.notes, *configuration_notes(configuration), *plugin_notes(host)]
+        causes += _not_admitted(inputs, self.namespace)
+        causes.sort(key=lambda each: -each.count)
         if rolling := some(
             f"{kind} {namespace}/{name}" for _, kind, namespace, name in inputs.outdated
         ):
@@ -118,7 +129,7 @@ class Runner:
         if len(parts) == 3 or not kind_named(parts[0]):
             self._one_namespace(parts[0])
         if logs:
-            raise InputError("--logs is for one pod, not for a workload. Name one of its pods.")
+            raise InputError(_ONE_POD)
         daemon = await self.options.connect()
         return await self._named(*await self.options.read(self.progress), parts, daemon)
 
@@ -133,7 +144,9 @@ class Runner:
             [self.namespace, *parts] if self.namespace and len(parts) == 2 else parts
         )
         try:
-            workload = find_workload(OwnedPods(inputs.items), reference, self._usual_namespace())
+            cron_jobs = [each for each in inputs.items if each.kind_id == kinds.CRON_JOB]
+            owned, usual = OwnedPods(inputs.items), self._usual_namespace()
+            workload = find_workload(owned, reference, usual, cron_jobs)
         except InputError as error:
             # A note may say that the user is not allowed to list such workloads.
             raise InputError(" ".join([str(error), *inputs.notes])) from error
@@ -176,7 +189,7 @@ class Runner:
         return _finished(explanation, inputs)
 
     async def _with_logs(
-        self, namespace: str, name: str, search: LogSearch
+        self, namespace: str, name: str, search: LogSearch, hint: str
     ) -> Explanation | History:
         """The logs answer by themselves, unless a cluster that was asked for cannot be read."""
         options, usual = self.options, "default"
@@ -194,10 +207,10 @@ class Runner:
             ):
                 raise
             why = f"This is from the logs alone, as no cluster was read: {error}"
-            return history_alone(search, namespace, name, usual, why)
+            return history_alone(search, namespace, name, usual, hint or why)
         if not _has_pod(inputs, namespace or usual, name):
             why = "The cluster has no such pod now, or it has finished."
-            return history_alone(search, namespace or usual, name, usual, why)
+            return history_alone(search, namespace or usual, name, usual, hint or why)
         explanation = await self._pod(configuration, inputs, namespace or usual, name, daemon)
         explanation.notes = [each for each in explanation.notes if each != _HOW_TO_RECALL]
         add_history(explanation, search)
@@ -213,6 +226,29 @@ class Runner:
             yield host
         finally:
             await host.close()
+
+
+def _namespaces(inputs: Inputs) -> set[str]:
+    """Empty if they could not be listed."""
+    return {each.name for each in inputs.items if each.kind_id == kinds.NAMESPACE}
+
+
+def _not_admitted(inputs: Inputs, namespace: str) -> list[Cause]:
+    by_reason: dict[str, Counter[str]] = defaultdict(Counter)
+    for item, pods, why in uncreated(inputs):
+        if namespace in ("", item.namespace):
+            by_reason[why][f"{item.namespace}/{item.kind.lower()}/{item.name}"] = pods
+    return [
+        Cause(
+            kind=CauseKind.NOT_ADMITTED,
+            reasons=[why],
+            message=why,
+            count=counts.total(),
+            workloads=dict(counts.most_common()),
+            pods=[],
+        )
+        for why, counts in by_reason.items()
+    ]
 
 
 def _has_pod(inputs: Inputs, namespace: str, name: str) -> bool:

@@ -9,10 +9,12 @@ from berth.inputs import kinds
 from berth.inputs.admission.admit import Admission
 from berth.inputs.inputs import Inputs
 from berth.inputs.item import Identity, Item
-from berth.inputs.shapes import Resident
+from berth.inputs.shapes import Resident, Workload
 from berth.inputs.workloads.controllers import Controller
 from berth.inputs.workloads.expansion import Change, Expansion
+from berth.inputs.workloads.job_progress import has_finished
 from berth.inputs.workloads.owned_pods import OwnedPods
+from berth.inputs.workloads.runs import Runs
 from berth.phrases import some
 from berth.terminal import printable
 
@@ -49,9 +51,68 @@ def with_lacking_pods(inputs: Inputs, workloads: Sequence[Item]) -> Inputs:
 
 
 def named_workload(cluster: Inputs, workload: Item) -> Targets:
-    inputs = with_lacking_pods(cluster, [workload])
-    target = _target(workload, OwnedPods(inputs.items), ())
-    return Targets(inputs, [target], _unstored([target]))
+    if workload.kind_id == kinds.CRON_JOB:
+        return _of_a_cron_job(cluster, workload)
+    if _is_suspended(workload):
+        return _acting(_resumed(cluster, workload), [workload])
+    return _acting(cluster, [workload])
+
+
+def _acting(cluster: Inputs, workloads: Sequence[Item]) -> Targets:
+    inputs = with_lacking_pods(cluster, workloads)
+    owned = OwnedPods(inputs.items)
+    found = [_target(owned.workloads[w.namespace, w.kind, w.name], owned, ()) for w in workloads]
+    return Targets(inputs, found, _unstored(found))
+
+
+def _of_a_cron_job(cluster: Inputs, cron_job: Item) -> Targets:
+    """Its Jobs that lack pods now or, if none does, its next run."""
+    owned, key = OwnedPods(cluster.items), (cron_job.namespace, cron_job.kind, cron_job.name)
+    present = _acting(cluster, [w for w in owned.workloads.values() if owned.owner_of(w) == key])
+    if short := [each for each in present.each if each.pending]:
+        return present._replace(each=short)
+    if _is_suspended(cron_job):
+        cluster = _resumed(cluster, cron_job)
+    runs = Runs(cluster.items, owned, {cron_job.identity}, "min")
+    (job,) = map(Admission(cluster.items, cluster.kinds).admit, runs.jobs[cron_job.identity])
+    note = f"No Job of CronJob {cron_job.key} lacks pods now, so its next run is tried."
+    # The first of the others says only that there is a run.
+    cluster = _edited(cluster, [*runs.stopped.values(), job], note, *runs.notes[1:])
+    return _acting(cluster, [job, *runs.stopped.values()])
+
+
+def _is_suspended(item: Item) -> bool:
+    if item.kind_id == kinds.JOB and has_finished(item.decode(Workload)):
+        return False
+    can_be = item.kind_id in (kinds.JOB, kinds.CRON_JOB)
+    return can_be and bool(item.manifest()["spec"].get("suspend"))
+
+
+def _resumed(inputs: Inputs, item: Item) -> Inputs:
+    manifest = item.manifest()
+    manifest["spec"]["suspend"] = False
+    note = f"{item.kind} {item.key} is suspended. This is as if it were resumed."
+    return _edited(inputs, [Item.of(manifest, item.origin)], note)
+
+
+def _edited(inputs: Inputs, items: Sequence[Item], *notes: str) -> Inputs:
+    """Their controllers have yet to act."""
+    new = {each.identity: each for each in items}
+    return replace(
+        inputs,
+        items=list(({each.identity: each for each in inputs.items} | new).values()),
+        applied=inputs.applied - new.keys(),
+        notes=[*map(printable, notes), *inputs.notes],
+    )
+
+
+def why_idle(workload: Item) -> str:
+    """For one that has no pods and asks for none."""
+    if workload.kind_id == kinds.DAEMON_SET:
+        return "no node suits its selector, affinity and tolerations"
+    if workload.kind_id == kinds.JOB and has_finished(workload.decode(Workload)):
+        return "it has finished"
+    return "it is suspended" if _is_suspended(workload) else "it is scaled to zero"
 
 
 def applied_workloads(cluster: Inputs, inputs: Inputs, origins: Sequence[str]) -> Targets:
@@ -75,11 +136,16 @@ def applied_workloads(cluster: Inputs, inputs: Inputs, origins: Sequence[str]) -
     bare = {item.identity: item for item, _ in owned.pods if item.identity in given}
     found |= {identity: Target(item, [], [_unplaced(item)]) for identity, item in bare.items()}
     if not found:
+        idle = [i for i in inputs.items if i.kind_id == kinds.CRON_JOB and i.identity in given]
+        if len(idle) == 1:
+            return _of_a_cron_job(inputs, idle[0])
         names = ", ".join("stdin" if each == "-" else str(each) for each in origins)
         others = some(
             f"{each.kind} {each.name}" for each in inputs.uncounted if each not in cluster.uncounted
         )
         fix = f"Berth cannot work out the pods of {others}." if others else "Is it the right file?"
+        if idle:
+            fix = f"These CronJobs have no run: {some(each.key for each in idle)}."
         raise InputError(
             printable(f"{names}: holds no Pod, and no workload such as a Deployment. {fix}")
         )
@@ -117,6 +183,8 @@ def _with_a_sample(targets: Targets, owned: OwnedPods) -> Targets:
     inputs, (target, *others), unapplied = targets
     if others or target.running or target.pending or target.item.kind_id == kinds.DAEMON_SET:
         return targets
+    if _is_suspended(target.item):
+        return named_workload(inputs, target.item)
     replica = next(Controller(target.item, owned, Admission(inputs.items, inputs.kinds)).replicas())
     note = printable(f"{target.item.kind} {target.item.key} asks for no pods now, so one is tried.")
     inputs = replace(inputs, items=[*inputs.items, *replica], notes=[note, *inputs.notes])

@@ -16,6 +16,7 @@ _CAUSES = {
     CauseKind.PREEMPTING: "waiting for preempted pods to leave",
     CauseKind.OTHER_SCHEDULER: "waiting for the scheduler {}",
     CauseKind.QUOTA: "not created ({})",
+    CauseKind.NOT_ADMITTED: "not created ({})",
     CauseKind.ERROR: "a plugin fails ({})",
     CauseKind.FITS: "would fit now",
 }
@@ -35,7 +36,7 @@ def print_pending(terminal: Terminal, found: Pending) -> None:
         heading(terminal, f"{counted(cause.count, 'pod')}: {title}")
         names = (name if n == 1 else f"{name} ({n:,})" for name, n in cause.workloads.items())
         terminal.line(f"  {some(names, NAMES)}")
-        if cause.kind is not CauseKind.FITS:
+        if cause.pods and cause.kind is not CauseKind.FITS:
             terminal.line(f"  {cause.pods[0]}: {cause.message}", "dim")
         print_preempting(terminal, cause.preemption)
         if (best := cause.change) is not None:

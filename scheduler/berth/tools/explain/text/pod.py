@@ -20,7 +20,8 @@ from berth.tools.explain.text.decisions import print_logged, print_record, print
 _DETAILS, _RANKED = 4, 5
 
 
-def print_pod(terminal: Terminal, found: Explanation) -> None:
+def print_pod(terminal: Terminal, found: Explanation, left: int = 1) -> None:
+    """`left` is how many replicas of its workload do not fit."""
     terminal.line(_headline(found), "bold red" if found.node is None else "bold green")
     if found.outcome in (PodOutcome.UNSCHEDULABLE, PodOutcome.REFUSED):
         terminal.line(found.message)
@@ -45,7 +46,7 @@ def print_pod(terminal: Terminal, found: Explanation) -> None:
         heading(terminal, f"Preemption would make room on {found.preemption.node}, by evicting")
         terminal.line(f"  {some(found.preemption.victims, 20)}")
     if found.node is None and found.nodes:
-        _print_changes(terminal, found)
+        _print_changes(terminal, found, left)
     if found.unmovable:
         terminal.line(f"  In the way, with nowhere else to go: {some(found.unmovable, NAMES)}")
 
@@ -60,6 +61,8 @@ def _headline(found: Explanation) -> str:
             return f"{found.pod} is bound to {found.node}."
         case PodOutcome.FITS:
             return f"{found.pod} {fits}, and would go to {found.node}."
+        case PodOutcome.REFUSED if not feasible:
+            return f"{found.pod} cannot be created, and would fit on no node."
         case PodOutcome.REFUSED:
             return f"{found.pod} cannot be created. But for that, it {fits}."
         case PodOutcome.HELD:
@@ -125,7 +128,7 @@ def _print_reasons(terminal: Terminal, reasons: Sequence[Reason]) -> None:
             terminal.line(f"    and {len(more):,} more, which -o json lists", "cyan")
 
 
-def _print_changes(terminal: Terminal, found: Explanation) -> None:
+def _print_changes(terminal: Terminal, found: Explanation, left: int) -> None:
     if not found.changes:
         heading(terminal, "The search found no change that lets it fit.")
         return
@@ -137,13 +140,13 @@ def _print_changes(terminal: Terminal, found: Explanation) -> None:
         for step in others:
             terminal.line(f"     and {step}")
         more = f" and {change.feasible_nodes - 1:,} more" if change.feasible_nodes > 1 else ""
-        if (change.places or 0) > 1:
-            terminal.line(
-                f"     then {change.places:,} more replicas fit, the first on {change.node}",
-                "green",
-            )
-        else:
-            terminal.line(f"     then it fits on {change.node}{more}", "green")
+        gain, places = f"it fits on {change.node}{more}", change.places or 1
+        if places > 1:
+            gain = f"{places:,} more replicas fit, the first on {change.node}"
+        elif left > 1:
+            gain = f"1 more replica fits, on {change.node}"
+        rest = f"; that leaves {left - places:,}" if left > places else ""
+        terminal.line(f"     then {gain}{rest}", "green")
         if moves := [f"{pod} on {node}" for pod, node in change.moved_to.items()]:
             terminal.line(f"     and there is room for {some(moves, NAMES)}", "green")
         for risk in change.risks:

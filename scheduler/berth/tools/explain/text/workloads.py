@@ -29,12 +29,12 @@ def print_workloads(terminal: Terminal, found: Explanation) -> None:
         print_preempting(terminal, each.preemption)
     if workloads[shown:]:
         terminal.line(f"And {len(workloads) - shown:,} more that fit, which -o json lists.")
-    explained = [each.next for each in workloads if each.next is not None]
+    explained = [(each.next, each.lacking - each.fit) for each in workloads if each.next]
     if not explained and len(workloads) == 1 and workloads[0].fit:
-        explained = [found]
-    for explanation in explained:
+        explained = [(found, 0)]
+    for explanation, left in explained:
         terminal.line()
-        print_pod(terminal, found if explanation.pod == found.pod else explanation)
+        print_pod(terminal, found if explanation.pod == found.pod else explanation, left)
         if explanation.pod != found.pod:
             for note in (each for each in explanation.notes if each not in found.notes):
                 terminal.line(f"Note: {note}", "yellow")
@@ -44,6 +44,8 @@ def _verdict(workload: Workload) -> str:
     name = f"{workload.kind} {workload.namespace}/{workload.name}"
     if workload.kind == "Pod":
         return f"{name} {'fits' if workload.fit else 'does not fit'}."
+    if workload.idle:
+        return f"{name} asks for no pods, so none was tried: {workload.idle}."
     rollout = workload.rollout
     text = f"{name}: {workload.fit:,} of {workload.lacking:,} replicas fit"
     if not workload.lacking:
