@@ -85,7 +85,8 @@ def shortlist(found: Iterable[T], steps_of: Callable[[T], Steps], most: int) -> 
 def _approach(step: Step) -> Hashable:
     change = step.suggestion
     if change.adds_capacity:
-        return step.kind
+        # One more volume must not hide a new node, which may bring storage for many.
+        return step.kind, bool(change.objects)
     return step.plugin, step.kind, change.pod is None, not change.without
 
 
