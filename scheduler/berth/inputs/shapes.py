@@ -111,6 +111,7 @@ class _Limit(Model, frozen=True):
     default_request: Quantities = {}
     max: Quantities = {}
     min: Quantities = {}
+    max_limit_request_ratio: Quantities = {}
 
 
 class _LimitRangeSpec(Model, frozen=True):

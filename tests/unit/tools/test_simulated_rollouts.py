@@ -214,14 +214,65 @@ def replica_set(name, cpu, replicas=0):
     return made | {"metadata": meta | {"name": name}}
 
 
+def as_snapshot(folder, *objects, kinds=()):
+    items = [item.manifest() for item in read(folder, *objects).items]
+    return [
+        {"apiVersion": "berth.scheduler/v1", "kind": "Snapshot", "kinds": kinds, "items": items}
+    ]
+
+
+def test_an_earlier_manifest_shows_a_change_that_a_snapshot_cannot(tmp_path):
+    cluster = as_snapshot(tmp_path, NODE, replica_set("web-old", "1", 3), *running("nnn"))
+    before, after = (web(pods=asking("1", env=[{"name": "A", "value": v}])) for v in "12")
+
+    assert report_of(tmp_path, cluster, before, before)["rollouts"] == []
+    assert outcome(report_of(tmp_path, cluster, before, after)) == ("finished", 3, 0, 4, 3)
+
+
+def test_a_job_whose_template_changes_is_made_again(simulate):
+    stored = workload("Job", "web", meta=STORED, pods=asking(1))
+    stored["spec"]["template"]["metadata"]["labels"]["job-name"] = "web"
+    cluster = [NODE, stored, *replicas_on("n", "Job")]
+
+    assert simulate(cluster, workload("Job", "web", pods=asking(1)))["rollouts"] == []
+    report = simulate(cluster, workload("Job", "web", pods=asking(64)))
+    assert outcome(report)[:3] == ("stuck", 0, 0)
+    assert "its spec.template has changed" in report["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("newer", "said"),
+    [
+        (web(pods={"schedulerName": "defualt"}), "the schedulerName defualt"),
+        (web(pods={"nodeName": "n"}), "has a nodeName"),
+        (web(pods={"runtimeClassName": "gone"}), "no RuntimeClass is named 'gone'"),
+        (web() | {"spec": web()["spec"] | {"selector": {}}}, "its spec.selector has changed"),
+    ],
+)
+def test_what_the_cluster_would_not_run_is_named(tmp_path, newer, said):
+    stored, one = running("n")
+    objects = NODE, stored, one | {"status": {"phase": "Running"}}
+    cluster = as_snapshot(tmp_path, *objects, kinds=["node.k8s.io/v1/RuntimeClass"])
+
+    assert said in run(tmp_path, cluster, newer).stderr
+
+
+def test_a_claim_must_keep_to_a_limit_range(tmp_path):
+    limit = limit_range(type="PersistentVolumeClaim", max={"storage": "500Mi"})
+    claims = [{"metadata": {"name": "data"}, "spec": claim_spec()}]
+
+    result = run(tmp_path, [NODE, limit], web("StatefulSet", volumeClaimTemplates=claims))
+
+    assert "requests.storage: LimitRange r allows at most 500Mi" in result.stderr
+
+
 def test_a_rollout_in_a_snapshot_goes_on_once_it_has_room(tmp_path):
     stored, *old = running("nnn")
     stored["spec"]["template"]["spec"] = asking(2)
     meta = owned_by("ReplicaSet", "web-new", labels={"app": "web", "pod-template-hash": "new"})
     waiting = pod("web-new-0", meta=meta, **asking(2))
     sets = replica_set("web-old", "1", 3), replica_set("web-new", "2", 1)
-    items = [item.manifest() for item in read(tmp_path, NODE, stored, *sets, *old, waiting).items]
-    cluster = [{"apiVersion": "berth.scheduler/v1", "kind": "Snapshot", "items": items}]
+    cluster = as_snapshot(tmp_path, NODE, stored, *sets, *old, waiting)
 
     assert [each[0] for each in problems(report_of(tmp_path, cluster))] == ["already-pending"]
     assert outcome(report_of(tmp_path, cluster, flags=["--add-nodes=n=1"])) == (
@@ -306,6 +357,9 @@ def limit_range(**limit):
         ({"default": {"cpu": "500m"}}, "requests.cpu: 1 is above a LimitRange's default limit"),
         ({"min": {"cpu": 2}}, "requests.cpu: LimitRange r needs at least 2"),
         ({"max": {"cpu": 2}, "default": {"cpu": 3}}, "limits.cpu: LimitRange r allows at most 2"),
+        ({"default": {"cpu": 3}, "maxLimitRequestRatio": {"cpu": 2}}, "up to 2 times the request"),
+        ({"type": "Pod", "min": {"cpu": "1500m"}}, "at least 1500m for a whole pod"),
+        ({"type": "Pod", "max": {"cpu": 2}}, "at most 2 for a whole pod. Set it"),
     ],
 )
 @pytest.mark.parametrize("earlier", [[], running("n", cpu="2")], ids=["new", "changed"])

@@ -7,7 +7,7 @@ import msgspec
 
 from berth.errors import FieldError, suggest
 from berth.inputs import kinds, shapes
-from berth.inputs.admission import pod_defaults
+from berth.inputs.admission import limit_ranges, pod_defaults
 from berth.inputs.admission.claim_templates import check_claim_templates
 from berth.inputs.item import Item, Manifest, raw_fields
 from berth.inputs.mistakes import bad_quantity, describe
@@ -55,6 +55,8 @@ class Admission:
     def __init__(self, items: Sequence[Item], watched: Collection[Resource[Any]]) -> None:
         #: A set, in order.
         self.notes: dict[str, None] = {}
+        #: Whether a RuntimeClass that is not among the items does not exist.
+        self.has_every_class = False
         self._items = items
         self._resources = kinds.wanted(watched)
         self._priorities: dict[str, shapes.PriorityClass] = {}
@@ -139,13 +141,16 @@ class Admission:
         pod_defaults.check_containers(spec)
         pod_defaults.default_containers(spec)
         pod_defaults.default_pod_level_requests(spec)
-        pod_defaults.apply_limit_ranges(spec, ranges := self._ranges.get(meta["namespace"], ()))
+        limit_ranges.apply_limit_ranges(spec, ranges := self._ranges.get(meta["namespace"], ()))
         # A pod that has a node may be older than the LimitRange.
-        pod_defaults.check_limit_ranges(spec, () if spec.get("nodeName") else ranges)
+        limit_ranges.check_pod(spec, () if spec.get("nodeName") else ranges)
         self._set_priority(spec)
         pod_defaults.add_default_tolerations(spec)
         if (name := spec.get("runtimeClassName")) in self._runtimes:
             pod_defaults.apply_runtime_class(spec, self._runtimes[name])
+        elif name and self.has_every_class and not spec.get("nodeName"):
+            fix = suggest(name, self._runtimes, otherwise="Create it first.")
+            raise FieldError("spec.runtimeClassName", f"no RuntimeClass is named {name!r}. {fix}")
         elif name:
             note = f"RuntimeClass {name} is not in the input, so it adds no overhead or constraint."
             self.notes[note] = None
@@ -168,7 +173,8 @@ class Admission:
                 spec = _mapping(manifest, "spec")
                 if self._storage_class and BETA_CLASS not in meta.get("annotations", {}):
                     spec.setdefault("storageClassName", self._storage_class)
-                _mapping(manifest, "status").setdefault("phase", "Pending")
+                if _mapping(manifest, "status").setdefault("phase", "Pending") == "Pending":
+                    limit_ranges.check_claim(spec, self._ranges.get(meta["namespace"], ()))
             case kinds.VOLUME:
                 _mapping(manifest, "status").setdefault("phase", "Pending")
             case kinds.DEVICE_CLAIM:

@@ -1,12 +1,12 @@
 """What the API server's defaulting and admission do to a pod's spec, in their order."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import msgspec
 
 from berth.errors import FieldError
 from berth.inputs.item import Manifest
-from berth.inputs.shapes import LimitRange, RuntimeClass
+from berth.inputs.shapes import RuntimeClass
 from berth.model.decode import from_plain
 from berth.model.pod import Pod
 from berth.model.quantity import parse_quantity
@@ -20,7 +20,7 @@ _MILLI = 10**6
 def check_containers(spec: Manifest) -> None:
     if not spec.get("containers"):
         raise FieldError("spec.containers", "missing. Check the indentation.")
-    for path, resources in _resources(spec):
+    for path, resources in resources_of(spec):
         for name, limit in resources.get("limits", {}).items():
             request = resources.get("requests", {}).get(name, limit)
             if parse_quantity(request) > parse_quantity(limit):
@@ -29,7 +29,7 @@ def check_containers(spec: Manifest) -> None:
 
 
 def default_containers(spec: Manifest) -> None:
-    for container in _containers(spec):
+    for container in containers_of(spec):
         if resources := container.get("resources"):
             if limits := resources.get("limits"):
                 resources["requests"] = limits | resources.get("requests", {})
@@ -51,43 +51,6 @@ def default_pod_level_requests(spec: Manifest) -> None:
     }
     spec["resources"]["requests"] = limits | summed | spec["resources"].get("requests", {})
     _round_up(spec["resources"]["requests"])
-
-
-def apply_limit_ranges(spec: Manifest, ranges: Sequence[LimitRange]) -> None:
-    for limit_range in ranges:
-        requests: Manifest = {}
-        limits: Manifest = {}
-        for limit in limit_range.spec.limits:
-            if limit.type == "Container":
-                limits |= limit.max | limit.default
-                requests |= limit.min | limit.max | limit.default | limit.default_request
-        for container in _containers(spec) if requests else ():
-            resources = container.setdefault("resources", {})
-            resources["requests"] = requests | resources.get("requests", {})
-            if limits:
-                resources["limits"] = limits | resources.get("limits", {})
-
-
-def check_limit_ranges(spec: Manifest, ranges: Sequence[LimitRange]) -> None:
-    """The API server takes a workload that breaks one, and then refuses each of its pods."""
-    bounds = [(r.name, each) for r in ranges for each in r.spec.limits if each.type == "Container"]
-    for path, resources in _resources(spec) if bounds else ():
-        requests, limits = resources.get("requests", {}), resources.get("limits", {})
-        for name in sorted(requests.keys() & limits.keys()):
-            if parse_quantity(requests[name]) > parse_quantity(limits[name]):
-                problem = (
-                    f"{requests[name]} is above a LimitRange's default limit of {limits[name]}"
-                )
-                raise FieldError(f"{path}.requests.{name}", f"{problem}. Set a limit.")
-        for owner, bound in bounds:
-            for name, most in bound.max.items():
-                if parse_quantity(limits[name]) > parse_quantity(most):
-                    problem = f"LimitRange {owner} allows at most {most}. Lower it."
-                    raise FieldError(f"{path}.limits.{name}", problem)
-            for name, least in bound.min.items():
-                if parse_quantity(requests[name]) < parse_quantity(least):
-                    problem = f"LimitRange {owner} needs at least {least}. Raise it."
-                    raise FieldError(f"{path}.requests.{name}", problem)
 
 
 def add_default_tolerations(spec: Manifest) -> None:
@@ -130,11 +93,11 @@ def _affinity_terms(spec: Manifest) -> Iterator[Manifest]:
         yield from (each["podAffinityTerm"] for each in rules.get(_PREFERRED, ()))
 
 
-def _containers(spec: Manifest) -> list[Manifest]:
+def containers_of(spec: Manifest) -> list[Manifest]:
     return [*spec.get("containers", ()), *spec.get("initContainers", ())]
 
 
-def _resources(spec: Manifest) -> Iterator[tuple[str, Manifest]]:
+def resources_of(spec: Manifest) -> Iterator[tuple[str, Manifest]]:
     """Each container's, with their path."""
     for field in "containers", "initContainers":
         for index, container in enumerate(spec.get(field, ())):

@@ -7,7 +7,9 @@ import msgspec
 from berth.inputs import kinds
 from berth.inputs.admission.pod_defaults import default_containers
 from berth.inputs.item import Item, Manifest
+from berth.inputs.shapes import Workload
 from berth.inputs.workloads.job_progress import applied_over
+from berth.inputs.workloads.templates import differs
 from berth.model.decode import from_plain
 from berth.model.pod import Pod
 from berth.model.quantity import parse_quantities
@@ -50,6 +52,28 @@ def applied(item: Item, earlier: Item) -> Item | None:
         given = _part(new, "status") if kind == kinds.NODE or not old.get("status") else {}
         new["status"] = _node_status(given, old) if given else _part(old, "status")
     return _with(item, new)
+
+
+def immutable_field(item: Item, earlier: Item) -> str:
+    """One that the API server would not let the workload change, or ""."""
+    if item.kind_id not in (kinds.DEPLOYMENT, kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.JOB):
+        return ""
+    if item.kind_id == kinds.JOB:
+        return "spec.template" if differs(item, earlier) else ""
+    selectors = {each.decode(Workload).spec.selector for each in (item, earlier)}
+    if len(selectors) > 1:
+        return "spec.selector"
+    return "spec.volumeClaimTemplates" if _claims(item) != _claims(earlier) else ""
+
+
+def _claims(workload: Item) -> list[tuple[str, object]]:
+    return [
+        (
+            _part(each, "metadata").get("name", ""),
+            parse_quantities(_part(_part(_part(each, "spec"), "resources"), "requests")),
+        )
+        for each in workload.manifest()["spec"].get("volumeClaimTemplates", ())
+    ]
 
 
 def without_stale_status(item: Item, earlier: Item) -> Item:

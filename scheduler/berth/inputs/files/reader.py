@@ -8,7 +8,7 @@ from berth.errors import InputError
 from berth.inputs import kinds as known
 from berth.inputs.admission.admit import Admission
 from berth.inputs.admission.quotas import with_settled_quotas
-from berth.inputs.files.applying import applied, without_stale_status
+from berth.inputs.files.applying import applied, immutable_field, without_stale_status
 from berth.inputs.files.sources import Found, Sources
 from berth.inputs.files.uncounted import DEFINITION, Survey, is_of_interest
 from berth.inputs.inputs import Inputs, Uncounted
@@ -47,6 +47,7 @@ def read_inputs(
     reading = Reading(kinds, progress, namespace, over)
     reading.read(paths)
     admission = Admission([each.item for each in reading.found.values()], kinds)
+    admission.has_every_class = reading.has_listed(known.RUNTIME_CLASS)
     succeeded = reading.succeeded(admission)
     items = with_settled_quotas(caught_up(reading.admitted(admission), succeeded))
     scaling = Scaling(items, reading.changes(), reading.edited(), reading.stored(), admission)
@@ -158,6 +159,9 @@ class Reading:
         """The newest that a snapshot records."""
         return max(self._sources.versions, default=None)
 
+    def has_listed(self, kind: known.KindId) -> bool:
+        return any(kind in held for held in self._sources.snapshots.values())
+
     def succeeded(self, admission: Admission) -> list[Item]:
         pods = (each for each in self._finished.values() if each.item.final_phase == "Succeeded")
         return [each.item if each.stored else admission.admit(each.item) for each in pods]
@@ -187,6 +191,9 @@ class Reading:
         earlier = versions[0]
         admission.check(item)
         admission.check(earlier.item)
+        if earlier.stored and (field := immutable_field(item, earlier.item)):
+            what = f"{item.kind} {item.key} cannot be applied, since its {field} has changed"
+            self._notes.append(f"{what}. It must be deleted and created again.")
         if merged := applied(item, earlier.item):
             # A pod gets its defaults once, when it is created.
             return merged if earlier.stored and item.kind == "Pod" else admission.admit(merged)

@@ -79,6 +79,14 @@ class Controller:
             return self.desired - sum(map(self._has_ordinal, self._owned.taken))
         return sum(not self._is_taken(kinds.POD, self._name_at(each)) for each in self.ordinals)
 
+    @property
+    def names_a_node(self) -> bool:
+        return bool(self._model.spec.template.spec.node_name)
+
+    def check_template(self) -> None:
+        """Raises `InputError` if the API server would refuse its pods."""
+        self._pod(self.workload, {})
+
     def has_surplus(self) -> bool:
         """Not for a DaemonSet."""
         pods = self.active_pods()
@@ -165,15 +173,11 @@ class Controller:
         known = self._owned.replica_sets.get((workload.namespace, workload.kind, workload.name), ())
         owners = (p.metadata.controller for i, p in self.active_pods() if i.name in self.outdated)
         old = {each.name for each in owners if each}
-        models = [(each.decode(KubeObject), each) for each in known if each.name not in old]
-        alike = [
-            (model.annotations.get(_REVISION, "").zfill(20), model.labels.get(label, ""), each)
-            for model, each in models
-            if not differs(workload, each)
-        ]
+        alike = [each for each in known if each.name not in old and not differs(workload, each)]
         made = []
         if alike:
-            _, digest, replica_set = max(alike, key=lambda each: each[0])
+            replica_set = max(alike, key=revision_of)
+            digest = replica_set.decode(KubeObject).labels.get(label, "")
         else:
             digest, replica_set = self._hash, self._replica_set(label)
             made = [] if self._is_taken(kinds.REPLICA_SET, replica_set.name) else [replica_set]
@@ -286,6 +290,11 @@ class Controller:
             and number.isdecimal()
             and int(number[:20]) in self.ordinals
         )
+
+
+def revision_of(replica_set: Item) -> int:
+    text = replica_set.decode(KubeObject).annotations.get(_REVISION, "")
+    return int(text[:20]) if text.isdecimal() else 0
 
 
 def _owned_by(owner: Item) -> Manifest:

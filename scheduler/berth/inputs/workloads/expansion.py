@@ -10,7 +10,7 @@ from berth.inputs.admission.admit import Admission
 from berth.inputs.item import Identity, Item
 from berth.inputs.limits import MAX_MADE_PODS
 from berth.inputs.progress import REPORT_EVERY, Progress
-from berth.inputs.workloads.controllers import REVISION_LABEL, Controller
+from berth.inputs.workloads.controllers import REVISION_LABEL, Controller, revision_of
 from berth.inputs.workloads.daemon_pods import first_in_line
 from berth.inputs.workloads.owned_pods import OwnedPods
 from berth.inputs.workloads.templates import differs, was_not_made_from
@@ -96,8 +96,13 @@ class Expansion:
         item, change = controller.workload, self._changes.get(controller.workload.identity)
         is_daemon_set = item.kind_id == kinds.DAEMON_SET
         old = self._old_pods(controller, change) if change else frozenset()
+        if change and not change.is_stored and controller.names_a_node:
+            note = f"{item.kind} {item.key} has a nodeName, so its pods are not tried for fit."
+            self._notes[note] = None
         if old or (change and not is_daemon_set and controller.has_surplus()):
             self.outdated[item.identity] = old
+            if change and not change.is_stored:
+                controller.check_template()
             self._count(0 if is_daemon_set else controller.desired, item)
         else:
             missing = 0 if is_daemon_set else controller.missing()
@@ -107,17 +112,23 @@ class Expansion:
     def _old_pods(self, controller: Controller, change: Change) -> frozenset[str]:
         """The names of those that were made from another template."""
         workload, pods = controller.workload, controller.active_pods()
-        if workload.kind_id not in kinds.ROLLING or not pods:
+        if workload.kind_id not in (*kinds.ROLLING, kinds.JOB) or not pods:
             return frozenset()
         verdicts = [differs(workload, each, is_whole=whole) for each, whole in change.earlier]
-        key = workload.namespace, workload.kind, workload.name
+        if change.is_restarted or workload.kind_id == kinds.JOB:
+            return frozenset(item.name for item, _ in pods if change.is_restarted or any(verdicts))
+        # A snapshot's ReplicaSets may look alike, so their revisions tell which is the present one.
+        known = self._owned.replica_sets.get((workload.namespace, workload.kind, workload.name), ())
+        newest = max(map(revision_of, known), default=0)
         replica_sets = {
-            each.name: differs(workload, each) for each in self._owned.replica_sets.get(key, ())
+            each.name: differs(workload, each)
+            or (
+                not differs(change.earlier[0].item, each)
+                if any(verdicts)
+                else revision_of(each) < newest
+            )
+            for each in known
         }
-        # A rollback differs from the workload's last version, and not from every ReplicaSet.
-        is_rollback = any(differs(workload, each.item) for each in change.earlier)
-        if change.is_restarted or (any(verdicts) and not is_rollback):
-            return frozenset(item.name for item, _ in pods)
         versions = (workload, *(each.item for each in change.earlier))
         revisions = {each.decode(shapes.Revised).status.update_revision for each in versions} - {""}
 

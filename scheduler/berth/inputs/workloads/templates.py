@@ -10,6 +10,14 @@ from berth.model.pod import Pod, Resources
 
 # A manifest and the API server spell amounts differently.
 _AMOUNTS = {"resources", "overhead", "sizeLimit", "divisor"}
+_ADDED_LABELS = {
+    *HASH_LABELS,
+    *(
+        prefix + key
+        for prefix in ("", "batch.kubernetes.io/")
+        for key in ("job-name", "controller-uid")
+    ),
+}
 
 
 def differs(workload: Item, other: Item, *, is_whole: bool = False) -> bool:
@@ -19,7 +27,7 @@ def differs(workload: Item, other: Item, *, is_whole: bool = False) -> bool:
         return False
     for template in new, old:
         labels = template.setdefault("metadata", {}).get("labels", {})
-        template["metadata"]["labels"] = {k: v for k, v in labels.items() if k not in HASH_LABELS}
+        template["metadata"]["labels"] = {k: v for k, v in labels.items() if k not in _ADDED_LABELS}
     return _conflicts(new, old, is_whole) or _terms(new) != _terms(old)
 
 

@@ -55,6 +55,7 @@ class Jobs:
     def __init__(self, host: MemoryHost, items: Sequence[Item]) -> None:
         self._host, self._items = host, items
         self._jobs: dict[str, Job] = {}
+        self._by_pod: dict[str, Job] = {}
         self._failures: dict[str, list[str]] = {}
         for item in items:
             if item.kind_id == kinds.JOB:
@@ -77,10 +78,15 @@ class Jobs:
                 yield job
 
     def join(self, job: Job, pod: Pod, arrival: float, *, is_followed: bool) -> None:
-        job.active[pod.key] = pod
+        job.active[pod.key], self._by_pod[pod.key] = pod, job
         if seconds := job.model.spec.active_deadline_seconds:
             job.fails_at = min(job.fails_at, arrival + seconds)
         job.is_followed |= is_followed
+
+    def forget(self, key: str) -> None:
+        """Its controller has removed a pod."""
+        if job := self._by_pod.pop(key, None):
+            job.active.pop(key, None)
 
     def check_size(self, job: Job) -> None:
         if job.unstarted > MAX_MADE_PODS:

@@ -39,9 +39,12 @@ class Lifetimes:
         self.awaited: set[str] = set()
         #: The keys of the pods that the cluster itself had, with no node.
         self.were_pending: set[str] = set()
+        #: The schedulers that have placed a pod which a kubelet runs.
+        self.schedulers: set[str] = set()
         #: When the last pod that is known to end does so.
         self.makespan = 0.0
         self._add_pods(items, budgets, progress)
+        self.pods.on_retire = self.jobs.forget
         host.pod_listeners.append(self._pod_changed)
 
     def _add_pods(self, items: Sequence[Item], budgets: Budgets, progress: Progress | None) -> None:
@@ -62,6 +65,7 @@ class Lifetimes:
                 running.append(pod)
             elif not pod.terminating:
                 pending.append((pod, item, arrival_of(pod, item)))
+        self.schedulers = {p.spec.scheduler_name for p in running if p.status.phase == "Running"}
         budgets.start(pod for pod, _, _ in pending)
         self.jobs = Jobs(self._host, unfinished)
         for pod in running:

@@ -1,5 +1,7 @@
 """What the daemon would put in its log or in Warning Events, for commands that have neither."""
 
+from collections.abc import Iterator
+
 from berth.model.pod import PODS
 from berth.phrases import some
 from berth.tools.simulate.host import MemoryHost
@@ -23,3 +25,12 @@ def plugin_notes(host: MemoryHost) -> list[str]:
         ),
         *dict.fromkeys(f"A plugin failed: {error}" for error in host.errors),
     ]
+
+
+def scheduler_notes(host: MemoryHost, asked: set[str], seen: set[str]) -> Iterator[str]:
+    """New pods have `asked` for schedulers, of which a misspelt one leaves them pending."""
+    if seen and (unknown := asked - seen - {"default-scheduler", *host.engine.profiles}):
+        yield (
+            f"No profile or running pod has the schedulerName {some(sorted(unknown))}. The first "
+            "profile placed its pods, but they stay pending unless such a scheduler runs."
+        )

@@ -36,6 +36,9 @@ class Pods:
         self.placements: dict[str, Placement] = {}
         self.asked_for: dict[str, Placement] = {}
         self.made = 0
+        #: The names that those pods give.
+        self.schedulers: set[str] = set()
+        self.on_retire: Callable[[str], object] = lambda key: None
         #: By key, what a rollout makes in place of an evicted pod.
         self.successor: Callable[[str], Replica | None] = lambda key: None
         #: The first ordinal of each StatefulSet that makes its pods in order.
@@ -59,6 +62,7 @@ class Pods:
     def ask_for(self, pod: Pod, arrival: float) -> None:
         placement = Placement(pod.key, workload=workload_name(pod), arrived_at=arrival)
         self.placements[pod.key] = self.asked_for[pod.key] = placement
+        self.schedulers.add(pod.spec.scheduler_name)
 
     def prepare_for(self, others: Iterable[Item]) -> None:
         """Add what a new pod comes with, such as its ReplicaSet or its claims."""
@@ -96,6 +100,7 @@ class Pods:
         """Its controller no longer wants it, so the report does not count it."""
         self.delete(namespace, name)
         self._replacements.discard(key := f"{namespace}/{name}")
+        self.on_retire(key)
         self.placements.pop(key, None)
         self.asked_for.pop(key, None)
 

@@ -105,7 +105,7 @@ class Rollouts:
             reason = "A ResourceQuota refuses its next pod."
         elif rollout not in self._in_own_way:
             reason = (
-                "Its next pod fits on no node"
+                "Its next pod gets no node"
                 + ", even with its old pods gone" * bool(rollout.old)
                 + "."
             )

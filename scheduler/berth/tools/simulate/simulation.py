@@ -23,7 +23,7 @@ from berth.tools.simulate.host import Address, MemoryHost
 from berth.tools.simulate.lifetimes import Lifetimes
 from berth.tools.simulate.measures import measured_summary
 from berth.tools.simulate.meter import Meter
-from berth.tools.simulate.notes import plugin_notes
+from berth.tools.simulate.notes import plugin_notes, scheduler_notes
 from berth.tools.simulate.obstacles import lasting_obstacles
 from berth.tools.simulate.outages import lose_nodes, remove_nodes
 from berth.tools.simulate.report import Fate, Fit, Placement, Preemption, Report
@@ -168,6 +168,7 @@ class Simulation(MemoryHost):
                 *self._meter.notes,
                 *self._lifetimes.jobs.notes(),
                 *plugin_notes(self),
+                *scheduler_notes(self, self._pods.schedulers, self._lifetimes.schedulers),
             ],
             self._seed,
             tables=tables_of(self.engine, self.plugin_failed),

@@ -27,7 +27,9 @@ class DeploymentRollout(Rollout):
         self._switches_at_once = False
         strategy = self._spec.strategy
         self.strategy, limits = strategy.type or "RollingUpdate", strategy.rolling_update
-        if self.workload.kind_id == kinds.ARGO_ROLLOUT:
+        if self.workload.kind_id == kinds.JOB:
+            self.strategy = "Recreate"
+        elif self.workload.kind_id == kinds.ARGO_ROLLOUT:
             limits = self._argo_limits(strategy)
         surge, unavailable = (
             "25%" if each is None else each for each in (limits.max_surge, limits.max_unavailable)
