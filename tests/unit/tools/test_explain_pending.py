@@ -1,13 +1,17 @@
 """`berth explain -A`."""
 
 import json
+from dataclasses import replace
 
 from berth.engine.rehearsal import Rehearsal
+from berth.inputs.files.reader import read_inputs
+from berth.inputs.item import Item
 from berth.testing import make_node, make_pod
+from berth.tools.explain.quota_causes import QuotaCauses
 from tests.support import storage
 from tests.support.explain import existing, placed, run
 from tests.support.gangs import gang
-from tests.support.inputs import claim_spec, manifest, owned_by, workload
+from tests.support.inputs import claim_spec, manifest, owned_by, workload, write
 
 GPU = "nvidia.com/gpu"
 
@@ -164,3 +168,19 @@ def test_replicas_that_do_not_fit_are_asked_about_once(monkeypatch):
         return len(asked)
 
     assert attempts(300) == attempts(3) > 0
+
+
+def test_a_tenant_who_asks_for_endless_replicas_does_not_stop_the_answer(monkeypatch, tmp_path):
+    monkeypatch.setattr("berth.tools.explain.quota_causes._MAX_LACKING", 5)
+    odd = {"namespace": "odd"}
+    endless = existing(workload("Deployment", "endless", meta=odd, replicas=2_000_000_000))
+    quota = manifest("v1", "ResourceQuota", "few", meta=odd, spec={"hard": {"pods": "2"}})
+    cluster = [make_node("n"), quota, *replicas("web", 1, namespace="shop", requests={"cpu": 9})]
+    snapshot = read_inputs([write(tmp_path, *cluster)], ())
+    inputs = replace(snapshot, items=[*snapshot.items, Item.of(endless, "the cluster")])
+
+    everywhere, own = QuotaCauses(inputs, ""), QuotaCauses(inputs, "shop")
+
+    assert len(everywhere.refused) == 3
+    assert everywhere.notes == ["Only 5 of the pods that Deployment odd/endless lacks are tried."]
+    assert (own.refused, own.notes) == ({}, [])

@@ -9,22 +9,38 @@ from berth.inputs.inputs import Inputs
 from berth.inputs.item import Item
 from berth.inputs.workloads.owned_pods import OwnedPods
 from berth.model.pod import Pod
+from berth.terminal import printable
 from berth.tools.explain.placing import Placing, workload_name
 from berth.tools.explain.play import NewPods
 from berth.tools.explain.quota_raise import QuotaRaise
 from berth.tools.explain.report import Cause, CauseKind, Change
-from berth.tools.explain.targets import with_lacking_pods
+from berth.tools.explain.targets import with_items, with_lacking_pods
 from berth.tools.simulate.host import MemoryHost
 
 # Each makes room for the pods of one size in one quota.
 _MAX_ROUNDS = 50
+# Any tenant may ask for two billion replicas.
+_MAX_LACKING = 2000
 
 
 class QuotaCauses:
-    def __init__(self, inputs: Inputs) -> None:
+    def __init__(self, inputs: Inputs, namespace: str) -> None:
         limited = {each.namespace for each in inputs.items if each.kind_id == kinds.QUOTA}
-        workloads = OwnedPods(inputs.items).workloads.values() if limited else ()
-        inputs = with_lacking_pods(inputs, [w for w in workloads if w.namespace in limited])
+        limited &= {namespace} if namespace else limited
+        owned = OwnedPods(inputs.items)
+        workloads = [
+            each
+            for each in owned.workloads.values()
+            if each.namespace in limited
+            and each.identity not in inputs.applied
+            and owned.owner_of(each) not in owned.workloads
+        ]
+        capped = list(filter(None, (_capped(each, owned) for each in workloads)))
+        self.notes = [
+            printable(f"Only {_MAX_LACKING:,} of the pods that {w.kind} {w.key} lacks are tried.")
+            for w in capped
+        ]
+        inputs = with_lacking_pods(with_items(inputs, capped) if capped else inputs, workloads)
         self._items = inputs.items
         self.refused = dict(_refusals(self._items))
 
@@ -71,6 +87,16 @@ class QuotaCauses:
                 claims = []
             await placing.settle()
         return placing.as_change(list(more.steps()))
+
+
+def _capped(workload: Item, owned: OwnedPods) -> Item | None:
+    """None unless it lacks too many pods to make them all."""
+    manifest, most = workload.manifest(), len(owned.pods_of(workload)) + _MAX_LACKING
+    field = "parallelism" if workload.kind_id == kinds.JOB else "replicas"
+    if (manifest["spec"].get(field) or 0) <= most:
+        return None
+    manifest["spec"][field] = most
+    return Item.of(manifest, workload.origin)
 
 
 def _refusals(items: Sequence[Item]) -> Iterator[tuple[Item, str]]:

@@ -91,7 +91,7 @@ class Runner:
         configuration, inputs = await self.options.read(self.progress)
         if self.namespace and (known := _namespaces(inputs)) and self.namespace not in known:
             raise unknown("namespace", self.namespace, sorted(known))
-        quotas, unapplied = QuotaCauses(inputs), unapplied_pods(inputs)
+        quotas, unapplied = QuotaCauses(inputs, self.namespace), unapplied_pods(inputs)
         items = without_pods(inputs.items, unapplied)
         async with self._host(configuration, inputs, items) as host:
             backlog = Backlog(configuration, host, self.namespace)
@@ -109,7 +109,7 @@ class Runner:
             all_fit=all(each.kind is CauseKind.FITS for each in causes),
             causes=causes,
             kubernetes=inputs.rules,
-            notes=[*notes, *inputs.notes],
+            notes=[*notes, *quotas.notes, *inputs.notes],
         )
 
     def _one_namespace(self, written: str) -> str:

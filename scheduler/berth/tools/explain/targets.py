@@ -77,7 +77,7 @@ def _of_a_cron_job(cluster: Inputs, cron_job: Item) -> Targets:
     (job,) = map(Admission(cluster.items, cluster.kinds).admit, runs.jobs[cron_job.identity])
     note = f"No Job of CronJob {cron_job.key} lacks pods now, so its next run is tried."
     # The first of the others says only that there is a run.
-    cluster = _edited(cluster, [*runs.stopped.values(), job], note, *runs.notes[1:])
+    cluster = with_items(cluster, [*runs.stopped.values(), job], note, *runs.notes[1:])
     return _acting(cluster, [job, *runs.stopped.values()])
 
 
@@ -92,10 +92,10 @@ def _resumed(inputs: Inputs, item: Item) -> Inputs:
     manifest = item.manifest()
     manifest["spec"]["suspend"] = False
     note = f"{item.kind} {item.key} is suspended. This is as if it were resumed."
-    return _edited(inputs, [Item.of(manifest, item.origin)], note)
+    return with_items(inputs, [Item.of(manifest, item.origin)], note)
 
 
-def _edited(inputs: Inputs, items: Sequence[Item], *notes: str) -> Inputs:
+def with_items(inputs: Inputs, items: Sequence[Item], *notes: str) -> Inputs:
     """Their controllers have yet to act."""
     new = {each.identity: each for each in items}
     return replace(
