@@ -498,3 +498,9 @@ def test_a_rollout_gets_the_device_of_a_pod_that_it_has_deleted(apply, strategy,
     new = app(replicas=1, image="v2", pods=asks, strategy={"type": strategy})
 
     assert counts(apply([*cluster, old, pod], new)) == {"web": (fit, 1)}
+
+
+def test_a_daemon_sets_pod_is_refused_only_by_its_own_node(apply):
+    found = apply([*nodes(3), placed("big", "n1", "4")], app("DaemonSet"))
+
+    assert [each["nodes"] for each in found["groups"]] == [["n1"]]

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from berth.config.load import Configuration
+from berth.inputs import kinds
 from berth.inputs.item import Identity, Item
+from berth.inputs.workloads.daemon_pods import pinned_to
 from berth.inputs.workloads.rollouts import Rollout
 from berth.model.pod import Pod
 from berth.phrases import some
@@ -170,6 +172,10 @@ class Replicas:
                 PodOutcome.REFUSED if key in play.refused else PodOutcome.UNSCHEDULABLE
             )
             explanation.node, explanation.message = None, result.message
+        if target.item.kind_id == kinds.DAEMON_SET and (own := pinned_to(pod)):
+            # Why the other nodes refuse it is no news: each has a pod of its own.
+            groups = (each for each in explanation.groups if own in each.nodes)
+            explanation.groups = [replace(each, nodes=[own]) for each in groups]
         return _Stuck(target, result, pod, explanation, found)
 
     async def _preempt(self, play: Play, short: list[tuple[Target, Workload]]) -> None:
