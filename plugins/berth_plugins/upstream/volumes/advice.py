@@ -40,7 +40,7 @@ def new_volumes(cluster: Cluster, pod: Pod, node: NodeInfo) -> Iterator[Suggesti
                 f"for claim {claim.name}, within reach of {node.name}"
             )
             yield Suggestion(
-                text, 2.5, objects=((VOLUMES, _volume_for(claim)),), adds_capacity=True
+                text, 2.5, objects=((VOLUMES, _volume_for(claim, node)),), adds_capacity=True
             )
             return
 
@@ -97,8 +97,10 @@ def _spelt(reach: Reach) -> str:
     return some([spelt(each) for each in reach])
 
 
-def _volume_for(claim: Claim) -> PersistentVolume:
+def _volume_for(claim: Claim, node: NodeInfo) -> PersistentVolume:
     spec = claim.spec
+    labels = [{"key": k, "operator": "In", "values": [v]} for k, v in node.labels.items()]
+    reach = {"required": {"nodeSelectorTerms": [{"matchExpressions": labels}]}}
     manifest = {
         "metadata": {
             "name": f"for {claim.key}",
@@ -107,6 +109,7 @@ def _volume_for(claim: Claim) -> PersistentVolume:
         "spec": {
             "capacity": {"storage": claim.size},
             "accessModes": spec.access_modes,
+            **({"nodeAffinity": reach} if labels else {}),
             "storageClassName": claim.class_name,
             "volumeMode": spec.volume_mode,
             "volumeAttributesClassName": spec.volume_attributes_class_name,

@@ -199,7 +199,11 @@ class Admission:
             self._set_priority(spec)
         elif name and "priority" not in spec:
             known = [*self._priorities, *_SYSTEM_PRIORITIES]
-            fix = suggest(name, known, otherwise="Add it: kubectl get priorityclasses -o yaml.")
+            fix = suggest(
+                name,
+                known,
+                otherwise="Create it or, if it exists, add it: kubectl get priorityclasses -o yaml.",
+            )
             raise FieldError("spec.priorityClassName", f"no PriorityClass is named {name!r}. {fix}")
         spec.setdefault("priority", 0)
         spec.setdefault("preemptionPolicy", "PreemptLowerPriority")
