@@ -195,6 +195,24 @@ def test_any_change_to_a_template_needs_room_to_surge(simulate, newer, flags, is
     assert [each["state"] for each in report["rollouts"]] == ["stuck"] * is_rolled_out
 
 
+@pytest.mark.parametrize("meta", [STORED, {}], ids=["dump", "manifest"])
+@pytest.mark.parametrize("env", [[], [{"name": "A", "value": ""}]])
+def test_taking_a_field_away_is_a_change(simulate, meta, env):
+    before = web(meta=meta, replicas=1, pods=asking("1", env=[{"name": "A", "value": "1"}]))
+
+    report = simulate([NODE, before, *replicas_on("n")], web(pods=asking("1", env=env)))
+
+    assert outcome(report)[:3] == ("finished", 1, 0)
+
+
+def test_an_ordered_stateful_set_does_not_grow_past_an_unready_pod(simulate):
+    stored, first = running("n", "StatefulSet")
+
+    report = simulate([NODE, stored, first | {"status": UNREADY}], web("StatefulSet", replicas=3))
+
+    assert nodes_of(report) == {"web-1": None, "web-2": None}
+
+
 def test_pods_alone_show_that_a_template_has_changed(simulate):
     injected = {"name": "proxy", "image": "proxy"}
     pods = replicas_on("nnn")
@@ -227,6 +245,21 @@ def test_an_earlier_manifest_shows_a_change_that_a_snapshot_cannot(tmp_path):
 
     assert report_of(tmp_path, cluster, before, before)["rollouts"] == []
     assert outcome(report_of(tmp_path, cluster, before, after)) == ("finished", 3, 0, 4, 3)
+
+
+def test_a_manifest_is_a_change_even_before_its_snapshot(tmp_path):
+    cluster = as_snapshot(tmp_path, NODE, *running("nnn"))
+
+    assert outcome(report_of(tmp_path, [web(cpu="64")], *cluster)) == ("stuck", 0, 3, 4, 3)
+
+
+@pytest.mark.parametrize(("policy", "placed"), [("OrderedReady", 0), ("Parallel", 3)])
+def test_a_gang_cannot_be_made_one_pod_at_a_time(simulate, policy, placed):
+    gang = web("StatefulSet", replicas=3, podManagementPolicy=policy)
+    annotations = {"berth.scheduler/gang": "g", "berth.scheduler/gang-size": "3"}
+    gang["spec"]["template"]["metadata"]["annotations"] = annotations
+
+    assert simulate([NODE], gang)["summary"]["placed"] == placed
 
 
 def test_a_job_whose_template_changes_is_made_again(simulate):

@@ -202,7 +202,7 @@ class Admission:
             fix = suggest(
                 name,
                 known,
-                otherwise="Create it or, if it exists, add it: kubectl get priorityclasses -o yaml.",
+                otherwise="Create it, or add it: kubectl get priorityclasses -o yaml.",
             )
             raise FieldError("spec.priorityClassName", f"no PriorityClass is named {name!r}. {fix}")
         spec.setdefault("priority", 0)

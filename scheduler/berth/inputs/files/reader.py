@@ -112,14 +112,22 @@ class Reading:
 
     def read(self, paths: Sequence[str]) -> None:
         for path in map(str, paths):
+            seen = self._sources.seen, len(self._sources.snapshots)
             for number, each in enumerate(self._sources.read(path)):
                 if (earlier := self.found.get(identity := each.item.identity)) is not None:
-                    self.replaced.setdefault(identity, []).append(earlier)
+                    versions = self.replaced.setdefault(identity, [])
+                    # A manifest is a change to the cluster, whichever file comes first.
+                    if each.in_snapshot and not earlier.stored and not earlier.in_snapshot:
+                        versions.insert(0, each)
+                        continue
+                    versions.append(earlier)
                 self._finished.pop(identity, None)
                 if has_ended := each.item.final_phase:
                     self.found.pop(identity, None)
                 (self._finished if has_ended else self.found)[identity] = each
                 self.report("Reading", number, len(self.found))
+            if seen == (self._sources.seen, len(self._sources.snapshots)):
+                self._notes.append(f"{path} has no objects. Did the command that wrote it fail?")
         if paths and not self._sources.seen and not self._sources.snapshots:
             names = ", ".join("stdin" if path == "-" else str(path) for path in paths)
             raise InputError(printable(f"{names}: no Kubernetes objects. Is it the right file?"))

@@ -6,10 +6,16 @@ from berth.inputs.admission.pod_defaults import default_containers, default_pod_
 from berth.inputs.item import Item, Manifest
 from berth.inputs.workloads.owned_pods import HASH_LABELS
 from berth.model.decode import from_plain
+from berth.model.meta import KubeObject
 from berth.model.pod import Pod, Resources
 
 # A manifest and the API server spell amounts differently.
 _AMOUNTS = {"resources", "overhead", "sizeLimit", "divisor"}
+# If the API server's copy has one of these, its author wrote it.
+_NEVER_DEFAULTED = (
+    *("env", "envFrom", "value", "args", "command", "volumeMounts", "lifecycle"),
+    *("livenessProbe", "readinessProbe", "startupProbe"),
+)
 _ADDED_LABELS = {
     *HASH_LABELS,
     *(
@@ -28,6 +34,10 @@ def differs(workload: Item, other: Item, *, is_whole: bool = False) -> bool:
     for template in new, old:
         labels = template.setdefault("metadata", {}).get("labels", {})
         template["metadata"]["labels"] = {k: v for k, v in labels.items() if k not in _ADDED_LABELS}
+    if is_whole and not other.decode(KubeObject).metadata.resource_version:
+        return (
+            _conflicts(new, old, True) or _conflicts(old, new, True) or _terms(new) != _terms(old)
+        )
     return _conflicts(new, old, is_whole) or _terms(new) != _terms(old)
 
 
@@ -52,7 +62,8 @@ def was_not_made_from(pod: Item, workload: Item) -> bool:
 def _conflicts(new: object, old: object, is_whole: bool) -> bool:
     """The API server fills in what is empty, so an empty value conflicts with nothing."""
     if isinstance(new, dict) and isinstance(old, dict):
-        return any(
+        is_cut = is_whole and any(old.get(key) and not new.get(key) for key in _NEVER_DEFAULTED)
+        return is_cut or any(
             _conflicts(value, old[key], is_whole) if key in old else is_whole
             for key, value in new.items()
             if value and key not in _AMOUNTS

@@ -5,11 +5,11 @@ markup.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from berth.terminal import printable
 from berth.tools.simulate import sections
-from berth.tools.simulate.report import Report
+from berth.tools.simulate.report import Problem, Report
 from berth.tools.simulate.sections import MAX_ROWS, Section
 
 # GitHub takes comments of up to 65,536 characters.
@@ -35,15 +35,18 @@ def markdown_of(report: Report) -> str:
 
 def _problems(report: Report) -> Iterator[str]:
     problems, left_out = sections.shown_problems(report)
-    lines = []
-    for problem in problems:
-        lines.append(
-            f"- **{_code(problem.subject)}**: {problem.message}{' (ignored)' * problem.ignored}"
-        )
-        lines += (f"  - {_code(each)}" for each in problem.causes)
-    yield "\n".join(lines)
+    yield _listed(each for each in problems if not each.ignored)
+    yield _folded("Ignored", _listed(each for each in problems if each.ignored))
     yield _more(left_out)
     yield from map(_code, sections.cautions(report))
+
+
+def _listed(problems: Iterable[Problem]) -> str:
+    lines = []
+    for problem in problems:
+        lines.append(f"- **{_code(problem.subject)}**: {problem.message}")
+        lines += (f"  - {_code(each)}" for each in problem.causes)
+    return "\n".join(lines)
 
 
 def _table(section: Section) -> str:

@@ -1,6 +1,7 @@
 """Makes, evicts and replaces pods as the API server and controllers do, and keeps their fates."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 
 from berth.inputs import kinds, shapes
 from berth.inputs.admission.quotas import Quotas
@@ -153,7 +154,7 @@ class Pods:
 
     def _try(self, item: Item, pod: Pod) -> bool:
         placement = self.placements.get(pod.key) or Placement(pod.key)
-        if pod.key in self._replacements and (earlier := self._awaited_sibling(pod, placement)):
+        if earlier := self._awaited_sibling(pod, placement):
             placement.message = f"its StatefulSet makes it only once {earlier} is ready"
         elif refusal := self._quotas.admit(item):
             placement.fate, placement.message = Fate.REFUSED, refusal
@@ -169,6 +170,8 @@ class Pods:
     def _awaited_sibling(self, pod: Pod, placement: Placement) -> str:
         if (start := self._ordered.get(placement.workload)) is None:
             return ""
+        if pod.key not in self._replacements and not self._order_matters(pod):
+            return ""
         name = pod.name.rpartition("-")[0]
         for ordinal in range(start, ordinal_of(pod.name)):
             address = Address(*kinds.POD, pod.namespace, f"{name}-{ordinal}")
@@ -176,6 +179,18 @@ class Pods:
             if not is_ready(sibling) if sibling else record and record.node is None:
                 return address.name
         return ""
+
+    def _order_matters(self, new: Pod) -> bool:
+        """For most new pods, it changes nothing but the time that they take."""
+        profiles = self._host.engine.profiles
+        profile = profiles.get(new.spec.scheduler_name) or next(iter(profiles.values()))
+        is_in_a_gang = any(each.is_attached(new) for each in profile.keepers)
+        is_behind = workload_name(new) in self._with_unready_pods
+        return not new.metadata.resource_version and (is_in_a_gang or is_behind)
+
+    @cached_property
+    def _with_unready_pods(self) -> set[str]:
+        return {workload_name(p) for p in self._host.pods() if p.spec.node_name and not is_ready(p)}
 
     def _stop_holding(self, namespace: str, workload: str, key: str) -> None:
         by_workload = self._held.get(namespace, {})

@@ -28,7 +28,7 @@ def verdict(report: Report) -> str:
     if kinds:
         return f"Does not fit: {counted(len(kinds), 'problem')}.{ignored}"
     is_idle = not (report.placements or report.workloads or report.drains or report.problems)
-    return "Fits: no pod is made, moved or replaced." if is_idle else f"Fits.{ignored}"
+    return "Fits. No pod is made, moved or replaced." if is_idle else f"Fits.{ignored}"
 
 
 def shown_problems(report: Report) -> tuple[list[Problem], int]:
@@ -45,6 +45,10 @@ def cautions(report: Report) -> Iterator[str]:
         pod for each in report.drains for pod in each.pending if pod in placed
     ):
         yield f"Down while their node is drained, since no other will do: {some(waited)}."
+    if ended := [
+        v for each in report.preemptions for v in each.victims if v not in each.replacements
+    ]:
+        yield f"Preempted for good, since no controller replaces them: {some(ended)}."
     if paused := [
         r.workload for r in report.rollouts if r.state == "paused" and not r.was_under_way
     ]:
