@@ -46,24 +46,25 @@ def main() -> None:
 def gap(first_seed: int, seeds: int, seconds: float, config: str | None) -> None:
     """Small problems with affinity, anti-affinity, spread and GPUs, against an exact program."""
     flags = ["--config", config] if config else []
-    above: dict[str, list[float]] = {"bound": [], "--packed": [], "default": []}
+    above: dict[str, list[float]] = {"--packed": [], "default": []}
+    known = 0
     for seed in range(first_seed, first_seed + seeds):
         case = small(seed)
         (plain, _), (packed, _) = _size(case, *flags), _size(case, "--packed", *flags)
         prices = plain["lower_bound"], packed["hourly_price"], plain["hourly_price"]
         best = optimum(case, min(prices[1:]), seconds)
         print(f"seed {seed}: optimum {best}, bound, packed, default {prices}", file=sys.stderr)
-        if best is None:
-            continue
+        # Where the optimum is unknown, the bound stands in, which can only overstate a gap.
+        known, best = known + (best is not None), best or prices[0]
         if not prices[0] - 1e-6 <= best <= min(prices[1:]) + 1e-6:
             raise click.ClickException(f"seed {seed}: the optimum is not between bound and price.")
-        for figures, price in zip(above.values(), prices, strict=True):
+        for figures, price in zip(above.values(), prices[1:], strict=True):
             figures.append(price / best - 1)
-    print(f"The optimum is known for {len(above['bound'])} of {seeds} problems.")
+    print(f"The exact program solved {known} of {seeds}. For the others, the bound stands in.")
     print("| Above the optimum | Mean | Worst | Within 3% |\n|---|--:|--:|--:|")
-    for name, figures in above.items() if above["bound"] else ():
-        within, worst = sum(abs(each) <= 0.03 for each in figures), max(figures, key=abs)
-        print(f"| {name} | {statistics.mean(figures):.1%} | {worst:.1%} | {within} |")
+    for name, figures in above.items():
+        within = sum(each <= 0.03 for each in figures)
+        print(f"| {name} | {statistics.mean(figures):.1%} | {max(figures):.1%} | {within} |")
 
 
 @main.command()

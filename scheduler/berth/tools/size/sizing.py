@@ -147,7 +147,8 @@ class Sizing:
             await self._keep_needed_nodes(survey)
             await self._set_aside_the_hopeless(survey)
             kept = [n for n, name in enumerate(baseline.nodes) if name in findings.staying]
-            rules = await RuleFinder(survey, kept).find()
+            # If any node may be lost, no domain is sure to count for a spread.
+            rules = await RuleFinder(survey, [] if self._question.survive else kept).find()
             return Model(
                 baseline, shop, survey, rules, findings.prices, findings.staying, self._pools
             )

@@ -70,7 +70,7 @@ async def test_the_bound_is_true_and_a_packing_comes_within_3_percent(tmp_path, 
 
 
 async def test_the_same_input_gives_the_same_answer(tmp_path):
-    first, second = [await sized(tmp_path, small(1), effort=0.04) for _ in range(2)]
+    first, second = [await sized(tmp_path, small(1), effort=0.03) for _ in range(2)]
 
     assert first.proof.trials > 10
     assert first == second
