@@ -103,6 +103,12 @@ def test_every_object_that_is_not_counted_is_named(tmp_path, output):
     assert all(f"Cluster/db-{number}" in result.stdout for number in range(40))
 
 
+def test_an_empty_file_is_not_a_change_that_fits(tmp_path):
+    (empty := tmp_path / "after.yaml").touch()
+
+    assert problems(report_of(tmp_path, [NODE], flags=[str(empty)]))[0][0] == "uncounted"
+
+
 def test_a_quota_refuses_pods_until_others_end(tmp_path):
     quota = manifest("v1", "ResourceQuota", "q", spec={"hard": {"requests.cpu": "1"}})
     job = workload("Job", "batch", pods=asking(1), parallelism=3, completions=3)

@@ -127,12 +127,20 @@ class Reading:
                 (self._finished if has_ended else self.found)[identity] = each
                 self.report("Reading", number, len(self.found))
             if seen == (self._sources.seen, len(self._sources.snapshots)):
-                self._notes.append(f"{path} has no objects. Did the command that wrote it fail?")
+                self._note_empty(path, is_last=path == str(paths[-1]))
         if paths and not self._sources.seen and not self._sources.snapshots:
             names = ", ".join("stdin" if path == "-" else str(path) for path in paths)
             raise InputError(printable(f"{names}: no Kubernetes objects. Is it the right file?"))
         for identity in [each for each in self.found if each[:2] == known.ARGO_ROLLOUT]:
             self._resolve(identity)
+
+    def _note_empty(self, path: str, *, is_last: bool) -> None:
+        """The last file is the change, and a failed `helm template` leaves it empty."""
+        if is_last:
+            why = "it has no objects, so the command that wrote it may have failed"
+            self._uncounted.append(Uncounted("", "File", "", printable(path), why))
+        else:
+            self._notes.append(f"{path} has no objects.")
 
     def _resolve(self, identity: Identity) -> None:
         """Gives a Rollout the template of its `workloadRef`. It changes when that one does."""

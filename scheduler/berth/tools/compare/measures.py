@@ -45,6 +45,21 @@ def _wait(name: str, label: str) -> Measure:
 MEASURES = (
     Measure("placed", "Pods", "Placed", lambda r: r.summary.placed, "higher", always=True),
     Measure("pending", "Pods", "Pending", lambda r: r.summary.pending, "lower", always=True),
+    Measure("refused", "Pods", "Refused by quotas", lambda r: r.summary.refused, "lower"),
+    Measure(
+        "stuck_rollouts",
+        "Pods",
+        "Stuck rollouts",
+        lambda r: sum(each.state == "stuck" for each in r.rollouts),
+        "lower",
+    ),
+    Measure(
+        "blocked_drains",
+        "Pods",
+        "Blocked drains",
+        lambda r: sum(each.state == "blocked" for each in r.drains),
+        "lower",
+    ),
     Measure("preempted", "Pods", "Preempted", lambda r: r.summary.preempted, "lower"),
     Measure("gangs_waiting", "Pods", "Gangs left waiting", _gangs_waiting, "lower"),
     Measure(
