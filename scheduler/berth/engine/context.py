@@ -12,6 +12,7 @@ from berth.engine.failure import refused
 from berth.engine.host import EventRecord, Host, LogRecord, Tasks
 from berth.engine.periodic import Periodic, PeriodicTask
 from berth.engine.profile.waker import Waker
+from berth.engine.queue.nominator import Nominator
 from berth.engine.queue.scheduling_queue import SchedulingQueue
 from berth.engine.timers import Timers
 from berth.framework.api import Api
@@ -34,6 +35,7 @@ class PluginContext:
     _host: Host
     _waker: Waker
     _queue: SchedulingQueue
+    _nominator: Nominator
     _events: EventHandlers
     _binder: Binder
     _timers: Timers
@@ -89,6 +91,10 @@ class PluginContext:
 
     def retry_in_turn(self, uids: Iterable[str], is_wanted: Callable[[Pod], bool]) -> None:
         self._queue.retry_in_turn(uids, is_wanted)
+        self._host.wake()
+
+    def nominate(self, pod: Pod, node_name: str) -> None:
+        self._nominator.nominate(pod, node_name)
         self._host.wake()
 
     def reprioritize(self, uid: str) -> None:

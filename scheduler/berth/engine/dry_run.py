@@ -15,16 +15,15 @@ from berth.engine.cycle.membership import group_of
 from berth.engine.cycle.refusals import Refusals, find_holds, find_refusals
 from berth.engine.cycle.results import Deferred
 from berth.engine.cycle.scoring import Scores
-from berth.engine.cycle.state import CycleState
+from berth.engine.cycle.state import CycleState, Domain
 from berth.engine.decision import Candidate
 from berth.engine.engine import Engine
 from berth.engine.extenders.consulting import Extenders
 from berth.engine.failure import NO_NODES_MESSAGE
 from berth.engine.profile.profile import Profile
-from berth.engine.queue.queued_pod import QueuedPodInfo, QueueState
+from berth.engine.queue.queued_pod import QueueState, in_flight
 from berth.engine.timers import Timers
 from berth.framework.attempt import Note, Rejection
-from berth.framework.groups import Domain
 from berth.framework.status import Status, StepAside
 from berth.model.pod import Pod
 from berth.state.nodes import NodeInfo
@@ -129,20 +128,15 @@ class DryRun:
         if self._is_alone or find_holds(pod, profile) or (found := group_of(pod, profile)) is None:
             return None
         gates = [(each, self._gate_on(each)) for each in found[1].members]
-        members = [self._in_flight(each, profile) for each, gate in gates if gate is None]
-        search = GangSearch(self._chooser, *found, members, is_dry_run=True)
-        if len(members) < found[1].needed:
+        members = [in_flight(each, profile, self._clock()) for each, gate in gates if gate is None]
+        search = GangSearch(self._chooser, *found, members)
+        if search.root is None:
             holds = [(each, gate) for each, gate in gates if gate is not None]
             search.refusal = short_of_members(*found, holds)
             return search
         for state, deferred in filter(None, search.steps):
             await state.work_off(deferred)
         return search
-
-    def _in_flight(self, pod: Pod, profile: Profile) -> QueuedPodInfo:
-        queued = QueuedPodInfo(pod, profile, self._clock(), serial=0)
-        queued.attempts, queued.place = 1, QueueState.IN_FLIGHT
-        return queued
 
     def _gate_on(self, pod: Pod) -> Status | None:
         queued = self._queue.entries.get(pod.uid)
@@ -151,7 +145,7 @@ class DryRun:
     async def _ask(
         self, pod: Pod, profile: Profile, question: Callable[[CycleState, Filtered], T]
     ) -> T:
-        state = self._chooser.begin(self._in_flight(pod, profile))
+        state = self._chooser.begin(in_flight(pod, profile, self._clock()))
         state.domain = self._domain
         while (obstacle := state.obstacle()) is None:
             state.nominated_node = self._cluster.nominated_node(pod.uid)

@@ -144,6 +144,7 @@ class Engine:
             self._host,
             waker,
             self.queue,
+            self.nominator,
             self.events,
             self._binder,
             self._timers,

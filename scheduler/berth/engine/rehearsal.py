@@ -13,15 +13,14 @@ from berth.engine.cycle.filtering import run_filters
 from berth.engine.cycle.membership import group_of
 from berth.engine.cycle.refusals import find_holds
 from berth.engine.cycle.results import Deferred, Unschedulable
-from berth.engine.cycle.state import CycleState
+from berth.engine.cycle.state import CycleState, Domain
 from berth.engine.dry_run import DryRun
 from berth.engine.engine import Engine
 from berth.engine.extenders.consulting import Extenders
 from berth.engine.failure import AttemptError, held
 from berth.engine.profile.profile import Profile
-from berth.engine.queue.queued_pod import QueuedPodInfo, QueueState
+from berth.engine.queue.queued_pod import in_flight
 from berth.engine.timers import Timers
-from berth.framework.groups import Domain
 from berth.framework.points import Point
 from berth.framework.status import StepAside
 from berth.model.pod import Pod
@@ -81,9 +80,7 @@ class Rehearsal:
         return profiles.get(pod.spec.scheduler_name) or next(iter(profiles.values()))
 
     def _begin(self, pod: Pod, profile: Profile) -> CycleState:
-        queued = QueuedPodInfo(pod, profile, self._clock(), serial=0)
-        queued.attempts, queued.place = 1, QueueState.IN_FLIGHT
-        return self._chooser.begin(queued)
+        return self._chooser.begin(in_flight(pod, profile, self._clock()))
 
     async def _place(
         self, pod: Pod, first_choice: str, refused: dict[str, AttemptError]
@@ -95,7 +92,7 @@ class Rehearsal:
             if holds := find_holds(pod, profile):
                 return held(Point.PRE_ENQUEUE, *holds[0])
             name = found[1].name if (found := group_of(pod, profile)) else ""
-            if name and name not in self._gangs:
+            if found and (found[1].is_spare or name not in self._gangs):
                 if failure := refused.get(name) or await self._place_gang(name, pod, profile):
                     return refused.setdefault(name, failure)
                 if placed := placements.get(pod.uid):
@@ -119,8 +116,9 @@ class Rehearsal:
             if isinstance(result, AttemptError):
                 self.transaction.rollback(checkpoint)
                 return result
-        self._gangs[name] = domain
-        self.transaction.on_rollback(partial(self._gangs.pop, name))
+        if name not in self._gangs:
+            self._gangs[name] = domain
+            self.transaction.on_rollback(partial(self._gangs.pop, name))
         return None
 
     async def _place_alone(

@@ -24,7 +24,7 @@ from berth.framework.diagnosis import (
     WhatIf,
 )
 from berth.framework.events import Change, Event, Hint
-from berth.framework.groups import Domain, Group, Planned
+from berth.framework.groups import Group, Level, Planned, Subgroup
 from berth.framework.plugin import API_VERSION, Args, Context, Input, Plugin
 from berth.framework.points import (
     MAX_SCORE,
@@ -110,7 +110,6 @@ __all__ = [
     "Context",
     "Detail",
     "Diagnosis",
-    "Domain",
     "Event",
     "Eviction",
     "EvictionRule",
@@ -127,6 +126,7 @@ __all__ = [
     "Input",
     "InputError",
     "KeepsTogether",
+    "Level",
     "Lines",
     "Measure",
     "NeedsRoom",
@@ -174,6 +174,7 @@ __all__ = [
     "Skips",
     "Status",
     "StepAside",
+    "Subgroup",
     "SuggestChanges",
     "Suggestion",
     "Table",

@@ -1,23 +1,52 @@
 """Pods that are placed together or not at all."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from berth.model.pod import Pod
+from berth.state.nodes import NodeInfo
+from berth.state.store import Column
 
 
-class Domain(NamedTuple):
-    """Nodes that a group may be confined to."""
+@dataclass(frozen=True)
+class Level:
+    """One way to divide the nodes into domains, such as by rack. Equal columns make equal ones."""
 
-    #: For messages, such as `rack=7`.
-    name: str
-    nodes: frozenset[str]
+    #: For messages, such as `rack`.
+    name: str = field(compare=False)
+    #: A number for each node's domain, or 0 for a node that is in none.
+    ids: Column
+    #: The name of the domain that a node is in, such as `rack=7`.
+    describe: Callable[[NodeInfo], str] = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    """A part of a group, which gets its minimums or no pods at all."""
+
+    #: For messages, such as `decode`.
+    name: str = ""
+    #: Pending pods that are in none of its `subgroups`, by rank, and how many must be placed.
+    members: Sequence[Pod] = ()
+    needed: int = 0
+    #: By rank. One that needs nothing more counts towards `needed_subgroups`.
+    subgroups: Sequence["Subgroup"] = ()
+    needed_subgroups: int = 0
+    #: The topology, the widest first. Its pods take few domains of each. The default is its
+    #: parent's.
+    levels: Sequence[Level] = ()
+    #: All its pods are in one domain of this level.
+    required: Level | None = None
+    #: The same if they can be, or else in one of the next wider level, and so on.
+    preferred: Level | None = None
+    #: The nodes of its own members that are placed already, whose domain the others share.
+    nodes: Collection[str] = ()
 
 
 @dataclass(frozen=True)
 class Group:
-    """The engine tries the members in turn, and keeps their nodes only if enough of them fit.
+    """The engine searches for the members' nodes, and keeps them only if enough members fit.
 
     None is bound until all have passed Permit and PreBind. The rest then go on as single pods.
     """
@@ -30,14 +59,17 @@ class Group:
     #: How many of those that are needed must have each role.
     roles: Mapping[str, int] = field(default_factory=dict)
     role_of: Callable[[Pod], str] = lambda pod: ""
-    #: Gives the domains to try, the best first. It is told whether other pods may have to leave.
-    domains: Callable[[bool], Iterable[Domain]] | None = None
+    #: Further minimums and a topology. Members that it leaves out are woken, and not placed.
+    tree: Subgroup | None = None
     #: Whether the group can do without these members.
     is_spare: bool = False
     #: Told why, whenever the group or a member that it needs fails.
     on_failure: Callable[[str], None] = lambda message: None
-    #: A node label, if each domain is the nodes with one value of it. Only room in one wakes it.
-    topology: str = ""
+    #: The UIDs of the members that stand for pods yet to be made. They are nominated, not bound,
+    #: and stay so until the plugin calls `context.nominate(pod, "")`.
+    unborn: Collection[str] = ()
+    #: Told once enough members have nodes, before any is bound.
+    on_placed: Callable[[], None] = lambda: None
 
 
 class Planned(NamedTuple):

@@ -99,6 +99,12 @@ class Context(Protocol):
         Before each, those that are no longer wanted are left asleep.
         """
 
+    def nominate(self, pod: Pod, node_name: str) -> None:
+        """Hold room on a node for a pod that does not exist yet, or with "" give it up.
+
+        Pods of higher priority may take it. It ends with the engine, as on a reload.
+        """
+
     def retry_rejected(self) -> None:
         """Wake every pod that this plugin has refused."""
 

@@ -151,7 +151,7 @@ class Backfill(Plugin):
                 candidates = Candidates(self.context, attempt, self, leavers, rows)
             if (best := candidates.best()) is not None:
                 return Remedy(True, _HELD, best.node_name, best.victims, self._hold, waits=True)
-        if (hold := self._holds.current) is not None and hold.gang == key and not group.domains:
+        if (hold := self._holds.current) is not None and hold.gang == key and not group.tree:
             self._holds.release()
         return None
 

@@ -14,7 +14,6 @@ from berth.framework import (
     Call,
     Change,
     Context,
-    Domain,
     Event,
     Group,
     Hint,
@@ -23,10 +22,11 @@ from berth.framework import (
     Point,
     Reading,
     Status,
+    Subgroup,
     Table,
 )
 from berth_plugins.batch.gangs.conditions import Conditions
-from berth_plugins.batch.gangs.domains import candidate_domains, domain_of
+from berth_plugins.batch.gangs.domains import level_of
 from berth_plugins.batch.gangs.finished import Finished
 from berth_plugins.batch.gangs.jobs import JOBS
 from berth_plugins.batch.gangs.objects import (
@@ -279,27 +279,20 @@ class Gang(Plugin):
         *,
         is_spare: bool = False,
     ) -> Group:
-        def domains(emptied: bool) -> Iterable[Domain]:
-            for placed in gang.placed.values():
-                node = self.cluster.nodes.get(placed.node_name)
-                if node is not None and terms.topology in node.labels:
-                    return [domain_of(self.cluster, terms.topology, node.labels[terms.topology])]
-            # kube-scheduler prefers the domain that takes the most pods.
-            wanted = len(members) if gang.key.source is Source.NATIVE else needed
-            return candidate_domains(
-                self.cluster, terms.topology, members, needed, wanted, emptied=emptied
-            )
-
+        tree = None
+        if terms.topology:
+            level = level_of(self.cluster, terms.topology)
+            nodes = [each.node_name for each in gang.placed.values()]
+            tree = Subgroup(members=members, levels=[level], required=level, nodes=nodes)
         return Group(
             f"gang {gang.key}",
             members,
             needed,
             tasks or {},
             task_of,
-            domains if terms.topology else None,
+            tree,
             is_spare,
             partial(self._attempt_failed, gang),
-            terms.topology,
         )
 
     def _wait(self, gang: Members, condition: str, problem: str) -> Status:

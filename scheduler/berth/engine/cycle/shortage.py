@@ -8,6 +8,7 @@ from berth.engine.queue.queued_pod import QueuedPodInfo
 from berth.engine.queue.shortages import Shortage
 from berth.framework.status import Code
 from berth.state.cluster_state import ClusterState
+from berth.state.store import Column
 
 
 def shortage_of(
@@ -17,7 +18,7 @@ def shortage_of(
     *,
     pods: int = 1,
     group: Sequence[QueuedPodInfo] = (),
-    topology: str = "",
+    domains: Column | None = None,
     curable: Container[str] = (),
 ) -> Shortage | None:
     """For so many `pods` like this one. With no verdicts to go by, every node counts.
@@ -44,4 +45,4 @@ def shortage_of(
             gatekeepers.add(by)
     priority = max([each.pod.spec.priority for each in members])
     from_all = withheld.pop() if len(withheld) == 1 else None
-    return Shortage(needs, pods, rows, gatekeepers, reach, priority, topology, from_all)
+    return Shortage(needs, pods, rows, gatekeepers, reach, priority, domains, from_all)

@@ -1,6 +1,7 @@
 """What plugins share during one attempt, and its timeline."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from berth.engine.cycle.results import Deferred
 from berth.engine.decision import PluginTime
@@ -8,10 +9,17 @@ from berth.engine.failure import AttemptError, failed, pod_gone
 from berth.engine.profile.profile import BindingCycle, Profile
 from berth.engine.queue.queued_pod import QueuedPodInfo, QueueState
 from berth.framework.attempt import Attempt
-from berth.framework.groups import Domain
 from berth.framework.points import Point
 
 _MAX_DEFERRALS = 100
+
+
+class Domain(NamedTuple):
+    """Nodes that a group's member is confined to."""
+
+    #: For messages, such as `rack=7`.
+    name: str
+    nodes: frozenset[str]
 
 
 class CycleState(Attempt, kw_only=True):

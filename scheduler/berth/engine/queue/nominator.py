@@ -35,8 +35,9 @@ class Nominator:
         for rival in list(cluster.nominations.on(node_name)):
             if rival.spec.priority < pod.spec.priority:
                 cluster.remove_nomination(rival.uid)
-                self._host.nomination_lost(rival)
-                self._queue.retry(rival.uid)
+                if rival.uid in self._queue.entries:
+                    self._host.nomination_lost(rival)
+                    self._queue.retry(rival.uid)
         cluster.put_nomination(pod, node_name)
 
     def end_inherited(self, failed: Iterable[QueuedPodInfo]) -> None:

@@ -86,3 +86,10 @@ class QueuedPodInfo:
     def set_pod(self, pod: Pod) -> None:
         self.pod = pod
         self._signature = None
+
+
+def in_flight(pod: Pod, profile: Profile, now: float) -> QueuedPodInfo:
+    """For an attempt on a pod that is not in the queue, or that stays where it is there."""
+    queued = QueuedPodInfo(pod, profile, now, serial=0)
+    queued.attempts, queued.place = 1, QueueState.IN_FLIGHT
+    return queued

@@ -37,20 +37,20 @@ class Shortage(Struct, frozen=True):
     #: Placed pods of a priority below `reach` may be evicted, and nominated ones below `priority`.
     reach: float
     priority: int
-    #: The node label, if any, in whose value the pods' nodes must agree.
-    topology: str
+    #: The numbers of the nodes' domains, if the pods must share one.
+    domains: Column | None
     #: Gives the free room, by resource, that they may not use.
     withheld: Callable[[str], Column | None] | None
 
 
 @dataclass(frozen=True)
-class _Room:
+class RoomOnNode:
     """How much of a resource a node could offer."""
 
     cluster: ClusterState
     resource: str
     reach: float
-    priority: int
+    priority: float
 
     def __call__(self, node: NodeInfo) -> int:
         pods = [pod for pod in node.pods.values() if pod.spec.priority >= self.reach]
@@ -69,7 +69,6 @@ class _Pool(Struct, eq=False):
     #: The first of them, which stands for all but in its amounts.
     sample: Shortage
     room: list[Column]
-    domains: Column | None
     #: The date at which none of them had room.
     lacked_at: int
     ranks: list[tuple[Any, ...]] = []
@@ -80,10 +79,10 @@ class _Pool(Struct, eq=False):
         """For those of the nodes that count, sorted by domain: their room, and their domains."""
         rows = rows[rows < len(self.sample.rows)]
         rows = rows[self.sample.rows[rows]]
-        if self.domains is None:
+        if self.sample.domains is None:
             domains = np.zeros(len(rows), np.int64)
         else:
-            ids = self.domains.values
+            ids = self.sample.domains.values
             rows = rows[ids[rows] != 0]
             rows = rows[np.argsort(ids[rows])]
             domains = ids[rows]
@@ -100,7 +99,7 @@ class Shortages:
         self._pools: dict[Hashable, _Pool] = {}
         self._waiting: dict[QueuedPodInfo, tuple[_Pool, tuple[Any, ...]]] = {}
         # Filling one visits every pod.
-        self._column: Callable[[_Room], Column] = lru_cache(_REMEMBERED_COLUMNS)(
+        self._column: Callable[[RoomOnNode], Column] = lru_cache(_REMEMBERED_COLUMNS)(
             lambda room: cluster.per_node(room, reads_pods=True)
         )
 
@@ -158,11 +157,10 @@ class Shortages:
     def _pool_for(self, shortage: Shortage) -> _Pool:
         cluster, rights = self._cluster, (shortage.reach, shortage.priority)
         names = tuple([name for name, _ in shortage.needs])
-        key = names, rights, shortage.topology, shortage.withheld, shortage.rows.tobytes()
+        key = names, rights, shortage.domains, shortage.withheld, shortage.rows.tobytes()
         if (pool := self._pools.get(key)) is None:
-            room = [self._column(_Room(cluster, name, *rights)) for name in names]
-            domains = cluster.label(shortage.topology) if shortage.topology else None
-            pool = _Pool(key, shortage, room, domains, cluster.store.clock)
+            room = [self._column(RoomOnNode(cluster, name, *rights)) for name in names]
+            pool = _Pool(key, shortage, room, cluster.store.clock)
         return pool
 
 

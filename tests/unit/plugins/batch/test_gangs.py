@@ -89,12 +89,15 @@ async def test_a_member_may_need_a_later_or_a_smaller_one_placed_first():
     assert len(set(nodes_of(harness, [worker, launcher])) - {None}) == 1
 
 
-async def test_a_gang_takes_the_tightest_domain_and_its_spare_members_stay_there():
+@pytest.mark.parametrize(("large", "expected"), [(6, {"b": 5}), (3, {"c": 4, None: 1})])
+async def test_a_gang_takes_the_tightest_domain_that_has_room_for_most_members(large, expected):
     pods = gang("g", 3, cpu=4, pods=5, topology=RACK)
 
-    harness = await settled(*racks(a=2, b=6, c=4), make_node("unlabelled"), *pods)
+    harness = await settled(
+        *racks(a=2, b=large, c=4, d=large + 1 - large % 2), make_node("unlabelled"), *pods
+    )
 
-    assert Counter(node and node[0] for node in nodes_of(harness, pods)) == {"c": 4, None: 1}
+    assert Counter(node and node[0] for node in nodes_of(harness, pods)) == expected
 
 
 async def test_a_gang_that_no_domain_can_hold_waits_until_one_can():

@@ -165,11 +165,11 @@ async def test_a_long_trial_goes_on_while_other_pods_keep_coming():
 async def test_a_small_gang_goes_between_a_large_one_s_domains():
     large, small = gang("large", 3, "2500m", topology=RACK), gang("small", 2, "10m")
     large[0]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "10m"
-    harness, tried = watched(*many_racks(30, size=1), *large, arrivals={10: small})
+    harness, tried = watched(*many_racks(30, size=1), *large, arrivals={2: small})
 
     await harness.settle()
 
-    assert tried.index("small-1") < 25
+    assert tried.index("small-1") < 12
     assert None not in nodes_of(harness, small)
     assert nodes_of(harness, large) == [None] * 3
 

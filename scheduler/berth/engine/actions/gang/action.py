@@ -6,6 +6,8 @@ from contextlib import closing, suppress
 from berth.engine.actions.gang.floor import TURN_SECONDS, Floor, Speaker
 from berth.engine.actions.gang.prospects import shape_of
 from berth.engine.actions.gang.search import GangRefusal, GangSearch, short_of_members
+from berth.engine.actions.gang.tree import tree_of
+from berth.engine.binding import hooks
 from berth.engine.binding.barrier import Barrier, tell_failure
 from berth.engine.binding.binder import Binder
 from berth.engine.binding.recorder import Recorder, blockers_for, while_short
@@ -18,7 +20,7 @@ from berth.engine.failure import AttemptError
 from berth.engine.host import Host, Tasks
 from berth.engine.profile.waker import Blocker
 from berth.engine.queue.nominator import Nominator
-from berth.engine.queue.queued_pod import QueuedPodInfo, QueueState
+from berth.engine.queue.queued_pod import QueuedPodInfo, QueueState, in_flight
 from berth.engine.queue.scheduling_queue import SchedulingQueue
 from berth.engine.queue.shortages import Shortage
 from berth.framework.diagnosis import Remedy
@@ -129,17 +131,19 @@ class GangAction:
             self._put_off([first, *ready], self._latecomers[group.name])
             return
         members, holds = self._ready_members(first, group)
-        is_ready = len(members) >= group.needed
+        is_ready = tree_of(group, members) is not None
         if not is_ready and any(self._is_preempting(pod) for pod, _ in holds):
             # Another member's victims are being deleted. It is retried when that is done.
             self._queue.put_back(first, [])
             return
         # From here on they all hear of changes, and none can be given out a second time.
         for member in members:
-            if member is not first:
+            if member is not first and member.pod.uid not in group.unborn:
                 self._queue.take(member)
         is_clear = not is_ready or self._clear_the_way(first)
-        search = GangSearch(self._chooser, plugin, group, members, may_evict=is_clear)
+        search = GangSearch(
+            self._chooser, plugin, group, members, compute=self._host.compute, may_evict=is_clear
+        )
         speaker = Speaker(search, first, self._queue.retries)
         if not is_ready:
             self._refuse(speaker, short_of_members(plugin, group, holds))
@@ -149,7 +153,7 @@ class GangAction:
         elif self._fits_at_once(search):
             self._commit(search)
         else:
-            self._put_off(members, self._postponed)
+            self._put_off(search.members, self._postponed)
 
     def _is_preempting(self, pod: Pod) -> bool:
         is_inherited = self._queue.entries[pod.uid].inherits_nomination
@@ -215,6 +219,8 @@ class GangAction:
             queued = self._queue.entries.get(pod.metadata.uid)
             if queued is first:
                 ready.append(first)
+            elif pod.metadata.uid in group.unborn:
+                ready.append(in_flight(pod, first.profile, self._host.now()))
             elif queued is not None and queued.place is not QueueState.IN_FLIGHT:
                 if (status := self._queue.hold_on(queued)) is None:
                     ready.append(queued)
@@ -224,7 +230,14 @@ class GangAction:
 
     def _commit(self, search: GangSearch) -> None:
         assert search.best is not None
-        group, reservations = search.group, search.best.placed
+        group, transaction, reservations = search.group, search.best.transaction, []
+        for each in search.best.placed:
+            if each.state.pod.uid in group.unborn:
+                hooks.unreserve(each.state, self._host.plugin_failed)
+                transaction.evict(each.state.pod)
+                transaction.nominate(each.state.pod, each.state.node_name)
+            else:
+                reservations.append(each)
         uids = [each.state.pod.uid for each in reservations]
         barrier = Barrier(group, uids, self._barriers.get(group.name), self._forget)
         self._barriers.setdefault(group.name, barrier)
@@ -233,7 +246,11 @@ class GangAction:
             if member not in placed and member.place is QueueState.IN_FLIGHT:
                 self._queue.put_back(member, [])
                 self._queue.retry(member.pod.uid)
-        search.best.transaction.commit()
+        transaction.commit()
+        try:
+            group.on_placed()
+        except Exception as error:
+            self._host.plugin_failed(error)
         for reservation in reservations:
             reservation.barrier = barrier
             self._binder.permit(reservation)
@@ -249,8 +266,9 @@ class GangAction:
         woke_others = self._queue.retries != speaker.retries_before
         backs_off = woke_others or search.undone > _SMALL_GROUP
         if refusal.nominations is not None:
-            for member in members:
-                self._nominator.nominate(member.pod, refusal.nominations.get(member.pod.uid, ""))
+            unborn = (pod for pod in search.group.members if pod.uid in search.group.unborn)
+            for pod in *(member.pod for member in members), *unborn:
+                self._nominator.nominate(pod, refusal.nominations.get(pod.uid, ""))
         self._nominator.end_inherited(members)
         for action in refusal.actions:
             try:

@@ -1,118 +1,205 @@
-"""Where a group's refused members could still go, so that no trial is made in vain."""
+"""Where a group's members could go, and which of them are interchangeable."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Generator, Hashable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
+from berth.engine.cycle.choosing import Chooser
+from berth.engine.cycle.filtering import Filtered, run_filters
+from berth.engine.cycle.filters import check_node
+from berth.engine.cycle.results import Deferred
+from berth.engine.cycle.state import CycleState
 from berth.engine.failure import AttemptError
 from berth.engine.queue.queued_pod import QueuedPodInfo
-from berth.framework.attempt import Rejection
 from berth.framework.events import Change, Event
-from berth.framework.groups import Domain, Group
+from berth.framework.groups import Group
 from berth.framework.status import Code, StepAside
 from berth.model.pod import PODS
+from berth.state.transaction import Transaction
 
-# Each takes memory for every node. Past this, domains are tried instead of ruled out.
-_MAX_SURVEYS = 32
+#: A search pauses after each member, and with the work to do when one is deferred.
+Pause = tuple[CycleState, Deferred] | None
+Steps = Generator[Pause, None, None]
+Mask = NDArray[np.bool_]
+_Number = TypeVar("_Number", bound=np.generic)
+
+# Each takes memory for every node.
+_MOST_VERDICTS = 32
+# If more members than this each have a key of their own, it names their claims, and no more.
+_FEW = 8
 
 
-class _Survey(NamedTuple):
+class Survey(NamedTuple):
     """A member against the whole cluster, with none of the others placed."""
 
-    #: The roles of the members that it stands for.
-    roles: Counter[str]
-    #: Where it may fit as things are, and where also once other pods have left.
-    now: frozenset[str]
-    ever: frozenset[str]
-    plugins: Sequence[str]
+    #: By row, where it may fit as things are, and where also once other pods have left.
+    now: bytes
+    ever: bytes
+    #: Those that refuse it anywhere.
+    plugins: tuple[str, ...]
+
+
+@dataclass(eq=False)
+class Kind:
+    """Members that need the same room, on the same nodes."""
+
+    sample: QueuedPodInfo
+    needs: tuple[tuple[str, int], ...]
+    now: Mask
+    ever: Mask
+    plugins: tuple[str, ...]
+    #: Whether a node takes only one of them.
+    is_solitary: bool = False
 
 
 class Prospects:
-    def __init__(
-        self, group: Group, members: Sequence[QueuedPodInfo], *, has_nominations: bool
-    ) -> None:
+    def __init__(self, chooser: Chooser, group: Group, members: Sequence[QueuedPodInfo]) -> None:
+        self._chooser, self._cluster = chooser, chooser.cluster
+        self._group, self._members = group, members
         #: Whether room is held for some members, which counts against the others.
-        self.has_nominations = has_nominations
-        self._group = group
-        self._members = members
-        self._surveys: dict[QueuedPodInfo, _Survey] = {}
-        self._surveyed: set[Hashable] = set()
-        self._curable: dict[tuple[QueuedPodInfo, str], bool] = {}
+        self.has_nominations = any(self._cluster.nominated_node(each.pod.uid) for each in members)
+        #: Nodes that come during the search may be in later rows.
+        self.width = self._cluster.store.width
+        #: By shape, or by member if PreFilter has narrowed its nodes.
+        self._surveys: dict[Hashable, Survey] = {}
+        self._distinct: dict[Survey, Survey] = {}
+        #: The first few surveys in full, by shape.
+        self.verdicts: dict[Hashable, tuple[QueuedPodInfo, Filtered]] = {}
+        self._curable: dict[tuple[Hashable, str], bool] = {}
 
-    def can_do_without(self, lost: Counter[str]) -> bool:
-        """`lost` counts members by role."""
-        roles = self._group.roles
-        return len(self._members) - lost.total() >= self._group.needed and all(
-            self._roles[role] - count >= roles.get(role, 0) for role, count in lost.items()
-        )
-
-    def may_be_cured(self, entry: QueuedPodInfo, plugins: Iterable[str]) -> bool:
+    def may_be_cured(self, member: QueuedPodInfo, plugins: Iterable[str]) -> bool:
         """Whether placing other members could change the mind of one of these plugins."""
         for plugin in plugins:
-            if (entry, plugin) not in self._curable:
-                self._curable[entry, plugin] = self._heeds_other_members(entry, plugin)
-            if self._curable[entry, plugin]:
+            if (key := (member, plugin)) not in self._curable:
+                self._curable[key] = self._heeds_other_members(member, plugin)
+            if self._curable[key]:
                 return True
         return False
 
-    def wants_survey(self, entry: QueuedPodInfo) -> bool:
-        """True once for each shape."""
-        if len(self._surveyed) >= _MAX_SURVEYS or (shape := shape_of(entry)) in self._surveyed:
-            return False
-        self._surveyed.add(shape)
-        return True
+    def survey(self, members: Iterable[QueuedPodInfo]) -> Steps:
+        """Call it while no member is placed."""
+        for member in members:
+            if self._survey_of(member) is not None:
+                continue
+            state, filtered = self._chooser.begin(member), None
+            state.group = self._group
+            while filtered is None and state.obstacle() is None:
+                try:
+                    filtered = run_filters(self._cluster, state)
+                except StepAside as request:
+                    yield state, Deferred.by(request)
+                    state.resume()
+                except AttemptError:
+                    break
+            self._record(member, filtered if filtered and not filtered.pod_rejection else None)
+            yield None
 
-    def record(
-        self, entry: QueuedPodInfo, nodes: dict[Rejection | None, list[str]], *, is_narrowed: bool
-    ) -> None:
-        """`nodes` are by what refuses the member there, if anything does."""
-        now: set[str] = set()
-        later: set[str] = set()
-        for rejection, names in nodes.items():
-            if rejection is None or self.may_be_cured(entry, [rejection.plugin]):
-                now.update(names)
-            elif rejection.status.code is not Code.UNRESOLVABLE:
-                later.update(names)
-        # Only the filters are known to treat members of one shape alike.
-        alike = [entry] if is_narrowed else self._by_shape.get(shape_of(entry), [entry])
-        roles = Counter(self._group.role_of(each.pod) for each in alike)
-        plugins = list(dict.fromkeys(each.plugin for each in nodes if each))
-        self._surveys[entry] = _Survey(roles, frozenset(now), frozenset(now | later), plugins)
-
-    def against(
-        self, domain: Domain | None, *, emptied: bool
-    ) -> dict[QueuedPodInfo, Sequence[str]]:
-        """The members that rule out a domain, or the whole cluster, and who refuses each."""
-        lost: Counter[str] = Counter()
-        found: dict[QueuedPodInfo, Sequence[str]] = {}
-        for entry, survey in self._surveys.items():
-            nodes = survey.ever if emptied or self.has_nominations else survey.now
-            if not nodes or (domain is not None and nodes.isdisjoint(domain.nodes)):
-                lost += survey.roles
-                found[entry] = survey.plugins
-        return {} if self.can_do_without(lost) else found
-
-    @cached_property
-    def _roles(self) -> Counter[str]:
-        return Counter(self._group.role_of(each.pod) for each in self._members)
-
-    @cached_property
-    def _by_shape(self) -> dict[Hashable, list[QueuedPodInfo]]:
-        found: dict[Hashable, list[QueuedPodInfo]] = {}
-        for entry in self._members:
-            found.setdefault(shape_of(entry), []).append(entry)
+    def kinds(self) -> dict[QueuedPodInfo, Kind]:
+        """Once all the members are surveyed."""
+        shapes = [shape_of(each) for each in self._members]
+        keys = Counter(key for shape in shapes if isinstance(shape, tuple) for key in shape)
+        loners = Counter(stage for (stage, _), count in keys.items() if count == 1)
+        kinds: dict[Hashable, Kind] = {}
+        found: dict[QueuedPodInfo, Kind] = {}
+        for member, shape in zip(self._members, shapes, strict=True):
+            survey, needs = self._survey_of(member), self._needs(member)
+            assert survey is not None
+            if loners and isinstance(shape, tuple):
+                shape = tuple(k for k in shape if keys[k] > 1 or loners[k[0]] <= _FEW)
+            if (key := (shape, needs, id(survey))) not in kinds:
+                now, ever = (np.frombuffer(each, np.bool_) for each in survey[:2])
+                now = ever if self.has_nominations else now
+                kinds[key] = Kind(member, needs, now, ever, survey.plugins)
+            found[member] = kinds[key]
+        for kind, count in Counter(found.values()).most_common(_FEW):
+            kind.is_solitary = count > 1 and self._is_solitary(kind)
         return found
 
-    def _heeds_other_members(self, entry: QueuedPodInfo, plugin: str) -> bool:
-        if (waker := entry.profile.wakers.get(plugin)) is None:
+    def stuck(self) -> dict[QueuedPodInfo, Sequence[str]]:
+        """Members that fit on no node whichever pods come or go, and who refuses them.
+
+        Empty if the group can do without them.
+        """
+        hopeless = {id(each) for each in self._distinct if not any(each.ever)}
+        found: dict[int, tuple[QueuedPodInfo, Sequence[str]]] = {}
+        left: Counter[str] = Counter()
+        for member in self._members if hopeless else ():
+            if (survey := self._survey_of(member)) is not None and id(survey) in hopeless:
+                found.setdefault(hash(shape_of(member)), (member, survey.plugins))
+            else:
+                left[self._group.role_of(member.pod)] += 1
+        is_enough = left.total() >= self._group.needed and left >= Counter(self._group.roles)
+        return {} if is_enough else dict(found.values())
+
+    def _survey_of(self, member: QueuedPodInfo) -> Survey | None:
+        return self._surveys.get(member) or self._surveys.get(shape_of(member))
+
+    def _record(self, member: QueuedPodInfo, filtered: Filtered | None) -> None:
+        """With no verdicts, nothing is ruled out, and a trial finds the fault."""
+        now = resized(filtered.verdicts == 0, self.width) if filtered else np.ones(self.width, bool)
+        ever = now.copy()
+        for verdict, (plugin, status) in filtered.rejections.items() if filtered else ():
+            assert filtered is not None
+            rows = resized(filtered.verdicts == verdict, self.width)
+            is_curable = self.may_be_cured(member, [plugin])
+            now |= rows & is_curable
+            ever |= rows & (is_curable or status.code is not Code.UNRESOLVABLE)
+        plugins = (
+            tuple(dict.fromkeys(each.plugin for each in filtered.rejections.values()))
+            if filtered
+            else ()
+        )
+        survey = Survey(now.tobytes(), ever.tobytes(), plugins)
+        # Only the filters are known to treat members of one shape alike.
+        key = member if filtered and filtered.is_narrowed else shape_of(member)
+        self._surveys[key] = self._distinct.setdefault(survey, survey)
+        if filtered and len(self.verdicts) < _MOST_VERDICTS:
+            self.verdicts.setdefault(shape_of(member), (member, filtered))
+
+    def _needs(self, member: QueuedPodInfo) -> tuple[tuple[str, int], ...]:
+        if (room_filter := member.profile.room_filter) is None:
+            return ()
+        # A failure is reported by the member's own attempt.
+        with suppress(Exception):
+            needs = room_filter[1].room_needed(member.pod)
+            return tuple(each for each in needs if self._cluster.has_resource(each[0]))
+        return ()
+
+    def _is_solitary(self, kind: Kind) -> bool:
+        """Its spec says whether it may be, and the filters whether it is."""
+        pod, cluster = kind.sample.pod, self._cluster
+        shuns = pod.spec.affinity and pod.spec.affinity.pod_anti_affinity.required
+        ports = (port for each in pod.spec.containers for port in each.ports)
+        rows = np.flatnonzero(kind.now & (resized(cluster.live.values, self.width) != 0))
+        if not (len(rows) and (shuns or any(port.host_port for port in ports))):
+            return False
+        node, profile = cluster.node_at(rows[0]), kind.sample.profile
+        room = profile.room_filter[0] if profile.room_filter else ""
+        with suppress(AttemptError, StepAside), Transaction(cluster) as transaction:
+            keys = [each for each in kind.sample.signature.filters if each[0].name != room]
+            if check_node(cluster, pod, keys, node) is None:
+                transaction.place(pod, node.name)
+                rejection = check_node(cluster, pod, keys, node)
+                # A spread constraint, unlike these two, relents as other members are placed.
+                return rejection is not None and not self.may_be_cured(
+                    kind.sample, [rejection.plugin]
+                )
+        return False
+
+    def _heeds_other_members(self, member: QueuedPodInfo, plugin: str) -> bool:
+        if (waker := member.profile.wakers.get(plugin)) is None:
             return True
-        hints = waker.hints_for(Event(PODS, None, entry.pod), Change.ADDED)
+        hints = waker.hints_for(Event(PODS, None, member.pod), Change.ADDED)
         try:
             return any(
                 hint.check is None
-                or entry.pod.is_bulky
-                or hint.check(entry.pod, Event(PODS, None, other.pod))
+                or member.pod.is_bulky
+                or hint.check(member.pod, Event(PODS, None, other.pod))
                 for hint in hints
                 for other in self._members
             )
@@ -127,3 +214,10 @@ def shape_of(entry: QueuedPodInfo) -> Hashable:
         return tuple(entry.signature.filters)
     except (AttemptError, StepAside):
         return entry
+
+
+def resized(values: NDArray[_Number], width: int) -> NDArray[_Number]:
+    """A copy, cut or filled with zeros."""
+    copy = np.zeros(width, values.dtype)
+    copy[: len(values)] = values[:width]
+    return copy

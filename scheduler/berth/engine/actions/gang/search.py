@@ -1,28 +1,34 @@
 """Tries a group in one domain after another, until it fits or is known not to."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from berth.engine.actions.gang.prospects import Prospects, shape_of
-from berth.engine.actions.gang.trial import NO_ROOM, Culprit, Steps, Trial
+from berth.engine.actions.gang.areas import Area, Areas
+from berth.engine.actions.gang.backtracking import Backtracking, Budget, Compute
+from berth.engine.actions.gang.descent import Descent, Outcome
+from berth.engine.actions.gang.goal import Goal
+from berth.engine.actions.gang.prospects import Prospects, Steps, shape_of
+from berth.engine.actions.gang.shortfall import shortfall
+from berth.engine.actions.gang.tree import Branch, settle, tree_of
+from berth.engine.actions.gang.trial import NO_ROOM, Culprit, Trial
 from berth.engine.cycle.choosing import Chooser
-from berth.engine.cycle.filtering import Filtered, run_filters
-from berth.engine.cycle.results import Deferred
 from berth.engine.cycle.shortage import shortage_of
-from berth.engine.cycle.state import CycleState
+from berth.engine.cycle.state import CycleState, Domain
 from berth.engine.decision import ErrorCode, Result
-from berth.engine.failure import AttemptError, failed, held
+from berth.engine.failure import AttemptError, held
 from berth.engine.queue.queued_pod import QueuedPodInfo
 from berth.engine.queue.shortages import Shortage
-from berth.framework.groups import Domain, Group
+from berth.framework.groups import Group
 from berth.framework.points import Point
-from berth.framework.status import Status, StepAside
+from berth.framework.status import Status
 from berth.model.pod import Pod
 
 _NO_DOMAIN = "no topology domain has enough nodes for it"
-_SHAPES = 4
+_TOO_FEW = "too few of its members are left"
+_AT_THE_LIMIT = "the search reached its limit, so there may be a placement that it has not found"
+_SHAPES, _SURVEYS = 4, 32
 
 
 class GangRefusal(NamedTuple):
@@ -46,16 +52,22 @@ class GangSearch:
         group: Group,
         members: Sequence[QueuedPodInfo],
         *,
-        is_dry_run: bool = False,
+        compute: Compute | None = None,
         may_evict: bool = True,
     ) -> None:
+        """`compute` runs long work off the event loop. Without it, this is a dry run."""
         self._chooser = chooser
-        self._is_dry_run = is_dry_run
+        self._is_dry_run, self._compute = compute is None, compute or _at_once
         self._may_evict = may_evict
         self.plugin = plugin
         self.group = group
         nominated_node = chooser.cluster.nominated_node
-        self.members = sorted(members, key=lambda each: not nominated_node(each.pod.uid))
+        members = sorted(members, key=lambda each: not nominated_node(each.pod.uid))
+        #: Those that exist.
+        self.members = [each for each in members if each.pod.uid not in group.unborn]
+        #: None if the members are too few.
+        self.root = tree_of(group, members)
+        self._planned = self.root.all_members() if self.root else members
         self.refusal: GangRefusal | None = None
         #: The trial that is under way, and the one that has come closest.
         self.trial: Trial | None = None
@@ -66,9 +78,11 @@ class GangSearch:
         self.undone = 0
         #: The members that fit on no node whichever pods come or go, if the group needs them.
         self.stuck: dict[QueuedPodInfo, Sequence[str]] = {}
-        is_nominated = bool(members and nominated_node(self.members[0].pod.uid))
-        self._prospects = Prospects(group, self.members, has_nominations=is_nominated)
-        self._surveyed: dict[Hashable, tuple[QueuedPodInfo, Filtered]] = {}
+        #: The level of its topology at which it lacks room, as a clause, or "".
+        self.shortfall = ""
+        self._prospects = Prospects(chooser, group, self._planned)
+        self._budget = Budget()
+        self._chores: list[Callable[[], None]] = []
         #: The filters that had an opinion on any member.
         self.judges: set[str] = set()
         self.steps = self._run()
@@ -85,10 +99,11 @@ class GangSearch:
 
     def shortages(self) -> Iterator[Shortage]:
         """For the commonest shapes, room for those of them that the group cannot do without."""
-        spare = len(self.members) - self.group.needed
-        by_shape = {shape_of(member): member for member in self.members}
-        for shape, count in Counter(map(shape_of, self.members)).most_common(_SHAPES):
-            member, filtered = self._surveyed.get(shape, (by_shape[shape], None))
+        spare = len(self._planned) - max(self.group.needed, self.root.size if self.root else 0)
+        by_shape = {shape_of(member): member for member in self._planned}
+        level = self.group.tree.required if self.group.tree else None
+        for shape, count in Counter(map(shape_of, self._planned)).most_common(_SHAPES):
+            member, filtered = self._prospects.verdicts.get(shape, (by_shape[shape], None))
             plugins = filtered.plugins if filtered else ()
             if count > spare and (
                 shortage := shortage_of(
@@ -97,52 +112,118 @@ class GangSearch:
                     None if filtered is None or filtered.is_narrowed else filtered,
                     pods=count - spare,
                     group=self.members,
-                    topology=self.group.topology,
+                    domains=level.ids if level else None,
                     curable={p for p in plugins if self._prospects.may_be_cured(member, [p])},
                 )
             ):
                 yield shortage
 
     def _run(self) -> Steps:
-        chores: list[Callable[[], None]] = []
-        for domain, with_remedies in self._tries():
-            trial = self.trial = Trial(self._chooser, self.group, self._prospects, domain)
-            fits = False
-            try:
-                yield from trial.run(
-                    self.members, with_remedies=with_remedies, counts=not self.best
-                )
-                if trial.is_complete and not self._is_dry_run:
-                    trial.check_is_current()
-                fits = trial.is_complete and not trial.remedies
-            finally:
-                self.trial = None
-                if self._is_dry_run or not fits:
-                    trial.rollback()
-            if fits:
-                self.best = trial
-                return
-            if trial.needs_proof:
-                yield from self._prove(trial)
-            if trial.is_complete and not self._is_dry_run:
-                trial.check_victims()
-            self.undone += len(trial.placed) + 1
-            self._note_refusals(trial.refused_by)
-            self.judges |= trial.judges
-            chores += trial.chores
-            # What fits only if others leave says nothing about the room that there is now.
-            is_final = trial.is_complete or trial.is_hopeless
-            if self.best is None or is_final or _comes_closer(trial, self.best):
-                self.best = trial
-            if is_final:
-                break
-            yield None
-            for member in filter(self._prospects.wants_survey, trial.refused_by):
-                yield from self._survey(member)
-                yield None
-        self.stuck = self._prospects.against(None, emptied=True)
+        assert self.root is not None
+        yield from self._search(self.root)
+        if self.best and self.best.is_complete and not self.best.remedies:
+            return
+        stuck = self._prospects.stuck()
+        self.stuck = {each: stuck[each] for each in stuck if each.pod.uid not in self.group.unborn}
         refusal = self._refusal(self.best)
-        self.refusal = refusal._replace(actions=[*refusal.actions, *chores])
+        self.refusal = refusal._replace(actions=[*refusal.actions, *self._chores])
+
+    def _search(self, root: Branch) -> Steps:
+        """First with the room that is free, in each domain, and only then with evictions."""
+        is_flat = self.group.tree is None
+        if is_flat:
+            # Most groups are of one shape, and for those no other order would do better.
+            is_uniform = len(set(map(shape_of, self._planned))) == 1
+            play = partial(self._in_order, evicts=is_uniform and self._may_evict)
+            if (yield from self._try(None, play)) or is_uniform:
+                return
+        yield from self._prospects.survey(self._planned)
+        areas = Areas(self._chooser.cluster, self._prospects, self._prospects.kinds())
+        settle(root, self.group, areas.kinds)
+        is_uniform = len(root.offered) == 1 and all(len(b.alike_children()) < 2 for b in root)
+        for area in areas.candidates(root, areas.everywhere, evicts=False, at_least_one=False):
+            descend = partial(self._descend, root, area, areas, evicts=False)
+            if not (is_flat and is_uniform) and (yield from self._try(area.domain, descend)):
+                return
+            backtrack = partial(self._backtrack, root, area, areas)
+            if not is_uniform and (yield from self._try(area.domain, backtrack)):
+                return
+        self._note_refusals({kind.sample: kind.plugins for kind in root.offered})
+        if any(branch.terms.required for branch in root):
+            self.shortfall = shortfall(areas, root, areas.everywhere.rows)
+        if evicts := self._may_evict:
+            areas.allow_evictions()
+        # PostFilter gets to see one failure, since it may cure more than a lack of room.
+        for area in areas.candidates(root, areas.everywhere, evicts=evicts, at_least_one=True):
+            descend = partial(self._descend, root, area, areas, evicts=evicts)
+            if (yield from self._try(area.domain, descend)) or not evicts:
+                return
+
+    def _in_order(self, trial: Trial, *, evicts: bool) -> Steps:
+        goal = trial.goal_for(self._planned)
+        yield from trial.fill(goal, None, {}, evicts=evicts, counts=True)
+        trial.is_complete = goal.is_met
+
+    def _descend(
+        self, root: Branch, area: Area, areas: Areas, trial: Trial, *, evicts: bool
+    ) -> Steps:
+        trial.on_move = areas.take
+        counts = not (self.best or root.children)
+        yield from Descent(trial, areas, counts=counts).run(root, area, evicts=evicts)
+
+    def _backtrack(self, root: Branch, area: Area, areas: Areas, trial: Trial) -> Steps:
+        def lacks_room_for_one_kind() -> Outcome:
+            """A rule that the counts do not know may keep out even one kind by itself."""
+            for kind, count in root.certain.most_common(_SHAPES):
+                if self._prospects.may_be_cured(kind.sample, trial.judges):
+                    continue
+                mark, goal = (
+                    trial.mark(),
+                    Goal([m for m in self._planned if areas.kinds[m] is kind], count),
+                )
+                yield from trial.fill(goal, area.domain, {}, evicts=False, counts=False)
+                trial.undo(mark)
+                if not goal.is_met:
+                    return True
+            return False
+
+        search = Backtracking(self.group, root, area, areas, self._prospects)
+        yield from search.run(trial, self._budget, self._compute, lacks_room_for_one_kind)
+        # It leaves nothing placed, and so says nothing of how many members fit.
+        trial.is_cut_short = True
+
+    def _try(self, domain: Domain | None, play: Callable[[Trial], Steps]) -> Outcome:
+        """One trial. Returns whether the search is over."""
+        trial = self.trial = Trial(self._chooser, self.group, self._prospects, domain)
+        fits = False
+        try:
+            yield from play(trial)
+            if trial.is_complete and not self._is_dry_run:
+                trial.check_is_current()
+            fits = trial.is_complete and not trial.remedies
+        finally:
+            self.trial = None
+            if self._is_dry_run or not fits:
+                trial.rollback()
+        if fits:
+            self.best = trial
+            return True
+        if trial.needs_proof:
+            yield from self._prove(trial)
+        if trial.is_complete and not self._is_dry_run:
+            trial.check_victims()
+        self.undone += len(trial.placed) + 1
+        self._note_refusals(trial.refused_by)
+        self.judges |= trial.judges
+        self._chores += trial.chores
+        # What fits only if others leave says nothing about the room that there is now.
+        is_final = trial.is_complete or trial.is_hopeless
+        if self.best is None or is_final or _comes_closer(trial, self.best):
+            self.best = trial
+        if not is_final:
+            yield None
+            yield from self._prospects.survey(list(trial.refused_by)[:_SURVEYS])
+        return is_final
 
     def _prove(self, plan: Trial) -> Steps:
         proof = self.trial = Trial(self._chooser, self.group, self._prospects, plan.domain)
@@ -154,53 +235,14 @@ class GangSearch:
             self.trial = None
             proof.rollback()
 
-    def _tries(self) -> Iterator[tuple[Domain | None, bool]]:
-        if self.group.domains is None:
-            yield None, self._may_evict
-            return
-        nominated = self._chooser.cluster.nominated_node(self.members[0].pod.uid)
-        for with_remedies in (False, True) if self._may_evict else (False,):
-            try:
-                domains = list(self.group.domains(with_remedies))
-            except Exception as error:
-                raise failed(Point.GROUP, self.plugin, error) from error
-            # Pods have been evicted from that domain already, and none must be from another.
-            domains.sort(key=lambda each: nominated not in each.nodes)
-            for index, domain in enumerate(domains):
-                against = self._prospects.against(domain, emptied=with_remedies)
-                self._note_refusals(against)
-                # PostFilter gets to see one failure, since it may cure more than a lack of room.
-                if not against or index == 0:
-                    yield domain, with_remedies
-
-    def _survey(self, member: QueuedPodInfo) -> Steps:
-        """Filter the whole cluster for a member, with none of the others placed."""
-        cluster, state = self._chooser.cluster, self._chooser.begin(member)
-        state.group = self.group
-        while state.obstacle() is None:
-            try:
-                filtered = run_filters(cluster, state)
-            except StepAside as request:
-                yield state, Deferred.by(request)
-                state.resume()
-                continue
-            except AttemptError:
-                return
-            if filtered.pod_rejection is None:
-                names, rows = cluster.rows.names, filtered.rows_by_rejection()
-                nodes = {rejection: [names[row] for row in rows[rejection]] for rejection in rows}
-                self._prospects.record(member, nodes, is_narrowed=filtered.is_narrowed)
-                self._surveyed[shape_of(member)] = member, filtered
-            return
-
     def _note_refusals(self, refused_by: dict[QueuedPodInfo, Sequence[str]]) -> None:
         for member, plugins in refused_by.items():
             self.refused_by.setdefault(member, set()).update(plugins)
 
     def _refusal(self, trial: Trial | None) -> GangRefusal:
-        name, needed = self.group.name, self.group.needed
+        name, needed = self.group.name, max(self.group.needed, self.root.size if self.root else 0)
         if trial is None or (culprit := trial.culprit) is None:
-            problem = _NO_DOMAIN if trial is None else "too few of its members are left"
+            problem = self.shortfall or (_NO_DOMAIN if trial is None else _TOO_FEW)
             return GangRefusal(_no_room(f"{name} does not fit: {problem}.", ()), nominations={})
         member, cause = culprit.state.pod.name, culprit.failure
         if cause.code not in NO_ROOM:
@@ -208,7 +250,12 @@ class GangSearch:
             return GangRefusal(cause.reworded(message), culprit)
         where = f" in {trial.domain.name}" if trial.domain else ""
         count = f"{len(trial.fitted)} of the {needed} members that it needs fit{where}"
-        message = f"{name} does not fit: {count}. For {member}, {cause}"
+        problem = f"does not fit: {count}"
+        if self.shortfall:
+            problem += f". {self.shortfall[0].upper()}{self.shortfall[1:]}"
+        elif self._budget.was_spent:
+            problem = f"is not placed: {_AT_THE_LIMIT}. At best, {count}"
+        message = f"{name} {problem}. For {member}, {cause}"
         failure = _no_room(message, cause.plugins)
         if not trial.is_complete:
             return GangRefusal(failure, culprit, None if trial.is_draining else {})
@@ -237,8 +284,12 @@ def short_of_members(plugin: str, group: Group, holds: Sequence[tuple[Pod, Statu
     return GangRefusal(held(Point.GROUP, plugin, Status.waiting("WaitingForGroupMembers", message)))
 
 
+async def _at_once(work: Callable[[], int]) -> int:
+    return work()
+
+
 def _comes_closer(trial: Trial, best: Trial) -> bool:
-    return not trial.is_cut_short and len(trial.fitted) >= len(best.fitted)
+    return bool(trial.culprit) and not trial.is_cut_short and len(trial.fitted) >= len(best.fitted)
 
 
 def _no_room(message: str, plugins: Sequence[str]) -> AttemptError:

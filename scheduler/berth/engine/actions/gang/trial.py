@@ -1,30 +1,27 @@
 """One try at placing a group's members, in a transaction."""
 
 from collections import Counter
-from collections.abc import Callable, Generator, Hashable, Sequence
+from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from berth.engine.actions.gang.prospects import Prospects, shape_of
+from berth.engine.actions.gang.goal import Goal
+from berth.engine.actions.gang.prospects import Pause, Prospects, Steps, shape_of
 from berth.engine.binding import hooks
 from berth.engine.binding.binder import Reservation
 from berth.engine.cycle.choosing import Chooser
 from berth.engine.cycle.membership import group_of
 from berth.engine.cycle.results import Deferred, Findings, Placed, Unschedulable
-from berth.engine.cycle.state import CycleState
+from berth.engine.cycle.state import CycleState, Domain
 from berth.engine.decision import ErrorCode, Result
 from berth.engine.failure import AttemptError
 from berth.engine.profile.profile import PostFilters
 from berth.engine.queue.queued_pod import QueuedPodInfo, QueueState
 from berth.framework.diagnosis import Remedy
-from berth.framework.groups import Domain, Group, Planned
+from berth.framework.groups import Group, Planned
 from berth.framework.points import Point
 from berth.model.pod import Pod
 from berth.state.transaction import Transaction
-
-#: A search pauses after each member, and with the work to do when one is deferred.
-Pause = tuple[CycleState, Deferred] | None
-Steps = Generator[Pause, None, None]
 
 NO_ROOM = (ErrorCode.NODE_UNAVAILABLE, ErrorCode.NO_NODES)
 
@@ -35,6 +32,11 @@ class Culprit(NamedTuple):
     state: CycleState
     failure: AttemptError
     findings: Findings
+
+
+class Mark(NamedTuple):
+    checkpoint: int
+    placed: int
 
 
 class Trial:
@@ -61,15 +63,11 @@ class Trial:
         self.is_draining = False
         #: Whether members that might have fitted were left untried.
         self.is_cut_short = False
-        self._is_doomed = self._is_refuted = False
+        self.is_complete = False
+        #: Told of each member that takes room on a node, and with -1 gives it back.
+        self.on_move: Callable[[QueuedPodInfo, str, int], None] = lambda member, node, pods: None
         # By UID, the nodes to try first, in place of the members' nominations.
         self._planned: dict[str, str] = {}
-        self._roles_left = +Counter(group.roles)
-
-    @property
-    def is_complete(self) -> bool:
-        has_enough = len(self.placed) >= self._group.needed and not self._roles_left
-        return has_enough and not self._is_refuted
 
     @property
     def is_hopeless(self) -> bool:
@@ -95,27 +93,83 @@ class Trial:
         states = (each.state for each in self.placed)
         return [Planned(each.pod, each.node_name, victims.get(each, ())) for each in states]
 
-    def run(self, members: Sequence[QueuedPodInfo], *, with_remedies: bool, counts: bool) -> Steps:
-        """It stops once the group cannot be whole, unless it `counts` the members that fit."""
-        left = list(members)
+    def goal_for(self, members: Sequence[QueuedPodInfo], at_least: int = 0) -> Goal:
+        """What the group as a whole still lacks, to be taken from these members."""
+        group, roles = self._group, +Counter(self._group.roles)
+        if roles:
+            roles -= Counter(group.role_of(each.state.pod) for each in self.placed)
+        return Goal(members, max(group.needed - len(self.placed), at_least), roles, group.role_of)
+
+    def begin(self, member: QueuedPodInfo) -> CycleState:
+        state = self._chooser.begin(member)
+        state.group = self._group
+        return state
+
+    def fill(
+        self,
+        goal: Goal,
+        domain: Domain | None,
+        narrower: Mapping[QueuedPodInfo, Sequence[Domain | None]],
+        *,
+        evicts: bool,
+        counts: bool,
+    ) -> Steps:
+        """Place the goal's members in a domain. Each first tries its `narrower` ones, in order.
+
+        It stops once the goal cannot be met, unless it `counts` the members that fit.
+        """
+        is_doomed, before = False, -1
         # A member may fit only beside one that comes after it.
-        while not (self.is_complete or self._is_doomed):
-            before = len(self.placed)
-            yield from self._round(left, remedies=False, may_stop=not (with_remedies or counts))
-            if len(self.placed) == before:
-                break
-        if with_remedies and not (self.is_complete or self.is_hopeless):
-            yield from self._round(left, remedies=True, may_stop=True)
+        while not (goal.is_met or is_doomed or before == len(self.placed)):
+            before, may_stop = len(self.placed), not (evicts or counts)
+            is_doomed = yield from self._round(
+                goal, domain, narrower, evicts=False, may_stop=may_stop
+            )
+        if evicts and not (goal.is_met or self.is_hopeless):
+            yield from self._round(goal, domain, {}, evicts=True, may_stop=True)
+
+    def place_on(
+        self, member: QueuedPodInfo, node_name: str, domain: Domain | None
+    ) -> Generator[Pause, None, bool]:
+        """On that node or not at all."""
+        mark, self._planned[member.pod.uid] = self.mark(), node_name
+        state, result = yield from self._place(member, domain, evicts=False)
+        if result is not None:
+            self._blame(state, result)
+        elif state.node_name != node_name:
+            self.undo(mark)
+        yield None
+        return len(self.placed) > mark.placed
+
+    def mark(self) -> Mark:
+        return Mark(self.transaction.checkpoint(), len(self.placed))
+
+    def undo(self, mark: Mark) -> None:
+        self.transaction.rollback(mark.checkpoint)
+        del self.placed[mark.placed :]
+        if self.remedies:
+            kept = {each.state for each in self.placed}
+            self.remedies = {state: each for state, each in self.remedies.items() if state in kept}
+            self.restore_victims()
+            self.evict_victims()
 
     def prove(self, plan: "Trial") -> Steps:
         """Place the members of a plan that has been rolled back, with all of its victims gone."""
         self.remedies = plan.remedies
         self._planned = {each.pod.uid: each.node_name for each in plan.plan()}
         self.evict_victims()
-        members = [each.state.queued for each in plan.placed]
-        yield from self.run(members, with_remedies=False, counts=True)
-        if not self.is_complete:
-            plan._is_refuted, plan.culprit = True, self.culprit
+        waiting, before = [each.state for each in plan.placed], -1
+        while before < len(self.placed):
+            before, tried, waiting = len(self.placed), waiting, []
+            for planned in tried:
+                state, result = yield from self._place(planned.queued, planned.domain, evicts=False)
+                if result is not None:
+                    self._blame(state, result)
+                    waiting.append(planned)
+                yield None
+        self.is_complete = plan.is_complete = not waiting
+        if waiting:
+            plan.culprit = self.culprit
             plan.refused_by |= self.refused_by
 
     def evict_victims(self) -> None:
@@ -172,35 +226,55 @@ class Trial:
         are_members = all(each.state.pod.uid in members for each in self.placed)
         return group.needed <= len(self.placed) and are_members
 
-    def _round(self, left: list[QueuedPodInfo], *, remedies: bool, may_stop: bool) -> Steps:
-        """Takes the members that it places out of `left`."""
+    def _round(
+        self,
+        goal: Goal,
+        domain: Domain | None,
+        narrower: Mapping[QueuedPodInfo, Sequence[Domain | None]],
+        *,
+        evicts: bool,
+        may_stop: bool,
+    ) -> Generator[Pause, None, bool]:
+        """Try each member that is left. Returns whether the goal is now out of reach."""
         # For each shape that found no node, whether that is final.
         refused: dict[Hashable, bool] = {}
+        full: set[tuple[Hashable, Domain | None]] = set()
         lost: Counter[str] = Counter()
-        members, left[:] = left[:], []
+        members, goal.left, is_doomed = goal.left, [], False
         for member in members:
             is_lost: bool | None = refused.get(shape_of(member)) if refused else None
-            if is_lost is None and not self.is_draining and self._is_wanted(member):
-                if self._is_doomed:
-                    self.is_cut_short = not remedies
-                    return
-                state = self._chooser.begin(member)
-                if (result := (yield from self._place(state, remedies=remedies))) is not None:
-                    failure = result.failure
-                    self.culprit = Culprit(state, failure, result.findings)
-                    self.is_draining = remedies and bool(state.nominated_node)
-                    self.refused_by[member] = failure.plugins
-                    is_lost = may_stop and (remedies or self._is_final(member, failure))
+            if is_lost is None and not self.is_draining and goal.wants(member):
+                if is_doomed:
+                    self.is_cut_short = not evicts
+                    return True
+                for each in [*narrower.get(member, ()), domain]:
+                    if each is not domain and full and (shape_of(member), each) in full:
+                        continue
+                    state, result = yield from self._place(member, each, evicts=evicts)
+                    if result is None:
+                        break
+                    full.add((shape_of(member), each))
+                if result is None:
+                    goal.count(member)
+                else:
+                    self._blame(state, result)
+                    self.is_draining = evicts and bool(state.nominated_node)
+                    is_lost = may_stop and (evicts or self._is_final(member, result.failure))
                     # Only the filters are known to treat members of one shape alike.
-                    if failure.code in NO_ROOM and not result.findings.is_narrowed:
+                    if result.failure.code in NO_ROOM and not result.findings.is_narrowed:
                         refused[shape_of(member)] = is_lost
                 yield None
                 if is_lost is None:
                     continue
-            left.append(member)
+            goal.left.append(member)
             if is_lost:
-                lost[self._group.role_of(member.pod)] += 1
-                self._is_doomed = not self._prospects.can_do_without(lost)
+                lost[goal.role_of(member.pod)] += 1
+                is_doomed = not goal.can_do_without(lost)
+        return is_doomed
+
+    def _blame(self, state: CycleState, result: Unschedulable) -> None:
+        self.culprit = Culprit(state, result.failure, result.findings)
+        self.refused_by[state.queued] = result.failure.plugins
 
     def _is_final(self, member: QueuedPodInfo, failure: AttemptError) -> bool:
         # The room that it lacks may be held for another member, who then goes elsewhere.
@@ -208,20 +282,14 @@ class Trial:
             return False
         return not self._prospects.may_be_cured(member, failure.plugins)
 
-    def _is_wanted(self, member: QueuedPodInfo) -> bool:
-        if member.place is QueueState.NOWHERE:
-            return False
-        if self._roles_left and self._group.role_of(member.pod) in self._roles_left:
-            return True
-        return self._group.needed - len(self.placed) > self._roles_left.total()
-
     def _place(
-        self, state: CycleState, *, remedies: bool
-    ) -> Generator[Pause, None, Unschedulable | None]:
-        state.group, state.domain = self._group, self.domain
+        self, member: QueuedPodInfo, domain: Domain | None, *, evicts: bool
+    ) -> Generator[Pause, None, tuple[CycleState, Unschedulable | None]]:
+        state = self.begin(member)
+        state.domain = domain
         uid, transaction = state.pod.uid, self.transaction
         first_choice = self._planned.get(uid) or self._cluster.nominated_node(uid)
-        post_filters = state.profile.member_post_filter if remedies else []
+        post_filters = state.profile.member_post_filter if evicts else []
         result = yield from self._choose(state, first_choice, post_filters)
         if (
             isinstance(result, Unschedulable)
@@ -234,17 +302,17 @@ class Trial:
                 self._evictions.evict(victim)
             result = yield from self._choose(state, remedy.nominated_node, [])
         if isinstance(result, Unschedulable):
-            return result
+            return state, result
         state.node_name, checkpoint = result.node_name, transaction.checkpoint()
         transaction.place(state.pod, state.node_name)
         transaction.on_rollback(partial(hooks.unreserve, state, self._cluster.on_error))
         if (failure := hooks.reserve(state)) is not None:
             transaction.rollback(checkpoint)
-            return Unschedulable(failure, result.findings)
+            return state, Unschedulable(failure, result.findings)
         self.placed.append(Reservation(state, result))
-        if self._roles_left:
-            self._roles_left -= Counter([self._group.role_of(state.pod)])
-        return None
+        self.on_move(member, state.node_name, 1)
+        transaction.on_rollback(partial(self.on_move, member, state.node_name, -1))
+        return state, None
 
     def _choose(
         self, state: CycleState, nominated_node: str, post_filters: PostFilters
