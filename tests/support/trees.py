@@ -260,7 +260,8 @@ def check_placement(problem, nodes):
     pods, used = problem.root.all_pods(), Counter()
     assert len(nodes) >= problem.needed
     for pod in (each for each in pods if name_of(each) in nodes):
-        assert _may_run(pod, problem.labels(node := nodes[name_of(pod)]))
+        node = nodes[name_of(pod)]
+        assert _may_run(pod, problem.labels(node))
         used.update({(node, resource): amount for resource, amount in _requests(pod).items()})
     for node in problem.nodes:
         for resource, amount in node["status"]["allocatable"].items():

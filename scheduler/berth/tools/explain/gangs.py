@@ -97,7 +97,11 @@ class GangChanges:
     async def run(self, trial: GangSearch) -> list[Found]:
         self._members = {each.uid for each in trial.group.members}
         found = []
-        for start in await self._next_steps(trial, most=MAX_CHANGES):
+        starts = await self._next_steps(trial, most=MAX_CHANGES)
+        # The domain that comes nearest may not be the one that is easiest to open.
+        if (culprit := culprit_of(trial)) and culprit.domain:
+            starts += await self._next_steps(trial, most=MAX_CHANGES, anywhere=True)
+        for start in starts:
             # An edit that suits one member may make another unreadable to a plugin.
             with suppress(AttemptError):
                 if result := await self._completed([start]):
@@ -148,15 +152,16 @@ class GangChanges:
         own = nodes.get(self._pod.uid, trial.fitted[0].node_name)
         return Found(steps, change_of(steps, own, len(set(nodes.values()))))
 
-    async def _next_steps(self, trial: GangSearch, most: int) -> _Plan:
+    async def _next_steps(self, trial: GangSearch, most: int, *, anywhere: bool = False) -> _Plan:
         if (culprit := culprit_of(trial)) is None:
             return []
-        engine, pod, alone = self._engine, culprit.pod, self._dry_run.alone(culprit.domain)
+        domain = None if anywhere else culprit.domain
+        engine, pod, alone = self._engine, culprit.pod, self._dry_run.alone(domain)
         with others_placed(engine, trial):
             refused = (await alone.answer(pod, self._profile)).refusals.of_nodes
             closest = group_nodes(engine.cluster, pod, refused, self._advisers).closest
             nodes = closest or list(engine.cluster.nodes.values())[:1]
-            inside = [n for n in nodes if not culprit.domain or n.name in culprit.domain.nodes]
+            inside = [n for n in nodes if not domain or n.name in domain.nodes]
             search = ChangeSearch(self._question._replace(dry_run=alone, pod=pod))
             return [(pod, each.steps) for each in await search.run(inside, most)]
 

@@ -1,4 +1,4 @@
-"""Chooses the domains in which to try a subgroup, and shares its members out among narrower ones."""
+"""Chooses the domains in which to try a subgroup, and shares it out among narrower ones."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -56,7 +56,7 @@ def tree_of(group: Group, members: Sequence[QueuedPodInfo]) -> Branch | None:
 
 
 def settle(root: Branch, group: Group, kinds: Mapping[QueuedPodInfo, Kind]) -> None:
-    """Count each branch's kinds, and put the members and children that are hardest to place first."""
+    """Count the kinds in each branch, and put first whatever is hardest to place."""
     choices = {kind: int(kind.now.sum()) for kind in set(kinds.values())}
     # The group's own minimum may make parts needed that their parents could do without.
     slack = root.pods - group.needed
