@@ -134,9 +134,9 @@ def test_a_change_to_the_pod_is_made_to_its_like_and_within_the_domain(berth):
 
     found = berth("explain", [*nodes, *gang("g", 3, cpu=4, topology=RACK)], "g-0", "-o", "json")
 
-    (step,) = found["changes"][0]["steps"]
-    assert "tolerat" in step
-    assert found["changes"][0]["feasible_nodes"] == 3
+    more_nodes, toleration, *_ = found["changes"]
+    assert more_nodes["steps"] == ["add 2 nodes like b0"]
+    assert (toleration["steps"], toleration["feasible_nodes"]) == (["tolerate gpu:NoSchedule"], 3)
 
 
 @pytest.mark.parametrize(

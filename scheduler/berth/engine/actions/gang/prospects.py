@@ -74,8 +74,11 @@ class Prospects:
 
     def may_be_cured(self, member: QueuedPodInfo, plugins: Iterable[str]) -> bool:
         """Whether placing other members could change the mind of one of these plugins."""
+        shape = shape_of(member)
+        # Members with claims all differ in shape, and yet each other filter takes them for one.
+        keys = {stage.name: key for stage, key in shape} if isinstance(shape, tuple) else {}
         for plugin in plugins:
-            if (key := (member, plugin)) not in self._curable:
+            if (key := (keys.get(plugin, member), plugin)) not in self._curable:
                 self._curable[key] = self._heeds_other_members(member, plugin)
             if self._curable[key]:
                 return True
