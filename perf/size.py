@@ -3,32 +3,45 @@
 Usage: python -m perf.size --help
 """
 
+import asyncio
 import json
 import resource
 import statistics
 import subprocess
 import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
 
+from perf.size_fleets import cheapest_scheduled
 from perf.size_problems import Case, large, optimum, small
 
 _config_option = click.option("--config", type=click.Path(exists=True, dir_okay=False))
 
 
-def _size(case: Case, *flags: str) -> tuple[dict[str, Any], float]:
-    """The report, and the CPU seconds of the whole process."""
+@contextmanager
+def _files(case: Case) -> Iterator[tuple[str, str]]:
+    """The cluster and the catalog."""
     with TemporaryDirectory() as folder:
         files = Path(folder, "cluster.json"), Path(folder, "catalog.json")
         for file, items in zip(files, (case.manifests(), case.catalog()), strict=True):
             file.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+        yield str(files[0]), str(files[1])
+
+
+def _size(case: Case, *flags: str) -> tuple[dict[str, Any], float]:
+    """The report, and the CPU seconds of the whole process."""
+    with _files(case) as (cluster, catalog):
         berth = Path(sys.executable).with_name("berth")
-        command = [str(berth), "size", str(files[0]), f"--catalog={files[1]}", "-o", "json", *flags]
+        command = [str(berth), "size", cluster, f"--catalog={catalog}", "-o", "json", *flags]
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+        # It exits 1 if a loss strands a pod.
+        output = subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return json.loads(output), after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
@@ -46,7 +59,7 @@ def main() -> None:
 def gap(first_seed: int, seeds: int, seconds: float, config: str | None) -> None:
     """Small problems with affinity, anti-affinity, spread and GPUs, against an exact program."""
     flags = ["--config", config] if config else []
-    above: dict[str, list[float]] = {"--packed": [], "default": []}
+    above: dict[str, list[float]] = defaultdict(list)
     known = 0
     for seed in range(first_seed, first_seed + seeds):
         case = small(seed)
@@ -58,10 +71,16 @@ def gap(first_seed: int, seeds: int, seconds: float, config: str | None) -> None
         known, best = known + (best is not None), best or prices[0]
         if not prices[0] - 1e-6 <= best <= min(prices[1:]) + 1e-6:
             raise click.ClickException(f"seed {seed}: the optimum is not between bound and price.")
-        for figures, price in zip(above.values(), prices[1:], strict=True):
-            figures.append(price / best - 1)
+        scheduled = best
+        if prices[2] > best * 1.03:
+            with _files(case) as files:
+                scheduled, tried = asyncio.run(cheapest_scheduled(*files, config, best, prices[2]))
+            print(f"  the scorers need {scheduled}, by {tried:,} trials", file=sys.stderr)
+        above["--packed, above the best packing"].append(prices[1] / best - 1)
+        above["Default, above the best packing"].append(prices[2] / best - 1)
+        above["Default, above the cheapest that the scorers fill"].append(prices[2] / scheduled - 1)
     print(f"The exact program solved {known} of {seeds}. For the others, the bound stands in.")
-    print("| Above the optimum | Mean | Worst | Within 3% |\n|---|--:|--:|--:|")
+    print("| Answer | Mean | Worst | Within 3% |\n|---|--:|--:|--:|")
     for name, figures in above.items():
         within = sum(each <= 0.03 for each in figures)
         print(f"| {name} | {statistics.mean(figures):.1%} | {max(figures):.1%} | {within} |")
@@ -71,10 +90,12 @@ def gap(first_seed: int, seeds: int, seconds: float, config: str | None) -> None
 @click.option("--seed", default=1000)
 @click.option("--pods", default=30_000, type=click.IntRange(1))
 @click.option("--nodes", default=1000, type=click.IntRange(3), help="Of the running cluster.")
+@click.option("--survive", type=click.Choice(["node", "zone"]))
 @_config_option
-def speed(seed: int, pods: int, nodes: int, config: str | None) -> None:
+def speed(seed: int, pods: int, nodes: int, survive: str | None, config: str | None) -> None:
     """A fleet for pending pods, and a running cluster that is part empty."""
     flags = ["--config", config] if config else []
+    flags += ["--survive", survive] if survive else []
     # A first run compiles the kernels.
     _size(large(seed, 100), *flags)
     print("| Case | Nodes | CPU, s | Above the bound | Single type | Present |")

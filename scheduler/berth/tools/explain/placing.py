@@ -15,14 +15,13 @@ from berth.engine.dry_run import DryRun
 from berth.engine.engine import Engine
 from berth.engine.failure import AttemptError
 from berth.engine.profile.profile import Profile
-from berth.engine.rehearsal import Rehearsal
 from berth.framework.groups import Group
 from berth.inputs.workloads.owned_pods import workload_of
 from berth.model.pod import PODS, Pod
 from berth.tools.explain.report import Change, ChangeKind
 from berth.tools.explain.steps import Steps, edited
-from berth.tools.explain.storage_pools import StoragePools
 from berth.tools.simulate.host import MemoryHost
+from berth.tools.simulate.storage_pools import ProvisioningRehearsal
 
 #: Called for a pod that found no node. It makes room and places the pod, or changes nothing.
 Remedy = Callable[[Pod], Awaitable[bool]]
@@ -67,9 +66,8 @@ class Placing:
 
     def __init__(self, host: MemoryHost) -> None:
         self.host, self._engine = host, host.engine
-        self._rehearsal = Rehearsal(host.engine, host.now)
+        self._rehearsal = ProvisioningRehearsal(host)
         self.transaction = self._rehearsal.transaction
-        self._storage = StoragePools(host, self.transaction)
         #: By key, in the order of their arrival.
         self.waiting: dict[str, Waiting] = {}
         self.placed: dict[str, tuple[Waiting, str]] = {}
@@ -114,7 +112,7 @@ class Placing:
 
     async def place(self, pod: Pod, first_choice: str = "") -> bool:
         """For a remedy."""
-        return isinstance(await self._place(pod, first_choice), str)
+        return isinstance(await self._rehearsal.place(pod, first_choice), str)
 
     async def preempt(self, pod: Pod) -> bool:
         """A remedy."""
@@ -154,23 +152,8 @@ class Placing:
         return len(self.placed) > before and bool(self.waiting)
 
     async def _try(self, pod: Pod, remedy: Remedy | None) -> AttemptError | None:
-        result = await self._place(pod)
+        result = await self._rehearsal.place(pod)
         return None if isinstance(result, str) or (remedy and await remedy(pod)) else result
-
-    async def _place(self, pod: Pod, first_choice: str = "") -> str | AttemptError:
-        """A pool that has room for each of its volumes, and not for all, is closed to it."""
-        gang = gang_of_pod(self._engine, pod) if pod.spec.volumes else None
-        start, closed = self.transaction.checkpoint(), []
-        while isinstance(result := await self._rehearsal.place(pod, first_choice), str):
-            if (pool := self._storage.provision(gang.members if gang else [pod])) is None:
-                break
-            self.transaction.rollback(start)
-            closed.append(pool)
-            for each in closed:
-                self._storage.shrink(each, 0)
-        for each in closed:
-            self._storage.put(each)
-        return result
 
     def _note_placed(self, waiting: Waiting, node: str) -> None:
         self.placed[waiting.pod.key] = waiting, node

@@ -45,7 +45,7 @@ def lose_nodes(host: MemoryHost, pods: Pods, nodes: Collection[str]) -> Iterator
         unreachable = f"its node {pod.spec.node_name} is unreachable"
         if is_tied_to_its_node(pod):
             host.amend(address, {"status": _NOT_READY})
-        elif _outlasts_its_node(host.manifest(address) or {}) and not pod.terminating:
+        elif outlasts_its_node(host.manifest(address) or {}) and not pod.terminating:
             host.amend(address, {"status": _NOT_READY})
             pods.end(
                 pod, Fate.LOST, f"{unreachable}, and it stays, since it tolerates that for ever"
@@ -72,7 +72,8 @@ def _pods_on(host: MemoryHost, nodes: Collection[str]) -> list[Pod]:
     return [pod for node in nodes if node in known for pod in known[node].pods.values()]
 
 
-def _outlasts_its_node(pod: Manifest) -> bool:
+def outlasts_its_node(pod: Manifest) -> bool:
+    """Whether it tolerates an unreachable node for ever, so that nothing replaces it."""
     taint = Taint(UNREACHABLE, "NoExecute")
     for toleration in pod["spec"].get("tolerations", ()):
         if from_plain(toleration, Toleration).tolerates(taint):

@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from berth.engine.rehearsal import Rehearsal
 from berth.inputs.item import Item
 from berth.inputs.progress import Progress
 from berth.inputs.workloads.rollouts import rollouts_of
 from berth.state.kernel import Ints
 from berth.tools.simulate.report import Fate
 from berth.tools.simulate.simulation import Events, Simulation
+from berth.tools.simulate.storage_pools import ProvisioningRehearsal
 from berth.tools.size.baseline import Baseline
 from berth.tools.size.growth import Growth
 from berth.tools.size.model import Model
@@ -65,7 +65,7 @@ async def confirm(
             return [], fleet
         placements = simulation.report().placements
         messages = {each.pod: each.message for each in placements if each.fate is Fate.PENDING}
-        with Rehearsal(simulation.engine, simulation.now, seed) as rehearsal:
+        with ProvisioningRehearsal(simulation, seed) as rehearsal:
             grown, _ = await growth.grow(simulation, rehearsal, model.problem, fleet, waiting)
         return [Unplaced(pod, messages.get(pod.key, "")) for pod in waiting], grown
     finally:

@@ -29,6 +29,8 @@ class Findings:
     staying: dict[str, str]
     blocked: list[Unplaced]
     notes: list[str]
+    #: The types that the search for the best single one had no work left for.
+    untried: Sequence[str] = ()
 
 
 def report_of(
@@ -58,6 +60,11 @@ def report_of(
         if n
     )
     notes += _not_on_new_nodes(filter(None, likes))
+    if findings.untried:
+        notes.append(
+            f"The saving may be overstated: {some(findings.untried)} were not tried as the single "
+            "type. Raise --effort."
+        )
     if unpriced:
         notes.append(f"The prices leave out these nodes, which have none: {some(unpriced)}.")
     single_type = None
@@ -104,9 +111,9 @@ def _by_workload(pods: Sequence[Unplaced]) -> list[Blocked]:
     return [
         Blocked(
             workload,
-            list(dict.fromkeys(each.pod.key for each in alike)),
+            sorted({each.pod.key for each in alike}),
             printable(alike[0].reason.partition(" preemption:")[0]),
-            list(dict.fromkeys(each.loss for each in alike if each.loss)),
+            sorted({each.loss for each in alike if each.loss}),
         )
         for (workload, _), alike in found.items()
     ]
@@ -125,6 +132,11 @@ def _not_on_new_nodes(present: Iterable[LoadedNode]) -> Iterator[str]:
 def _notes_on(baseline: Baseline, model: Model, prover: Prover, best: Outcome) -> Iterator[str]:
     for limit in model.exceeded:
         yield f"The present nodes are over {limit}, so nothing is bought in that pool."
+    if model.crowded:
+        yield (
+            f"These nodes go since their pods leave no room for a DaemonSet's new pod: "
+            f"{some(model.crowded)}. To drain and uncordon one makes that room too."
+        )
     if claiming := {
         workload_name(p)
         for n in model.nodes(best.fleet)

@@ -8,9 +8,11 @@ from math import floor, log
 import numpy as np
 
 from berth.inputs.limits import MAX_ADDED_NODES
+from berth.inputs.node_selection import INSTANCE_TYPE
+from berth.model.node import Node
 from berth.state.kernel import Ints
 from berth.tools.size.baseline import Baseline, LoadedNode
-from berth.tools.size.catalog import zone_of
+from berth.tools.size.catalog import is_spot, zone_of
 from berth.tools.size.node_pools import NodePool
 from berth.tools.size.rules import Cap, Rules
 from berth.tools.size.shop import Shop
@@ -52,6 +54,12 @@ class Model:
             [*(prices.get(n, 0.0) for n in baseline.nodes), *(o.price for o in shop.offerings)]
         )
         stays = np.array([each.name in staying for each in survey.nodes], bool)
+        has_new_daemon = [
+            any(p.key in baseline.tied for p in n.pods.values()) for n in survey.nodes
+        ]
+        is_crowded = (residents @ need > room).any(axis=1) & np.array(has_new_daemon, bool) & ~stays
+        #: The present nodes whose pods leave no room for a daemon that is pending. They must go.
+        self.crowded = [survey.nodes[each].name for each in np.flatnonzero(is_crowded)]
         ceilings = {
             f"NodePool {pool.name}'s limit on {resource}": FleetLimit(
                 np.array([pool.usage(each.node, resource) for each in survey.nodes], float), most
@@ -60,12 +68,13 @@ class Model:
             for resource, most in pool.limits.items()
         }
         usage = (each.usage for each in ceilings.values())
-        self._members = self._bins(np.column_stack([price, stays, room, residents, empty, *usage]))
+        figures = np.column_stack([price, stays, is_crowded, room, residents, empty, *usage])
+        self._members = self._bins(figures)
         self._first = first = np.array([each[0] for each in self._members], np.int64)
 
         sizes, is_present = np.array([*map(len, self._members)], np.int64), first < self._present
         most = np.where(is_present, sizes, min(MAX_ADDED_NODES, 2 * demand.sum() + 3))
-        most[survey.too_small] = 0
+        most[survey.too_small] = most[is_crowded[first]] = 0
         #: The limits that the present nodes are over already.
         self.exceeded = [
             n for n, (use, top) in ceilings.items() if use[: self._present].sum() > top
@@ -92,6 +101,8 @@ class Model:
         self.emptied = replace(self.problem, room=room[first], limit=empty[first])
         #: By bin and class, how many pods an empty node has the resources for.
         self.fitting = _fitting(room[first], need)
+        #: Each an offering, and a bin of present nodes that would do as well were they empty.
+        self.equals = list(self._equals())
 
     def nodes_of(self, of_bin: int, count: int) -> list[LoadedNode]:
         if of_bin < self._offerings:
@@ -102,6 +113,15 @@ class Model:
     def nodes(self, fleet: Ints) -> list[LoadedNode]:
         return [n for each, count in enumerate(fleet.tolist()) for n in self.nodes_of(each, count)]
 
+    def unreplaced(self, fleet: Ints) -> Ints:
+        """With the present nodes that it removes in place of the equals that it buys."""
+        fleet = fleet.copy()
+        for offering, present in self.equals:
+            count = min(fleet[offering], self.problem.most[present] - fleet[present])
+            fleet[offering] -= count
+            fleet[present] += count
+        return fleet
+
     def limits_in_the_way(self, fleet: Ints) -> list[str]:
         """Those that leave no room for one more node of some offering."""
         limits = zip(self.problem.limits, self._limit_names, strict=True)
@@ -109,9 +129,32 @@ class Model:
         reached = [name for (use, most), name in limits if (use @ fleet + use[new] > most).any()]
         return self.exceeded + reached
 
+    async def why_no_offering(self, group: Replicas) -> str:
+        """Empty if there is one that could take its pods, or none at all."""
+        if not self._offerings or group.fits[self._present :].any():
+            return ""
+        return await self._survey.why_not(group.pods[0], without=self._baseline.nodes)
+
     def mask(self, groups: Collection[int]) -> Mask:
         found = (self.class_of[self._survey.groups[each]] for each in groups)
         return np.isin(np.arange(len(self.classes)), list(found))
+
+    def _equals(self) -> Iterator[tuple[int, int]]:
+        problem, limit = self.problem, self.emptied.limit
+        offerings: dict[Hashable, list[int]] = defaultdict(list)
+        # The emptiest are the likeliest to do in place of a new one.
+        order = np.lexsort((problem.residents.sum(axis=1), problem.is_present))
+        for each in order[problem.most[order] > problem.least[order]].tolist():
+            alike = offerings[_make(self._survey.nodes[self._first[each]].node)]
+            if not problem.is_present[each]:
+                alike.append(each)
+                continue
+            for other in alike:
+                if (
+                    problem.price[each] <= problem.price[other]
+                    and (limit[each] >= limit[other]).all()
+                ):
+                    yield other, each
 
     def _resources(self) -> tuple[Ints, Ints]:
         """What each class needs, and what each node has."""
@@ -134,7 +177,7 @@ class Model:
         ]
         alike = defaultdict(list)
         for number, each in enumerate(self._survey.nodes[: self._present]):
-            domains = zone_of(each.node), *map(each.labels.get, keys)
+            domains = _make(each.node), *map(each.labels.get, keys)
             alike[domains, figures[number].tobytes()].append(number)
         return [*([each] for each in range(self._present, len(figures))), *alike.values()]
 
@@ -166,6 +209,12 @@ class Model:
                 values = np.array([self._survey.nodes[n].labels.get(key, "") for n in self._first])
                 for value in sorted(set(values) - {""}):
                     yield DomainCap(self.mask(groups), values == value, most)
+
+
+def _make(node: Node) -> Hashable:
+    spec = node.spec
+    kind = node.labels.get(INSTANCE_TYPE) or frozenset(node.allocatable.items())
+    return kind, zone_of(node), is_spot(node), spec.taints, spec.unschedulable
 
 
 def _classes(groups: list[Replicas], rules: Rules) -> list[list[Replicas]]:

@@ -9,11 +9,11 @@ from berth.engine.rehearsal import Rehearsal
 from berth.inputs.progress import Progress
 from berth.model.pod import Pod
 from berth.state.kernel import Ints
+from berth.tools.simulate.outages import outlasts_its_node
 from berth.tools.simulate.pods import is_tied_to_its_node
-from berth.tools.simulate.summary import workload_name
 from berth.tools.size.baseline import Baseline
 from berth.tools.size.growth import Growth
-from berth.tools.size.losses import Loss, lose, losses, outlasts_its_node, why_stranded
+from berth.tools.size.losses import Loss, lacks_only_room, lose, losses, why_stranded
 from berth.tools.size.model import Model
 from berth.tools.size.solver.bound import Survive
 from berth.tools.size.solver.patterns import Patterns
@@ -24,6 +24,8 @@ from berth.tools.size.trial import Trial
 
 # Up to this many pods, a fleet must also hold when ties between nodes fall otherwise.
 _FEW_PODS, _FURTHER_SEEDS = 2000, 2
+# With more pods, the search plays only so many of the losses, and the answer then plays all.
+_LIKELIEST = {"node": 60, "zone": 1}
 
 
 class Unplaced(NamedTuple):
@@ -65,10 +67,13 @@ class Prover:
         #: Set it before any attempt that is packed.
         self.patterns: Patterns | None = None
         self._baseline, self._model, self.survive = baseline, model, survive
-        self._seed, self._progress = seed, progress
+        self._progress = progress
         further = _FURTHER_SEEDS if model.problem.demand.sum() <= _FEW_PODS and not is_packed else 0
         self.seeds = range(seed, seed + 1 + further)
         self.trials = self.work = 0
+        is_large = model.problem.demand.sum() > 2 * _FEW_PODS
+        #: How many losses an attempt plays. None for all.
+        self.most_losses = _LIKELIEST[survive] if survive and is_large else None
         #: The groups with pods that no purchase helps after some loss. No room is bought for them.
         self.excused: set[Replicas] = set()
         #: The keys of the pods that nothing replaces when their node is lost.
@@ -109,8 +114,9 @@ class Prover:
                     waiting = [each.pod for each in outcome.unplaced]
                     grown, _ = await growth.grow(trial, rehearsal, problem, fleet, waiting)
                     outcome.grown = grown if (grown > fleet).any() else None
-                elif outcome.holds and self.survive and seed == self._seed:
-                    for loss in losses(trial, self.survive):
+                elif outcome.holds and self.survive:
+                    outcome.losses, outcome.stranded = 0, []
+                    for loss in losses(trial, self.survive)[: self.most_losses]:
                         await self._lose(trial, loss, problem, outcome, growth, may_excuse)
                         if not outcome.holds and (growth is None or not loss.zone):
                             break
@@ -148,6 +154,9 @@ class Prover:
             results = await place_with_retries(rehearsal, pods)
             failed = [pod for pod in pods if pod.uid in results]
             needy = [pod for pod in failed if group_of[pod.key] not in self.excused]
+            if self.most_losses and not may_excuse:
+                # Whether a purchase helps the others is learnt when all losses are played.
+                needy = [pod for pod in needy if await lacks_only_room(rehearsal, pod)]
             if needy and growth:
                 is_lost = np.array([bool(loss.zone) and z == loss.zone for z in problem.zones])
                 rest = replace(problem, most=np.where(is_lost, outcome.fleet, problem.most))
@@ -158,11 +167,14 @@ class Prover:
                     if (both > outcome.fleet).any() and problem.allows(both):
                         outcome.grown = both
             outcome.holds &= not needy
-            reasons: dict[str, str] = {}
+            rules: dict[Replicas, str] = {}
             for pod in failed:
-                if (name := workload_name(pod)) not in reasons:
-                    reasons[name] = await why_stranded(rehearsal, pod, results[pod.uid])
-                outcome.stranded.append(Unplaced(pod, reasons[name], loss.name))
+                if (group := group_of[pod.key]) not in rules:
+                    rules[group] = await why_stranded(rehearsal, pod)
+                # A workload is reported with its first pod's reason.
+                at = 0 if rules[group] else len(outcome.stranded)
+                reason = rules[group] or str(results[pod.uid])
+                outcome.stranded.insert(at, Unplaced(pod, reason, loss.name))
 
     def _find_unreplaced(self) -> None:
         nodes = self._baseline.nodes.values()
@@ -172,6 +184,6 @@ class Prover:
         for item, pod in *self._baseline.pending, *(each for n in nodes for each in n.residents):
             if (group := self._model.group_of.get(pod.key)) is not None:
                 if group not in outlasts:
-                    outlasts[group] = outlasts_its_node(item)
+                    outlasts[group] = outlasts_its_node(item.manifest())
                 if outlasts[group] or pod.metadata.controller is None:
                     self.unreplaced.add(pod.key)

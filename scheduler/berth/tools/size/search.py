@@ -1,5 +1,7 @@
 """From the solver's fleets to the cheapest one that the engine makes do with."""
 
+from functools import partial
+from itertools import tee
 from math import inf
 
 import numpy as np
@@ -36,13 +38,24 @@ class Search:
         return self._prover.work + self.growth.work
 
     async def attempt(self, problem: Problem, fleet: Ints) -> Outcome:
+        fleet = self._unreplaced(problem, fleet)
         if (key := fleet.tobytes()) not in self._tried:
             self._tried[key] = await self._prover.attempt(problem, fleet, None)
         return self._tried[key]
 
-    def best_within(self, problem: Problem) -> Outcome:
+    async def with_every_loss(self, problem: Problem, best: Outcome) -> Outcome:
+        """Repairs a fleet that has been through only the likeliest losses."""
+        if self._prover.most_losses is None:
+            return best
+        self._prover.most_losses = None
+        self._tried.clear()
+        self._grown.clear()
+        return await self.repair(problem, best.fleet, may_excuse=True)
+
+    def best_within(self, problem: Problem) -> Outcome | None:
         """Of all the fleets that have been tried."""
-        return min((each for each in self._tried.values() if problem.allows(each.fleet)), key=rank)
+        allowed = (each for each in self._tried.values() if problem.allows(each.fleet))
+        return min(allowed, key=rank, default=None)
 
     async def repair(
         self, problem: Problem, fleet: Ints, *, may_excuse: bool = False, ceiling: float = inf
@@ -50,6 +63,7 @@ class Search:
         """Add nodes until it holds. If none helps, the outcome that leaves the fewest pods."""
         outcomes, stalls = [], 0
         for turn in range(_REPAIRS):
+            fleet = self._unreplaced(problem, fleet)
             outcome = self._tried.get(key := fleet.tobytes())
             if outcome is None or not (outcome.holds or key in self._grown):
                 outcome = await self._prover.attempt(
@@ -85,7 +99,8 @@ class Search:
             fleet = moves.rounded(problem, (short.fleet + best.fleet) / 2)
             if not short.price < problem.price_of(fleet) < best.price:
                 break
-            outcome = await self.attempt(problem, fleet)
+            if not short.price < (outcome := await self.attempt(problem, fleet)).price:
+                break
             short, best = (short, outcome) if outcome.holds else (outcome, best)
         step = (best.price - floor) / (8 if short else 2)
         while self.work < until and step > best.price * (CLOSE_ENOUGH - 1):
@@ -94,7 +109,7 @@ class Search:
                 break
             if (outcome := await self.attempt(problem, fleet)).holds and outcome.price < best.price:
                 best = outcome
-            step = min(step, (best.price - floor) / 3) if best is outcome else step / 2
+            step /= 2
         return best
 
     async def improve(self, problem: Problem, best: Outcome, floor: float, until: int) -> Outcome:
@@ -120,19 +135,25 @@ class Search:
     async def _descend(self, problem: Problem, best: Outcome, floor: float, until: int) -> Outcome:
         while True:
             failures, start = 0, best
-            for each in moves.exchanges(problem, self._bound, best.fleet, floor):
-                # The first exchanges keep a balanced fleet so.
-                fleet = self._like(problem, best, each) if failures < _PATIENCE // 2 else each
-                if self.work >= until or failures >= _PATIENCE:
-                    break
-                failures += fleet.tobytes() not in self._tried
-                if (
-                    outcome := await self.attempt(problem, fleet)
-                ).holds and outcome.price < best.price:
-                    best = outcome
-                    break
+            even, raw = tee(moves.exchanges(problem, self._bound, best.fleet, floor))
+            # The first exchanges keep a balanced fleet so.
+            for fleets, patience in (
+                (map(partial(self._like, problem, best), even), _PATIENCE // 2),
+                (raw, _PATIENCE),
+            ):
+                for fleet in fleets:
+                    if self.work >= until or failures >= patience or best is not start:
+                        break
+                    failures += self._unreplaced(problem, fleet).tobytes() not in self._tried
+                    if (outcome := await self.attempt(problem, fleet)).holds:
+                        best = min(best, outcome, key=_price)
             if best is start:
                 return best
+
+    def _unreplaced(self, problem: Problem, fleet: Ints) -> Ints:
+        """No node is replaced by its equal."""
+        kept = self._model.unreplaced(fleet)
+        return kept if problem.allows(kept) else fleet
 
     def _like(self, problem: Problem, outcome: Outcome, fleet: Ints) -> Ints:
         """The fleet, balanced over the zones if the outcome's nearly is."""

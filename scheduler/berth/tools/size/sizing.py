@@ -19,7 +19,7 @@ from berth.model.versions import Version
 from berth.phrases import some
 from berth.tools.size import catalog
 from berth.tools.size.baseline import Baseline
-from berth.tools.size.confirmation import confirm, purchases
+from berth.tools.size.confirmation import confirm, purchases, removals
 from berth.tools.size.findings import Findings, report_of
 from berth.tools.size.miniature import enlarged, miniature, scale_of
 from berth.tools.size.model import Model
@@ -31,7 +31,7 @@ from berth.tools.size.shop import Shop
 from berth.tools.size.solver.bound import Bound, Survive
 from berth.tools.size.staying import staying
 from berth.tools.size.strategy import Found, Strategy
-from berth.tools.size.survey import Survey
+from berth.tools.size.survey import Replicas, Survey
 from berth.tools.size.trial import Trial
 
 _CONFIRMATIONS = 12
@@ -96,31 +96,43 @@ class Sizing:
     async def run(self) -> Report:
         question, baseline, findings = self._question, self._baseline, self._findings
         while True:
-            model = await self._model()
-            strategy = self._strategy(model, is_packed=question.packed)
+            model = await self.model()
+            strategy = self.strategy(model, is_packed=question.packed)
             hint = None if question.packed else await self._hint(model)
             best, single = await strategy.run(question.effort * (0.6 if hint else 1), hint)
-            if best.holds or not self._give_up_on(best, model):
+            findings.untried = findings.untried if hint else strategy.untried
+            best = await strategy.finish(best) if best.holds else best
+            if best.holds or not await self._give_up_on(best, model):
                 break
         packed = None
         if not question.packed:
             best = await self._confirmed(model, strategy, best)
             if best.price > strategy.bound.price * 1.01 and model.problem.demand.sum() <= _FEW_PODS:
-                packed = await self._strategy(model, is_packed=True).cheapest(0.2)
+                await self._note_a_reshuffle(model, strategy, best)
+                packed = await self.strategy(model, is_packed=True).cheapest(0.2)
         self.manifests = purchases(baseline, model, best.fleet)
         return report_of(baseline, model, findings, strategy, Found(best, single), packed)
 
-    def _strategy(self, model: Model, *, is_packed: bool) -> Strategy:
+    def strategy(self, model: Model, *, is_packed: bool, is_rough: bool = False) -> Strategy:
         survive, progress = self._question.survive, self._progress
         if progress:
             progress("Solving", int(model.problem.demand.sum()))
         prover = Prover(
             self._baseline, model, survive, self._question.seed, progress, is_packed=is_packed
         )
-        bound = Bound(model.problem, survive, prover.survivors())
+        bound = Bound(model.problem, survive, prover.survivors(), is_rough=is_rough)
         bound.tighten()
         prover.patterns = bound.patterns
         return Strategy(model, bound, prover, self._findings.offerings)
+
+    async def _note_a_reshuffle(self, model: Model, strategy: Strategy, best: Outcome) -> None:
+        if cheaper := await strategy.reshuffled(best):
+            kept = removals(self._baseline, model, model.unreplaced(cheaper.fleet))
+            names = [n for n in removals(self._baseline, model, cheaper.fleet) if n not in kept]
+            self._findings.notes.append(
+                f"No node is replaced by its equal, but {cheaper.price:,.4g} an hour would do if "
+                f"these were emptied of their pods: {some(names)}."
+            )
 
     async def _hint(self, model: Model) -> Found | None:
         if (scale := scale_of(self._baseline)) == 1:
@@ -129,11 +141,13 @@ class Sizing:
         sizing, findings = copy(self), self._findings
         sizing._baseline = miniature(self._baseline, scale)
         sizing._findings = replace(findings, staying=dict(findings.staying), blocked=[], notes=[])
-        small = await sizing._model()
-        found = await sizing._strategy(small, is_packed=False).run(self._question.effort / 4)
+        small = await sizing.model()
+        strategy = sizing.strategy(small, is_packed=False, is_rough=True)
+        found = await strategy.run(self._question.effort / 5)
+        self._findings.untried = strategy.untried
         return enlarged(found, small, model, scale)
 
-    async def _model(self) -> Model:
+    async def model(self) -> Model:
         """It sets aside the pods that no node could take, and keeps the nodes that pods need."""
         baseline, findings, shop = self._baseline, self._findings, self._shop
         nodes = [*baseline.nodes.values(), *shop.samples]
@@ -163,7 +177,7 @@ class Sizing:
                     and name not in self._findings.staying
                     and not np.delete(group.fits, number).any()
                 ):
-                    reason = await survey.why_not(group.pods[0], without=name)
+                    reason = await survey.why_not(group.pods[0], without=[name])
                     self._findings.staying[name] = f"pod {pod.key} fits on no other node: {reason}"
 
     async def _set_aside_the_hopeless(self, survey: Survey) -> None:
@@ -180,7 +194,7 @@ class Sizing:
         survey.groups = [each for each in survey.groups if each.pods]
         self._set_aside(hopeless)
 
-    def _give_up_on(self, best: Outcome, model: Model) -> bool:
+    async def _give_up_on(self, best: Outcome, model: Model) -> bool:
         """On the pods that the best fleet left over. Returns whether the question has changed."""
         pending = {each.pod.key for each in self._baseline.pending}
         homes = {p.key: name for name, n in self._baseline.nodes.items() for _, p in n.residents}
@@ -192,8 +206,14 @@ class Sizing:
             self._findings.staying.setdefault(
                 homes[pod.key], f"no other node was found for pod {pod.key}: {reason}"
             )
-        if not moved:
-            self._set_aside([Unplaced(pod, reason + suffix) for pod, reason, _ in best.unplaced])
+        given_up = []
+        suffixes: dict[Replicas | None, str] = {None: suffix}
+        for pod, reason, _ in () if moved else best.unplaced:
+            if (group := model.group_of.get(pod.key)) and group not in suffixes:
+                rule = await model.why_no_offering(group)
+                suffixes[group] = f" No offering could take it: {rule}" if rule else suffix
+            given_up.append(Unplaced(pod, reason + suffixes[group]))
+        self._set_aside(given_up)
         return bool(best.unplaced)
 
     def _set_aside(self, pods: list[Unplaced]) -> None:

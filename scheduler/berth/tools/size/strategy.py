@@ -13,10 +13,16 @@ from berth.tools.size.model import Model
 from berth.tools.size.proof import Outcome, Prover
 from berth.tools.size.search import CLOSE_ENOUGH, Search, rank
 from berth.tools.size.solver.bound import Bound
-from berth.tools.size.solver.problem import Mask, Problem
+from berth.tools.size.solver.problem import Floats, Mask, Problem
 
 # In the units of `Trial.work`. A small problem gets so many trials instead.
 _WORK, _TRIALS = 300_000, 600
+# For each pod, the work outside the search: reading, the survey and the last run.
+_OVERHEAD = 6
+# With more pods than this, trials are dear.
+_MANY_PODS = 500
+# A fleet that was scaled up is seldom further above the best than this.
+_NEAR = 0.975
 
 
 class Found(NamedTuple):
@@ -31,35 +37,51 @@ class Strategy:
     ) -> None:
         self._model, self._problem, self.bound = model, model.problem, bound
         self.prover, self._offerings = prover, offerings
+        self._types = sorted({each.type for each in offerings})
         self._zones = moves.Zones(offerings, model.problem)
         self.search = Search(model, bound, prover, self._zones)
+        #: The types that might do better alone than the best found, but for which no work was left.
+        self.untried: list[str] = []
 
     async def run(self, effort: float, hint: Found | None = None) -> Found:
         """`hint` has fleets to start from, which need not hold."""
         problem, work = self._problem, self._work(effort)
-        if hint is None and (problem.most > problem.least)[problem.is_present].any():
+        if hint:
+            best, single = await self._from_hint(hint, work)
+        elif (problem.most > problem.least)[problem.is_present].any():
             # Which present nodes stay is settled first, and the single type fills in beside them.
             best = await self.cheapest(effort * 0.8)
             is_buying = best.fleet[~problem.is_present].any()
-            single = (
-                await self._best_single_type(best.fleet, work // 5, None) if is_buying else None
-            )
+            single = await self._best_single_type(best.fleet, work // 5) if is_buying else None
             best = min(best, single[1], key=rank) if single else best
         else:
-            starts: Iterable[Ints] = [hint.best.fleet] if hint else self._starts()
-            # Nodes that are all alike suit most scorers, and then the two searches are one.
-            if hint and hint.single and hint.best.price > 0.985 * hint.single[1].price:
-                starts = []
-            outcomes = await self._repaired(starts, work // 6)
-            kept = hint.best.fleet if hint else problem.least
-            if single := await self._best_single_type(kept, work // 4, hint and hint.single):
+            outcomes = await self._repaired(self._starts(), work // 6)
+            if single := await self._best_single_type(problem.least, work // 4):
                 outcomes.append(single[1])
-            self._update_bound()
-            best = await self._improved(outcomes or await self._repaired(self._starts(), 0), work)
-        best = await self._tidied(best)
-        if single and (only := self._with_only(single[0], single[1].fleet)):
-            single = single[0], self.search.best_within(only)
+            best = await self._improved(outcomes, work)
+        best = await self._balanced(best)
+        # The search for a mix may have come upon a better fleet of one type.
+        for kind in self._types if single else ():
+            if single and (only := self._with_only(kind, single[1].fleet)):
+                found = self.search.best_within(only)
+                if found and self._is_of(kind) @ found.fleet and rank(found) < rank(single[1]):
+                    single = kind, found
         return Found(best, single)
+
+    async def reshuffled(self, best: Outcome) -> Outcome | None:
+        """The solver's fleet, if it is cheaper and would do, but replaces nodes by their equals."""
+        fleet, problem = self.bound.fleet, self._problem
+        if fleet is None or (self._model.unreplaced(fleet) == fleet).all():
+            return None
+        if problem.price_of(fleet) >= best.price:
+            return None
+        outcome = await self.prover.attempt(problem, fleet, None)
+        return outcome if outcome.holds else None
+
+    async def finish(self, best: Outcome) -> Outcome:
+        best = await self.search.with_every_loss(self._problem, best)
+        self._update_bound()
+        return best
 
     async def cheapest(self, effort: float) -> Outcome:
         """With no single type to compare with."""
@@ -67,7 +89,10 @@ class Strategy:
         return await self._improved(await self._repaired(self._starts(), work // 5), work)
 
     def _work(self, effort: float) -> int:
-        return int(effort * min(_WORK, _TRIALS * (200 + int(self._problem.demand.sum()))))
+        pods = int(self._problem.demand.sum())
+        # A trial of a large fleet takes twice as long with the loss of a zone.
+        effort *= 2 if self.prover.most_losses and self.prover.survive == "zone" else 1
+        return int(effort * min(max(_WORK - _OVERHEAD * pods, 4 * pods), _TRIALS * (200 + pods)))
 
     def _update_bound(self) -> None:
         """No room is bought for pods that a loss strands anyway, so the bound counts none."""
@@ -93,8 +118,8 @@ class Strategy:
         # The cluster as it is costs the most at first, and yet may thin out to the cheapest.
         as_it_is = [o for o in starts[1:] if (o.fleet >= problem.most * problem.is_present).all()]
         if problem.is_present.any() and as_it_is:
-            starts = [starts[0], as_it_is[0]][:: -1 if problem.demand.sum() > 500 else 1]
-        elif problem.demand.sum() > 500:
+            starts = [starts[0], as_it_is[0]][:: -1 if problem.demand.sum() > _MANY_PODS else 1]
+        elif problem.demand.sum() > _MANY_PODS:
             starts = starts[:1]
         shares = [work * 2 // 3, work] if len(starts) > 1 else [work]
         for start, until in zip(starts, shares, strict=False):
@@ -109,8 +134,9 @@ class Strategy:
         if as_it_is.sum() > 60:
             yield as_it_is
             # A trial that moves most pods is slow, so other types must promise a real saving.
-            repaired = self.search.best_within(problem).fleet
-            thinnest, floor = bound.cheapest(replace(problem, most=repaired))
+            repaired = self.search.best_within(problem)
+            most = repaired.fleet if repaired else as_it_is
+            thinnest, floor = bound.cheapest(replace(problem, most=most))
             if thinnest is not None and floor < 1.1 * bound.price:
                 return
         for fleet in self._proposals(is_small):
@@ -128,34 +154,86 @@ class Strategy:
         yield moves.rounded(self._problem, self.bound.fractional)
 
     def _roomy(self) -> Ints:
-        """A scheduler leaves about a pod's room unused on each node, so larger nodes waste less."""
-        problem, bound = self._problem, self.bound
-        weight = (problem.limit > 0) * (bound.worth * problem.demand)
-        share = weight / np.maximum(self._model.fitting, 1)
-        waste = np.minimum(share.sum(axis=1) / np.maximum(weight.sum(axis=1), 1e-9), 0.5)
+        problem, bound, waste = self._problem, self.bound, self._waste()
         roomy, _ = bound.patterns.cheapest(problem.price * (1 + 2 * waste), bound.rounds // 2)
         return moves.rounded(problem, roomy * np.where(problem.is_present, 1, 1 + waste))
 
-    async def _best_single_type(
-        self, kept: Ints, work: int, hint: tuple[str, Outcome] | None
-    ) -> tuple[str, Outcome] | None:
-        """Beside the present nodes of the fleet `kept`."""
+    def _waste(self) -> Floats:
+        """By bin. A scheduler leaves about a pod's room unused, so larger nodes waste less."""
+        weight = (self._problem.limit > 0) * (self.bound.worth * self._problem.demand)
+        share = weight / np.maximum(self._model.fitting, 1)
+        return np.asarray(np.minimum(share.sum(axis=1) / weight.sum(axis=1).clip(1e-9), 0.5))
+
+    async def _from_hint(self, hint: Found, work: int) -> Found:
+        """The mix and the single type get the same work, so that the saving is a fair one."""
+        single, only = None, hint.single and self._with_only(hint.single[0], hint.best.fleet)
+        if hint.single and only:
+            # Nodes that are all alike suit most scorers, and then the two searches are one.
+            is_enough = hint.best.price > 0.985 * hint.single[1].price
+            outcome = await self._refined(only, hint.single[1].fleet, work // (2 - is_enough))
+            single = (hint.single[0], outcome) if outcome.holds else None
+            if single and is_enough:
+                return Found(outcome, single)
+        best = await self._refined(self._problem, hint.best.fleet, work // 2)
+        return Found(min(best, single[1], key=rank) if single else best, single)
+
+    async def _refined(self, problem: Problem, fleet: Ints, work: int) -> Outcome:
+        search, until = self.search, self.search.work + work
+        fleet = fleet.clip(problem.least, problem.most)
+        # A sample misjudges the rare pods, such as those with GPUs. The cuts show that at no cost.
+        enough, _ = self.bound.cheapest(replace(problem, least=fleet))
+        outcome = await search.repair(problem, fleet if enough is None else enough, may_excuse=True)
+        self._update_bound()
+        if not outcome.holds:
+            return outcome
+        outcome = await search.trim(problem, outcome, outcome.price * _NEAR, until)
+        return await search.improve(problem, outcome, self.bound.price, until)
+
+    async def _best_single_type(self, kept: Ints, work: int) -> tuple[str, Outcome] | None:
+        """Beside the present nodes of the fleet `kept`. Every type that could win gets its turn."""
         search, candidates, until = self.search, [], self.search.work + work
-        for kind in [hint[0]] if hint else sorted({each.type for each in self._offerings}):
+        is_large = self._problem.demand.sum() > _MANY_PODS
+        for kind in self._types:
             if (only := self._with_only(kind, kept)) is not None:
                 fleet, floor = self.bound.cheapest(only)
                 if fleet is not None:
-                    fleet = hint[1].fleet if hint else self._zones.balanced(only, fleet)
-                    candidates.append((floor, kind, only, fleet.clip(only.least, only.most)))
-        best: tuple[str, Outcome] | None = None
-        for floor, kind, only, fleet in sorted(candidates, key=lambda each: each[:2]):
-            if (best and floor >= best[1].price) or search.work >= until:
-                break
-            if (outcome := await search.repair(only, fleet, may_excuse=hint is not None)).holds:
-                outcome = await search.trim(only, outcome, floor, until)
+                    likely = floor + (self._waste() * only.price * ~only.is_present) @ fleet * 2
+                    candidates.append(
+                        (likely, floor, kind, only, self._zones.balanced(only, fleet))
+                    )
+        best: tuple[str, Outcome, Problem, float] | None = None
+        for _, floor, kind, only, fleet in sorted(candidates, key=lambda each: each[:3]):
+            if best and floor >= best[1].price:
+                continue
+            if search.work >= until + 2 * work:
+                self.untried.append(kind)
+                continue
+            if best and is_large:
+                # One trial settles it: of as many nodes as cost a little less than the best.
+                own = fleet * self._is_of(kind)
+                rest = np.maximum(fleet - own, best[1].fleet.clip(max=only.most) * (own == 0))
+                scale = (best[1].price / CLOSE_ENOUGH - only.price @ rest) / max(
+                    only.price @ own, 1e-9
+                )
+                outcome = await search.attempt(
+                    only, moves.rounded(only, rest + own * max(scale, 1))
+                )
+            else:
+                outcome = await search.repair(only, fleet)
+            if outcome.holds:
+                outcome = await search.trim(only, outcome, floor, search.work + work)
                 outcome = await search.improve(only, outcome, floor, min(until, search.work + 3000))
-                best = (kind, outcome) if best is None or outcome.price < best[1].price else best
-        return best
+                if best is None or outcome.price < best[1].price:
+                    best = kind, outcome, only, floor
+        if best is None:
+            return None
+        kind, outcome, only, floor = best
+        return kind, await search.improve(only, outcome, floor, min(until, search.work + work // 3))
+
+    def _is_of(self, kind: str) -> Mask:
+        found: Mask = np.zeros(len(self._problem.price), bool)
+        found[: len(self._offerings)] = [each.type == kind for each in self._offerings]
+        return found
 
     def _with_only(self, kind: str, kept: Ints) -> Problem | None:
         """That type, the present nodes of a fleet, and types that take none of the same pods.
@@ -163,29 +241,22 @@ class Strategy:
         So a GPU pool does not stand in the way. None if the type is of no use to most pods.
         """
         problem, takes = self._problem, self._problem.limit > 0
-        allowed: Mask = np.zeros(len(problem.price), bool)
-        allowed[: len(self._offerings)] = [each.type == kind for each in self._offerings]
+        allowed = self._is_of(kind)
         own = takes[allowed].any(axis=0)
         allowed |= ~problem.is_present & ~takes[:, own].any(axis=1)
         present = kept * problem.is_present
+        for offering, equal in self._model.equals:
+            allowed[offering] &= present[equal] == problem.most[equal]
         only = replace(problem, least=present, most=np.where(allowed, problem.most, present))
         homeless = problem.demand - present @ problem.residents
         has_room = takes[only.most > 0].any(axis=0) | (homeless == 0)
         return only if has_room.all() and 2 * homeless @ own >= homeless.sum() else None
 
-    async def _tidied(self, best: Outcome) -> Outcome:
-        """At no higher price: present nodes in place of their like, and purchases in every zone."""
-        problem, kept = self._problem, best.fleet.copy()
-        for kind in self.search.growth.kinds:
-            spare = kept[kind] @ ~problem.is_present[kind]
-            for each in kind:
-                if problem.is_present[each]:
-                    kept[each] += (more := min(spare, problem.most[each] - kept[each]))
-                else:
-                    kept[each] = more = min(spare, kept[each])
-                spare -= more
-        for fleet in (self._zones.balanced(problem, kept), kept) if best.holds else ():
-            is_worth_it = problem.allows(fleet) and problem.price_of(fleet) <= best.price
-            if is_worth_it and (outcome := await self.search.attempt(problem, fleet)).holds:
-                return outcome
-        return best
+    async def _balanced(self, best: Outcome) -> Outcome:
+        """With purchases in every zone, if that holds and costs no more."""
+        even = self._zones.balanced(self._problem, best.fleet)
+        is_uneven = abs(even - best.fleet).sum() > best.fleet.sum() // 10
+        if not (best.holds and is_uneven and self._problem.price_of(even) <= best.price):
+            return best
+        outcome = await self.search.attempt(self._problem, even)
+        return outcome if outcome.holds else best

@@ -1,7 +1,7 @@
 """Asks the engine's filters which nodes could ever take which pods, and how many of them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -85,13 +85,12 @@ class Survey:
         found[[len(self._baseline.nodes) + each for each in self.too_small]] = False
         return found
 
-    async def why_not(self, pod: Pod, without: str = "") -> str:
-        """For a pod that fits on no node, or on none but `without`."""
+    async def why_not(self, pod: Pod, without: Collection[str] = ()) -> str:
+        """For a pod that fits on no node, or on none but those in `without`."""
         transaction = self.rehearsal.transaction
         checkpoint = transaction.checkpoint()
-        for name in without, *(self._shop.samples[each].node.name for each in self.too_small):
-            if name:
-                transaction.remove_node(name)
+        for name in *without, *(self._shop.samples[each].node.name for each in self.too_small):
+            transaction.remove_node(name)
         reason = await self.rehearsal.place_alone(alone(pod))
         transaction.rollback(checkpoint)
         return str(reason)

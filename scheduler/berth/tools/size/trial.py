@@ -10,6 +10,7 @@ from berth.engine.rehearsal import Rehearsal
 from berth.model.pod import PODS, Pod
 from berth.tools.simulate.controllers import Controllers
 from berth.tools.simulate.host import Address, MemoryHost
+from berth.tools.simulate.storage_pools import ProvisioningRehearsal
 from berth.tools.size.baseline import Baseline, LoadedNode, LoadedPod
 
 # How long pods may go on retrying, or waiting at Permit, after the last one got a node.
@@ -84,7 +85,7 @@ class Trial(MemoryHost):
         return self._messages.get(pod.uid, "its attempt was still waiting at the end")
 
     def rehearsal(self) -> Rehearsal:
-        return Rehearsal(self.engine, self.now, self._seed)
+        return ProvisioningRehearsal(self, self._seed)
 
     def decided(self, decision: Decision) -> None:
         if decision.node is not None:

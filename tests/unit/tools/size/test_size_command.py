@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from berth.cli import main
+from berth.tools.size import proof, strategy
 from tests.support.inputs import ZONE, claim_spec, manifest, workload, write
 from tests.support.live import configuration
 from tests.support.sizing import (
@@ -398,3 +399,89 @@ def test_what_makes_pods_and_was_not_counted_is_named(run):
 def test_with_no_pods_nothing_is_bought(size, run):
     assert size([node("n", 4, 0.2)])["remove"] == ["n"]
     assert run([app("web", 0, 1)], SMALL_AND_LARGE).stdout.startswith("Change nothing")
+
+
+def test_no_node_is_replaced_by_its_equal_but_the_saving_from_emptying_it_is_named(size):
+    nodes = [node(f"n{number}", 4, None) for number in range(2)]
+    pods = [running(f"old-{number}", f"n{number}", 2) for number in range(2)]
+    # A new node's memory is never quite that of a present one.
+    report = size([*nodes, *pods, app("web", 2, 3)], offer(4, 0.2, memory="63Gi"))
+
+    assert (bought(report), report["remove"]) == ({"c4": 2}, [])
+    assert any("0.6 an hour would do if these were emptied" in each for each in report["notes"])
+
+
+def test_a_node_of_the_same_type_that_cannot_take_the_pods_is_no_equal(size):
+    web = app("web", 1, 1, nodeSelector={"disk": "ssd"})
+    report = size([node("n", 4, None), web], offer(4, 0.2, labels={"disk": "ssd"}))
+
+    assert (bought(report), report["remove"]) == ({"c4": 1}, ["n"])
+
+
+def test_a_node_with_no_room_for_a_new_daemon_gives_way_to_one_that_has(size):
+    agent = workload("DaemonSet", "agent", pods=asking("500m"))
+    report = size([node("n", 2, 0.12), running("old-0", "n", 2), agent], SMALL_AND_LARGE)
+
+    assert (bought(report), report["remove"]) == ({"c8": 1}, ["n"])
+
+
+def _storage(replicas, **pools):
+    """Each replica has a scratch volume of 10Gi. `pools` is the free space by zone."""
+    api, mode = "storage.k8s.io/v1", "WaitForFirstConsumer"
+    spec = {"storageClassName": "fast", "resources": {"requests": {"storage": "10Gi"}}}
+    template = {"spec": spec | {"accessModes": ["ReadWriteOnce"]}}
+    volumes = [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": template}}]
+    found = [
+        manifest(api, "StorageClass", "fast", provisioner="csi.test", volumeBindingMode=mode),
+        manifest(api, "CSIDriver", "csi.test", spec={"storageCapacity": True}),
+        app("web", replicas, "100m", volumes=volumes),
+    ]
+    for zone, free in pools.items():
+        fields = {"storageClassName": "fast", "nodeTopology": {"matchLabels": {ZONE: zone}}}
+        found.append(manifest(api, "CSIStorageCapacity", zone, capacity=free, **fields))
+    return found
+
+
+@pytest.mark.parametrize("flags", [(), ("--packed",)])
+def test_free_storage_is_promised_once(size, flags):
+    report = size(_storage(5, a="20Gi", b="20Gi"), offer(2, 0.1, "ab"), *flags, status=1)
+
+    assert bought(report, "zone") == {"a": 1, "b": 1}
+    (blocked,) = report["blocked"]
+    assert (len(blocked["pods"]), "enough free storage" in blocked["reason"]) == (1, True)
+
+
+@pytest.mark.parametrize(("free", "status"), [("30Gi", 0), ("20Gi", 1)])
+def test_after_a_loss_an_ephemeral_volume_needs_storage_again(size, free, status):
+    manifests = _storage(3, a=free, b=free)
+    report = size(manifests, offer(2, 0.1, "ab"), "--survive", "zone", status=status)
+
+    assert ["enough free storage" in each["reason"] for each in report["blocked"]] == [
+        True
+    ] * status
+
+
+def test_the_rule_that_bars_every_offering_is_named_beside_the_lack_of_room(size):
+    *volume, pod = _local_volume()
+    waiting = app("db", 1, 2, volumes=pod["spec"]["volumes"])
+    report = size([node("n", 2, 0.12), *volume, pod, waiting], SMALL_AND_LARGE, status=1)
+
+    assert "No offering could take it" in (reason := report["blocked"][0]["reason"])
+    assert "2 node(s) didn't match PersistentVolume's node affinity" in reason
+
+
+def test_every_type_that_could_win_is_tried_alone(size, monkeypatch):
+    # By the bound the small types are best, but the scorers leave no room on them for large pods.
+    monkeypatch.setattr(strategy, "_TRIALS", 40)
+    catalog = [*(n for x in range(4) for n in offer(4, 1 + x / 100, kind=f"small-{x}"))]
+    report = size([app("little", 8, 1), app("large", 8, 4)], [*catalog, *offer(40, 10.6)])
+
+    assert (report["single_type"]["type"], report["single_type"]["saving"]) == ("c40", 0)
+
+
+def test_a_large_fleet_is_searched_with_few_losses_and_proven_with_all(size, monkeypatch):
+    monkeypatch.setattr(proof, "_FEW_PODS", 2)
+    monkeypatch.setattr(proof, "_LIKELIEST", {"zone": 1})
+    report = size([app("web", 8, 1)], offer(2, 0.1, "abc"), "--survive", "zone")
+
+    assert (bought(report, "zone"), report["proof"]["losses"]) == ({"a": 2, "b": 2, "c": 2}, 3)

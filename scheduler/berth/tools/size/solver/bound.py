@@ -21,11 +21,16 @@ _SUBSETS, _CUTS_KEPT, _MIP_NODES = 6, 6, 500
 class Bound:
     """`survivors` is, by class, how many pods must have a node after the loss to `survive`."""
 
-    def __init__(self, problem: Problem, survive: Survive | None, survivors: Ints) -> None:
+    def __init__(
+        self, problem: Problem, survive: Survive | None, survivors: Ints, *, is_rough: bool = False
+    ) -> None:
+        """One that `is_rough` only guides a search, and is not reported."""
         self._problem, self._survive, self.survivors = problem, survive, survivors
         self.patterns = Patterns(problem)
         bins, classes = problem.limit.shape
         self.rounds = int(np.clip(1_500_000 // (1 + classes * max(bins, classes)), 6, 80))
+        if is_rough:
+            self.patterns.steps //= 10
         self._is_small = problem.is_present.sum() <= _FEW_BINS
         #: The cheapest fleet if nodes could be split, with no loss to survive.
         self.fractional, cuts = self.patterns.cheapest(problem.price, self.rounds)

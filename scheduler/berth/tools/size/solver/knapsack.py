@@ -81,11 +81,11 @@ def _merge_resources(value: Floats, most: Ints, share: Floats, rounds: int) -> t
     return best, ceiling
 
 
-@compiled()
-def _fitting(need: Ints, free: Ints, most: int) -> int:
+@compiled(allocates=False)
+def _fitting(need: Ints, of_class: int, free: Ints, most: int) -> int:
     for resource in range(len(free)):
-        if need[resource] * float(most) > free[resource]:
-            most = min(most, free[resource] // need[resource])
+        if need[of_class, resource] * float(most) > free[resource]:
+            most = min(most, free[resource] // need[of_class, resource])
     return most
 
 
@@ -121,14 +121,14 @@ def _fill_one(
             left += weights[resource] * free[resource] / whole[resource]
         for item in order[level:]:
             steps -= 1
-            count = 0 if barred[item] else _fitting(need[classes[item]], free, most[item])
+            count = 0 if barred[item] else _fitting(need, classes[item], free, most[item])
             if count * size[item] > left:
                 hope += left / size[item] * value[item]
                 break
             hope, left = hope + count * value[item], left - count * size[item]
         while hope > best * _SLIGHTLY_MORE and level < items:
             item, level, steps = order[level], level + 1, steps - 1
-            count = 0 if barred[item] else _fitting(need[classes[item]], free, most[item])
+            count = 0 if barred[item] else _fitting(need, classes[item], free, most[item])
             if count:
                 taken[item], total = count, total + count * value[item]
                 for resource in range(resources):

@@ -1,11 +1,15 @@
 """Shrinks each CSIStorageCapacity by the volumes that placed pods would have made there."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
+from berth.engine.cycle.membership import group_of
+from berth.engine.failure import AttemptError
+from berth.engine.rehearsal import Rehearsal
 from berth.inputs import kinds
 from berth.model.pod import Pod
 from berth.model.quantity import NANO, parse_quantity
@@ -20,9 +24,38 @@ _SIZES = ("capacity", "maximum_volume_size")
 Pool = Any
 
 
-class StoragePools:
+class ProvisioningRehearsal(Rehearsal):
     """A scheduler leaves this to the driver, and so would promise the same space to every pod."""
 
+    def __init__(self, host: MemoryHost, seed: int = 0) -> None:
+        super().__init__(host.engine, host.now, seed)
+        self._storage = _StoragePools(host, self.transaction)
+
+    async def _place(
+        self, pod: Pod, first_choice: str, refused: dict[str, AttemptError]
+    ) -> str | AttemptError:
+        """A pool that has room for each of its volumes, and not for all, is closed to it."""
+        pods, start, closed = self._placed_with(pod), self.transaction.checkpoint(), []
+        while isinstance(result := await super()._place(pod, first_choice, refused), str):
+            if (pool := self._storage.provision(pods)) is None:
+                break
+            self.transaction.rollback(start)
+            closed.append(pool)
+            for each in closed:
+                self._storage.shrink(each, 0)
+        for each in closed:
+            self._storage.put(each)
+        return result
+
+    def _placed_with(self, pod: Pod) -> Iterable[Pod]:
+        with suppress(AttemptError):
+            found = group_of(pod, self.profile_of(pod)) if pod.spec.volumes else None
+            if found and not found[1].is_spare:
+                return found[1].members
+        return [pod]
+
+
+class _StoragePools:
     def __init__(self, host: MemoryHost, transaction: Transaction) -> None:
         self._host, self._transaction, self._cluster = host, transaction, host.engine.cluster
         self._resources = [
