@@ -1,0 +1,1 @@
+"""Room for the members of a gang that do not exist yet."""
