@@ -31,6 +31,19 @@ DEVICE_CLASS = ("resource.k8s.io/v1", "DeviceClass")
 QUOTA, HPA = ("v1", "ResourceQuota"), ("autoscaling/v2", "HorizontalPodAutoscaler")
 SCALED_OBJECT, SCALED_JOB = ("keda.sh/v1alpha1", "ScaledObject"), ("keda.sh/v1alpha1", "ScaledJob")
 NODE_POOL = ("karpenter.sh/v1", "NodePool")
+JOB_SET = ("jobset.x-k8s.io/v1alpha2", "JobSet")
+LEADER_WORKER_SET = ("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet")
+RAY_CLUSTER, RAY_JOB = ("ray.io/v1", "RayCluster"), ("ray.io/v1", "RayJob")
+RAY_SERVICE, MPI_JOB = ("ray.io/v1", "RayService"), ("kubeflow.org/v2beta1", "MPIJob")
+TRAINING_JOBS = tuple(
+    ("kubeflow.org/v1", f"{each}Job")
+    for each in ("PyTorch", "TF", "XGBoost", "JAX", "Paddle", "MPI")
+)
+TRAIN_JOB = ("trainer.kubeflow.org/v1alpha1", "TrainJob")
+RUNTIMES = ((TRAIN_JOB[0], "TrainingRuntime"), (TRAIN_JOB[0], "ClusterTrainingRuntime"))
+VOLCANO_JOB = ("batch.volcano.sh/v1alpha1", "Job")
+VOLCANO_GROUP = ("scheduling.volcano.sh/v1beta1", "PodGroup")
+SIG_GROUP = ("scheduling.x-k8s.io/v1alpha1", "PodGroup")
 
 WORKLOADS = (DEPLOYMENT, REPLICA_SET, CONTROLLER, STATEFUL_SET, JOB, DAEMON_SET, ARGO_ROLLOUT)
 #: Those that replace their pods when their template changes.
@@ -38,6 +51,11 @@ ROLLING = (DEPLOYMENT, STATEFUL_SET, DAEMON_SET, ARGO_ROLLOUT)
 AUTOSCALERS = (HPA, SCALED_OBJECT)
 #: Those that start Jobs.
 STARTERS = (CRON_JOB, SCALED_JOB)
+#: Those whose operators are played. Files may hold them, but only plugins have them listed.
+OPERATED = (
+    *(JOB_SET, LEADER_WORKER_SET, RAY_CLUSTER, RAY_JOB, RAY_SERVICE),
+    *(*TRAINING_JOBS, MPI_JOB, TRAIN_JOB, VOLCANO_JOB),
+)
 
 #: A kind that is not here is taken to live in a namespace.
 CLUSTER_WIDE = frozenset(
@@ -45,6 +63,7 @@ CLUSTER_WIDE = frozenset(
         *(kind for _, kind in (NODE, NAMESPACE, PRIORITY_CLASS, RUNTIME_CLASS, VOLUME)),
         *(kind for _, kind in (STORAGE_CLASS, CSI_NODE, ATTACHMENT, DEVICE_SLICE, NODE_POOL)),
         *("CSIDriver", "DeviceClass", "DeviceTaintRule", "NodeMetrics", "VolumeAttributesClass"),
+        "ClusterTrainingRuntime",
     }
 )
 _OLDER_VERSIONS = {

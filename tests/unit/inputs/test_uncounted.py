@@ -2,6 +2,7 @@ import pytest
 
 from berth.inputs.files.reader import read_inputs
 from berth.inputs.inputs import Uncounted
+from berth.model.meta import KubeObject, Resource
 from tests.support.inputs import KINDS, manifest, pod, read, workload, write
 
 STORED = {"uid": "u", "resourceVersion": "1", "namespace": "default"}
@@ -78,11 +79,10 @@ def test_an_annotation_settles_it(tmp_path, answer, spec, count):
 
 
 def test_a_kind_that_a_plugin_reads_may_make_pods_too(tmp_path):
-    spec = {"tasks": [{"name": "worker", "replicas": 2, **PODS}]}
-    job = manifest("batch.volcano.sh/v1alpha1", "Job", "train", spec=spec)
-    group = manifest("scheduling.volcano.sh/v1beta1", "PodGroup", "train", spec={"minMember": 2})
+    path = write(tmp_path, custom("Widget.example.com", {"replicas": 2}))
+    watched = Resource("example.com/v1", "Widget", "widgets", KubeObject)
 
-    assert reasons(read(tmp_path, job, group)) == ["it has spec.tasks[0].replicas"]
+    assert reasons(read_inputs([path], [watched])) == ["it has spec.replicas"]
 
 
 def test_a_definition_shows_what_an_empty_spec_does_not(tmp_path):

@@ -19,6 +19,7 @@ from berth.inputs.workloads.budgets import with_status
 from berth.inputs.workloads.edits import Edits
 from berth.inputs.workloads.expansion import Change, Earlier, Expansion
 from berth.inputs.workloads.job_progress import caught_up
+from berth.inputs.workloads.operators.operators import Operators
 from berth.inputs.workloads.owned_pods import OwnedPods
 from berth.inputs.workloads.scaling import Scaling
 from berth.inputs.workloads.workload_refs import reference_of, resolved, source_of, without_a_source
@@ -50,9 +51,25 @@ def read_inputs(
     admission.has_every_class = reading.has_listed(known.RUNTIME_CLASS)
     succeeded = reading.succeeded(admission)
     items = with_settled_quotas(caught_up(reading.admitted(admission), succeeded))
-    scaling = Scaling(items, reading.changes(), reading.edited(), reading.stored(), admission)
+    survey, operators = reading.survey(items), Operators(items, admission, reading.fields)
+    changes, operated = reading.changes(), set[Identity]()
+    for identity, is_stored in survey.playable.items():
+        operators.play(identity, is_stored=is_stored)
+        for each in operators.made.get(identity, ()):
+            operated.add(each.identity)
+            changes |= (
+                {each.identity: Change(is_stored=is_stored)}
+                if each.kind_id in known.WORKLOADS
+                else {}
+            )
+    items = operators.items() if operated else items
+    scaling = Scaling(items, changes, reading.edited(), reading.stored(), admission)
     scaling.play(edits or Edits(), namespace)
-    changes, (uncounted, notes) = scaling.changes, reading.survey(items)
+    changes, uncounted = (
+        scaling.changes,
+        [*reading.uncounted, *survey.uncounted, *operators.uncounted],
+    )
+    notes = [*reading.notes(Counter(each[:2] for each in survey.makers)), *survey.notes()]
     given = frozenset(key for key, each in reading.found.items() if not each.in_snapshot)
     new_nodes = {name for _, kind, _, name in given if kind == "Node"}
     expansion = Expansion(scaling.items, changes, new_nodes, admission)
@@ -70,7 +87,7 @@ def read_inputs(
         tuple(kinds),
         succeeded,
         max(reading.taken_at, over.taken_at if over else 0.0),
-        given | scaling.implied,
+        given | scaling.implied | operated,
         {key: old for key, old in over.outdated.items() if key not in changes} | expansion.outdated
         if over
         else expansion.outdated,
@@ -102,12 +119,13 @@ class Reading:
     ) -> None:
         self._wanted = known.wanted(kinds)
         self._sources = Sources(self._wanted, namespace)
+        self.fields = self._sources.fields
         self._progress = progress
         self.found = _as_found(over.items if over else ())
         self._finished = _as_found(over.succeeded if over else ())
         #: The earlier versions of each object that was given again, the first first.
         self.replaced: dict[Identity, list[Found]] = {}
-        self._uncounted: list[Uncounted] = []
+        self.uncounted: list[Uncounted] = []
         self._notes: list[str] = []
 
     def read(self, paths: Sequence[str]) -> None:
@@ -138,7 +156,7 @@ class Reading:
         """The last file is the change, and a failed `helm template` leaves it empty."""
         if is_last:
             why = "it has no objects, so the command that wrote it may have failed"
-            self._uncounted.append(Uncounted("", "File", "", printable(path), why))
+            self.uncounted.append(Uncounted("", "File", "", printable(path), why))
         else:
             self._notes.append(f"{path} has no objects.")
 
@@ -150,7 +168,7 @@ class Reading:
         source = self.found.get(source_of(found.item, reference))
         if not (source and (item := resolved(found.item, {source.item.identity: source.item}.get))):
             if self._is_edited(identity):
-                self._uncounted.append(without_a_source(found.item, reference))
+                self.uncounted.append(without_a_source(found.item, reference))
             del self.found[identity]
             return
         first = self.replaced.get(identity, [found])[0]
@@ -233,11 +251,8 @@ class Reading:
         first = (self.replaced.get(each, [self.found[each]])[0] for each in workloads)
         return {each.item.identity: each.item for each in first if each.stored}
 
-    def survey(self, items: Sequence[Item]) -> tuple[list[Uncounted], list[str]]:
-        """What makes pods and was not counted, and the notes on all that was read."""
-        survey = Survey(self._sources.custom, items)
-        makers = Counter(each[:2] for each in survey.makers)
-        return [*self._uncounted, *survey.uncounted], [*self.notes(makers), *survey.notes()]
+    def survey(self, items: Sequence[Item]) -> Survey:
+        return Survey(self._sources.custom, items)
 
     def changes(self) -> dict[Identity, Change]:
         """A snapshot is a whole cluster, so its workloads have the pods that they have."""

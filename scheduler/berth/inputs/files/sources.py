@@ -16,7 +16,7 @@ from berth.inputs.files.strict.check import FieldCheck
 from berth.inputs.files.strict.envelope import envelope_mistake, list_mistake
 from berth.inputs.files.uncounted import is_of_interest
 from berth.inputs.item import Item, raw_fields
-from berth.inputs.kinds import CLUSTER_WIDE, POD, KindId, newest_of
+from berth.inputs.kinds import CLUSTER_WIDE, OPERATED, POD, RUNTIMES, KindId, newest_of
 from berth.inputs.mistakes import describe
 from berth.inputs.snapshot import file_format as snapshot
 from berth.model.meta import Model, Resource
@@ -83,6 +83,7 @@ class Sources:
             raise InputError(printable(f"{namespace[:100]!r} is not a namespace's name. {fix}"))
         self._wanted, self._namespace = wanted, namespace
         self._whole = {kind for kind in wanted if any(each.only is None for each in wanted[kind])}
+        self._whole |= {*OPERATED, *RUNTIMES}
         self._cluster_wide = {k for k in wanted if any(each.cluster_wide for each in wanted[k])}
         self._newest = newest_of(wanted.values())
         self._yaml = Manifests()
@@ -169,7 +170,8 @@ class Sources:
         except msgspec.ValidationError as error:
             names, problem = _NO_NAMES, describe(error, under="metadata")
         stored = bool(names.uid and names.resource_version)
-        namespace = names.namespace or (self._namespace if kind in self._wanted else "")
+        is_read = kind in self._wanted or kind in self._whole
+        namespace = names.namespace or (self._namespace if is_read else "")
         namespace = "" if kind[1] in CLUSTER_WIDE or kind in self._cluster_wide else namespace
         try:
             if not place.in_snapshot:
@@ -179,8 +181,9 @@ class Sources:
             what = f"{kind[1]} {key}" if names.name else f"{place.at(index)}: {kind[1]}"
             raise InputError(f"{what}: {error}") from error
         name = names.name or names.generate_name
-        # A plugin may read a kind that makes pods, such as Volcano's Job.
-        if name and kind != POD and not place.in_snapshot and is_of_interest(kind):
+        # A plugin may read a kind that makes pods.
+        is_custom = kind != POD and not place.in_snapshot and is_of_interest(kind)
+        if name and is_custom and kind not in OPERATED:
             its_own = namespace or names.namespace or ("" if stored else self._namespace)
             self.custom.append((Item(*kind, its_own, name, json, place.origin), stored))
         if kind not in self._whole and not any(
@@ -204,6 +207,8 @@ class Sources:
         if (head.api_version, head.kind) != kind:
             json = msgspec.json.encode(raw_fields(json) | {"apiVersion": kind[0], "kind": kind[1]})
         item = Item(*kind, sys.intern(namespace), name, json, place.origin)
+        if is_custom and kind in OPERATED:
+            self.custom.append((item, stored))
         return (Found(item, stored, place.in_snapshot),)
 
 

@@ -15,6 +15,7 @@ from berth.phrases import some
 
 MAKES_PODS = "berth.scheduler/makes-pods"
 DEFINITION = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+KEEPS_ITS_PODS = "it owns pods, which are counted as they are, but a change to it is not"
 
 _PLAYED = (*kinds.WORKLOADS, *kinds.STARTERS, *kinds.AUTOSCALERS)
 _VERSIONS = {kind: api_version for api_version, kind in _PLAYED}
@@ -55,6 +56,8 @@ class Survey:
         self.uncounted: list[Uncounted] = []
         #: The objects that make pods, whether or not these are counted.
         self.makers: set[Identity] = set()
+        #: Those that have no pods yet, and whose operators can be played. True if stored.
+        self.playable: dict[Identity, bool] = {}
         self._running: list[str] = []
         for item, is_stored in {each[0].identity: each for each in custom}.values():
             if item.kind_id != DEFINITION and (reason := self._reason(item)):
@@ -74,8 +77,10 @@ class Survey:
         if is_stored and has_pods:
             self._running.append(f"{item.kind} {item.key}")
             return
-        if has_pods:
-            reason = "it owns pods, which are counted as they are, but a change to it is not"
+        if item.kind_id in kinds.OPERATED and not has_pods:
+            self.playable[item.identity] = is_stored
+            return
+        reason = KEEPS_ITS_PODS if has_pods else reason
         self.uncounted.append(Uncounted(item.api_version, item.kind, namespace, item.name, reason))
 
     def _reason(self, item: Item) -> str:
@@ -87,7 +92,7 @@ class Survey:
             return "" if is_denied else f"it has the annotation {MAKES_PODS}"
         if kind in _VERSIONS and ("." not in group or group == _group(_VERSIONS[kind])):
             return f"Berth reads a {kind} only in {_VERSIONS[kind]}"
-        if pod_signs.is_known_to_make_pods(group, kind):
+        if item.kind_id in kinds.OPERATED or pod_signs.is_known_to_make_pods(group, kind):
             return "its controller makes pods"
         if self._owners[group, kind]:
             return "objects of its kind own pods in the input"

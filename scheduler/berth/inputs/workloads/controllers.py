@@ -13,7 +13,8 @@ from berth.inputs.admission.admit import Admission
 from berth.inputs.item import Identity, Item, Manifest
 from berth.inputs.workloads.daemon_pods import add_daemon_tolerations, node_of_daemon, pinned
 from berth.inputs.workloads.job_progress import pods_wanted, spans
-from berth.inputs.workloads.naming import free_name, named, short_hash, sibling_of
+from berth.inputs.workloads.naming import free_name, named, sibling_of, template_hash
+from berth.inputs.workloads.operators.webhooks import label_group_member, place_job_exclusively
 from berth.inputs.workloads.owned_pods import HASH_LABELS, OwnedPods
 from berth.inputs.workloads.templates import differs
 from berth.model.meta import KubeObject
@@ -265,17 +266,18 @@ class Controller:
         if prepare is not None:
             prepare(spec)
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": spec}
+        label_group_member(pod)
         try:
             self._admission.default_pod(pod)
         except FieldError as error:
             raise self.workload.error(str(error.under("spec.template"))) from error
+        place_job_exclusively(pod)
         return pod
 
     @cached_property
     def _hash(self) -> str:
         """A restart leaves the template as it is, and yet makes another revision."""
-        template = msgspec.json.encode(self._spec["template"], order="sorted")
-        return short_hash(template + b"+" * bool(self.outdated), 10)
+        return template_hash(self._spec["template"], b"+" * bool(self.outdated))
 
     def _name_at(self, ordinal: int) -> str:
         return f"{self.workload.name}-{ordinal}"

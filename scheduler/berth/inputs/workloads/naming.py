@@ -2,6 +2,8 @@
 
 import hashlib
 
+import msgspec
+
 from berth.inputs import kinds
 from berth.inputs.item import Item, Manifest
 from berth.inputs.workloads.owned_pods import OwnedPods
@@ -39,6 +41,10 @@ def free_name(owned: OwnedPods, pod: Manifest, seed: str) -> str:
         if identity not in owned.taken:
             owned.taken.add(identity)
             return identity[3]
+
+
+def template_hash(template: object, salt: bytes = b"") -> str:
+    return short_hash(msgspec.json.encode(template, order="sorted") + salt, 10)
 
 
 def short_hash(data: bytes, length: int) -> str:

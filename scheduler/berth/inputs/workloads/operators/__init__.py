@@ -1,0 +1,1 @@
+"""The objects that operators for AI and batch work would make."""
