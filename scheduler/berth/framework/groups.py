@@ -70,6 +70,8 @@ class Group:
     unborn: Collection[str] = ()
     #: Told once enough members have nodes, before any is bound.
     on_placed: Callable[[], None] = lambda: None
+    #: By a member's UID, the node to try first, such as the one that its stand-in holds.
+    first_choices: Mapping[str, str] = field(default_factory=dict)
 
 
 class Planned(NamedTuple):

@@ -12,7 +12,7 @@ from berth.model.constraints import (
 from berth.model.duration import parse_duration
 from berth.model.meta import NAMESPACES, KubeObject, Model, ObjectMeta, OwnerReference, Resource
 from berth.model.node import NODES, Node
-from berth.model.pod import PODS, Pod
+from berth.model.pod import PODS, Container, ContainerPort, Pod, PodSpec, Resources
 from berth.model.quantity import NANO, Quantity, format_amount, parse_amount, parse_quantity
 from berth.model.selectors import (
     LabelSelector,
@@ -35,6 +35,8 @@ __all__ = [
     "NOT_STARTED",
     "PODS",
     "Affinity",
+    "Container",
+    "ContainerPort",
     "DiskSources",
     "KubeObject",
     "LabelSelector",
@@ -49,9 +51,11 @@ __all__ = [
     "PodAffinityRules",
     "PodAffinityTerm",
     "PodSelector",
+    "PodSpec",
     "Quantity",
     "Requirement",
     "Resource",
+    "Resources",
     "Selector",
     "SelectorIndex",
     "SpreadConstraint",

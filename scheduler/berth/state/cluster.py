@@ -15,7 +15,7 @@ from berth.state.derived import Derived
 from berth.state.kernel import Kernel
 from berth.state.node_columns import Categories, NodeColumn, ValueT
 from berth.state.nodes import NodeInfo, NodeRows
-from berth.state.nominations import Nominations, Placement
+from berth.state.nominations import Nominations, Placement, StandIns
 from berth.state.objects import ObjectTable
 from berth.state.pod_counts import LabelSet, PodCounts, Weigh, WeighedColumn, group_of
 from berth.state.pod_table import PodTable
@@ -88,6 +88,10 @@ class Cluster(ABC):
         """The node on which room is held for a pending pod, or ""."""
         nomination = self._nominations.by_uid.get(uid)
         return nomination.node_name if nomination else ""
+
+    def add_stand_ins(self, stand_ins: StandIns) -> None:
+        """Let a group's members take the room that is held for it, and tell other pods of it."""
+        self._nominations.stand_ins.append(stand_ins)
 
     def node_at(self, row: int) -> NodeInfo:
         return self._rows.at(row)

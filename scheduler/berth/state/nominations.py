@@ -1,7 +1,7 @@
 """Pods that have been promised a node, and wait for their victims to leave it."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,6 +21,16 @@ class Placement(NamedTuple):
     node_name: str
 
 
+class StandIns(Protocol):
+    """Tells whose room it is that `context.nominate` holds for pods yet to be made."""
+
+    def held_for(self, stand_in: Pod) -> str:
+        """The name of a nominated pod's group, which may not change, or "" for other pods."""
+
+    def heir_to(self, pod: Pod) -> str:
+        """The name of the group whose held room a pod may take, or ""."""
+
+
 class Nominations:
     def __init__(self, nodes: NodeRows) -> None:
         self._nodes = nodes
@@ -29,6 +39,13 @@ class Nominations:
         self._dates = RowDates(nodes.store)
         self._table = PodTable(nodes, self._dates, self._pods_at)
         self._promised = Column(nodes.store)
+        self.stand_ins: list[StandIns] = []
+
+    def held_for(self, nominated: Pod) -> str:
+        return next(filter(None, (each.held_for(nominated) for each in self.stand_ins)), "")
+
+    def heir_to(self, pod: Pod) -> str:
+        return next(filter(None, (each.heir_to(pod) for each in self.stand_ins)), "")
 
     def on(self, node_name: str) -> Iterable[Pod]:
         return self._by_node.get(node_name, {}).values()
@@ -36,7 +53,10 @@ class Nominations:
     def ahead_of(self, pod: Pod, node_name: str) -> list[Pod]:
         """The nominated pods whose room on this node the pod must leave free."""
         priority, uid = pod.spec.priority, pod.uid
-        return [p for p in self.on(node_name) if p.spec.priority >= priority and p.uid != uid]
+        ahead = [p for p in self.on(node_name) if p.spec.priority >= priority and p.uid != uid]
+        if ahead and (group := self.heir_to(pod)):
+            return [each for each in ahead if self.held_for(each) != group]
+        return ahead
 
     def add(self, pod: Pod, node_name: str) -> None:
         self.by_uid[pod.uid] = Placement(pod, node_name)
@@ -68,6 +88,8 @@ class Nominations:
             return held
         promised = rows[places]
         counts = self._table.matrix(_rank, _rank, promised) >= _rank(pod)
+        if group := self.heir_to(pod):
+            counts &= self._table.matrix(StandIns, self._group_number, promised) != hash(group)
         if (own := self.by_uid.get(pod.uid)) and (node := self._nodes.by_name.get(own.node_name)):
             for index in np.flatnonzero(promised == node.row).tolist():
                 uids = [each.uid for each in self._table.pods(node.row)]
@@ -77,6 +99,9 @@ class Nominations:
             depth = min(len(amounts), len(counts))
             held[index, places] = (amounts[:depth] * counts[:depth]).sum(axis=0)
         return held
+
+    def _group_number(self, nominated: Pod) -> int:
+        return hash(self.held_for(nominated))
 
     def _pods_at(self, row: int) -> Iterable[Pod]:
         node = self._nodes.by_row[row]

@@ -28,6 +28,7 @@ from berth.framework.diagnosis import Remedy
 from berth.framework.points import Point
 from berth.framework.status import StepAside
 from berth.model.node import Node
+from berth.phrases import some
 from berth.state.cluster_state import ClusterState
 from berth.state.nodes import NodeInfo
 
@@ -109,13 +110,21 @@ class Chooser:
         advice = ", ".join(
             each.message for each in ([remedy] if remedy else remedies) if each.message
         )
-        message = f"{no_fit_message(findings.total_nodes, reasons)} {advice}".rstrip()
+        parts = no_fit_message(findings.total_nodes, reasons), self._held(state, filtered), advice
+        message = " ".join(filter(None, parts))
         failure = AttemptError(Result.UNSCHEDULABLE, code, stage, message, filtered.plugins)
         # A group's search works out its own.
         is_alone = state.group is None and rejection is None
         shortage = shortage_of(self.cluster, state.queued, filtered) if is_alone else None
         chores = [each.start for each in remedies if each.start and not each.helped]
         return Unschedulable(failure, findings, remedy, shortage, chores)
+
+    def _held(self, state: CycleState, filtered: Filtered) -> str:
+        nominations = self.cluster.nominations
+        nodes = map(self.cluster.node_at, filtered.promised)
+        ahead = (each for node in nodes for each in nominations.ahead_of(state.pod, node.name))
+        groups = sorted(set(map(nominations.held_for, ahead)) - {""})
+        return f"Room is held for the coming members of {some(groups)}." if groups else ""
 
     def _filter(self, state: CycleState) -> Filtered:
         if not self.cluster.nodes:

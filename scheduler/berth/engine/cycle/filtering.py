@@ -20,6 +20,8 @@ from berth.state.cluster_state import ClusterState
 from berth.state.kernel import Ints
 from berth.state.node_columns import OnDemandColumn
 
+_FEW_ROWS = 32
+
 
 class Filtered(Struct):
     #: By row.
@@ -35,6 +37,8 @@ class Filtered(Struct):
     #: Set if PreFilter refused them all.
     pod_rejection: Rejection | None = None
     is_narrowed: bool = False
+    #: Some of the rows that only nominated pods keep it from.
+    promised: list[int] = []
 
     def verdict_for(self, rejection: Rejection) -> int:
         return self.others.setdefault(rejection, len(self.others) + 1)
@@ -158,6 +162,7 @@ def _hold_nominated_room(cluster: ClusterState, state: CycleState, filtered: Fil
             ):
                 after[index] = filtered.verdict_for(rejection)
     filtered.verdicts[rows] = after
+    filtered.promised = rows[(before == 0) & (after != 0)][:_FEW_ROWS].tolist()
 
 
 def _narrowed_to_nothing(plugins: list[str]) -> str:

@@ -26,14 +26,16 @@ class Nominator:
         """Hold room for a pod on a node, or with "" on none. Less important pods lose that node."""
         if (queued := self._queue.entries.get(pod.metadata.uid)) is not None:
             queued.inherits_nomination = False
-        if node_name == self.node_of(pod):
+        # A paused trial may have lifted the nomination, and would put it back.
+        if node_name and node_name == self.node_of(pod):
             return
         cluster = self._cluster
         cluster.remove_nomination(pod.uid)
         if not node_name:
             return
         for rival in list(cluster.nominations.on(node_name)):
-            if rival.spec.priority < pod.spec.priority:
+            # Stand-ins stay, since nothing would nominate them again if this pod never came.
+            if rival.spec.priority < pod.spec.priority and not cluster.nominations.held_for(rival):
                 cluster.remove_nomination(rival.uid)
                 if rival.uid in self._queue.entries:
                     self._host.nomination_lost(rival)

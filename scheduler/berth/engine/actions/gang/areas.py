@@ -145,7 +145,7 @@ class Areas:
         # Pods have been evicted from a nominated domain already, and none must be from another.
         is_nominated = np.zeros(parts.size, np.bool_)
         if self._prospects.has_nominations:
-            nodes = [self._cluster.nominated_node(each.pod.uid) for each in branch.all_members()]
+            nodes = [self._prospects.promised_node(each.pod.uid) for each in branch.all_members()]
             is_nominated = parts.sums(np.isin(parts.rows, self.layout.rows_of(nodes))) > 0
         # The first row of each stands in for its name, so that ties go the same way every time.
         firsts = parts.rows[np.unique(parts.numbers, return_index=True)[1]]

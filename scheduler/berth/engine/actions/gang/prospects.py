@@ -62,7 +62,7 @@ class Prospects:
         self._chooser, self._cluster = chooser, chooser.cluster
         self._group, self._members = group, members
         #: Whether room is held for some members, which counts against the others.
-        self.has_nominations = any(self._cluster.nominated_node(each.pod.uid) for each in members)
+        self.has_nominations = any(self.promised_node(each.pod.uid) for each in members)
         #: Nodes that come during the search may be in later rows.
         self.width = self._cluster.store.width
         #: By shape, or by member if PreFilter has narrowed its nodes.
@@ -71,6 +71,9 @@ class Prospects:
         #: The first few surveys in full, by shape.
         self.verdicts: dict[Hashable, tuple[QueuedPodInfo, Filtered]] = {}
         self._curable: dict[tuple[Hashable, str], bool] = {}
+
+    def promised_node(self, uid: str) -> str:
+        return self._cluster.nominated_node(uid) or self._group.first_choices.get(uid, "")
 
     def may_be_cured(self, member: QueuedPodInfo, plugins: Iterable[str]) -> bool:
         """Whether placing other members could change the mind of one of these plugins."""

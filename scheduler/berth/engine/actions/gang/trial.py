@@ -258,7 +258,8 @@ class Trial:
                     goal.count(member)
                 else:
                     self._blame(state, result)
-                    self.is_draining = evicts and bool(state.nominated_node)
+                    is_nominated = state.nominated_node and state.pod.uid in self._cluster.nominated
+                    self.is_draining = evicts and bool(is_nominated)
                     is_lost = may_stop and (evicts or self._is_final(member, result.failure))
                     # Only the filters are known to treat members of one shape alike.
                     if result.failure.code in NO_ROOM and not result.findings.is_narrowed:
@@ -288,7 +289,7 @@ class Trial:
         state = self.begin(member)
         state.domain = domain
         uid, transaction = state.pod.uid, self.transaction
-        first_choice = self._planned.get(uid) or self._cluster.nominated_node(uid)
+        first_choice = self._planned.get(uid) or self._prospects.promised_node(uid)
         post_filters = state.profile.member_post_filter if evicts else []
         result = yield from self._choose(state, first_choice, post_filters)
         if (
