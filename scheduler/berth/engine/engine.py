@@ -89,6 +89,10 @@ class Engine:
         timed = self.queue, self._binder.waiting, self._timers, self._pods.rest
         return min(each.next_deadline() for each in timed)
 
+    def timeouts(self) -> set[float]:
+        """When each of the plugins' waits ends, such as that for a hold to lapse."""
+        return self._timers.deadlines()
+
     def advance(self) -> None:
         """Act on the passing of time, and on answers from Permit plugins."""
         self.queue.advance()

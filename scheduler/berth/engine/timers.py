@@ -29,6 +29,9 @@ class Timers:
     def next_deadline(self) -> float:
         return self._alarms[0][0] if self._alarms else float("inf")
 
+    def deadlines(self) -> set[float]:
+        return {alarm[0] for alarm in self._alarms}
+
     def advance(self) -> None:
         while self._alarms and self._alarms[0][0] <= self._clock():
             self._alarms.pop(0)[2].set_result(None)

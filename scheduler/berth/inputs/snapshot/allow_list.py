@@ -70,8 +70,10 @@ _MAX_ANNOTATION = 1024
 _MAX_MODEL_DEPTH = 20
 _EVERY_KEY = "*"
 
-# Besides the models of `shapes` and of the plugins. The simulator and `berth size` read these.
+# Besides the models of `shapes` and of the plugins. The simulator, the estimates of start times
+# and `berth size` read these.
 _MORE = {
+    kinds.POD: ["status.containerStatuses.state.terminated.finishedAt"],
     kinds.CSI_NODE: ["spec.drivers.topologyKeys"],
     kinds.NODE_POOL: [
         *("spec.limits", "spec.weight", "spec.template.metadata.labels"),

@@ -93,6 +93,11 @@ class GangSearch:
         return [each.state for each in self.best.fitted] if self.best else []
 
     @property
+    def is_at_limit(self) -> bool:
+        """Whether it was refused though a placement may exist."""
+        return self.refusal is not None and self._budget.was_spent and not self.shortfall
+
+    @property
     def holds_room(self) -> bool:
         """Whether members are reserved, or victims supposed gone."""
         return self.trial is not None and bool(self.trial.placed or self.trial.remedies)
