@@ -26,6 +26,7 @@ class AttemptError(Exception):
         message: str,
         plugins: Iterable[str] = (),
         condition: str = "",
+        is_resolvable: bool = False,
     ) -> None:
         super().__init__(message)
         self.result = result
@@ -33,12 +34,14 @@ class AttemptError(Exception):
         self.stage = stage
         self.plugins = tuple(plugins)
         self.condition = condition
+        #: Whether the plugin that makes the pod wait may evict for it.
+        self.is_resolvable = is_resolvable
 
     def reworded(self, message: str) -> "AttemptError":
         copy = AttemptError(
             self.result, self.code, self.stage, message, self.plugins, self.condition
         )
-        copy.__cause__ = self.__cause__
+        copy.__cause__, copy.is_resolvable = self.__cause__, self.is_resolvable
         return copy
 
 
@@ -87,7 +90,10 @@ def refused(
 
 def held(point: Point, plugin: str, status: Status) -> AttemptError:
     code, message = ErrorCode.POD_WAITING, status.message
-    return AttemptError(Result.UNSCHEDULABLE, code, point, message, [plugin], status.condition)
+    is_resolvable = point is Point.PRE_FILTER and status.code is Code.UNSCHEDULABLE
+    return AttemptError(
+        Result.UNSCHEDULABLE, code, point, message, [plugin], status.condition, is_resolvable
+    )
 
 
 def _error(

@@ -79,6 +79,20 @@ class Diagnosis(Protocol):
     def review(self, evictions: list[Eviction]) -> list[Eviction]:
         """Those that the extenders accept, as they amend them. It may raise `StepAside`."""
 
+    def suppose(self, without: Collection[Pod], *, evicts: bool) -> "Supposed":
+        """Try the pod again from PreFilter, as if these pods had left their nodes.
+
+        If it `evicts` and no node fits, PostFilter plugins are previewed. It may raise `StepAside`.
+        """
+
+
+class Supposed(NamedTuple):
+    #: The best node that fits, or "".
+    node_name: str
+    #: If there is none, how a PostFilter plugin would make room.
+    remedy: "Remedy | None"
+    diagnosis: Diagnosis
+
 
 @dataclass(frozen=True, slots=True)
 class Remedy:

@@ -31,12 +31,13 @@ class Status:
         return cls(Code.UNRESOLVABLE, reasons)
 
     @classmethod
-    def waiting(cls, condition: str, message: str) -> "Status":
+    def waiting(cls, condition: str, message: str, *, resolvable: bool = False) -> "Status":
         """From Group or PreFilter: more nodes would not help, so autoscalers must add none.
 
-        `condition` is the pod's reason in place of `Unschedulable`, such as `OverQuota`.
+        `condition` is the pod's reason in place of `Unschedulable`, such as `OverQuota`. If a
+        PreFilter calls it `resolvable`, that plugin's own PostFilter is called, and no other.
         """
-        return cls(Code.UNRESOLVABLE, (message,), condition)
+        return cls(Code.UNSCHEDULABLE if resolvable else Code.UNRESOLVABLE, (message,), condition)
 
     @classmethod
     def error(cls, reason: str) -> "Status":

@@ -45,6 +45,7 @@ class Cluster(ABC):
         self._objects: dict[Resource[Any], ObjectTable[Any]] = {}
         self._placed_followers: list[Callable[[Placement | None, Placement | None], None]] = []
         self._committed_followers: list[Callable[[Placement | None, Placement | None], None]] = []
+        self._nominated_followers: list[Callable[[Placement | None, Placement | None], None]] = []
         self._pending_followers: list[Callable[[Pod | None, Pod | None], None]] = []
         self._succeeded_followers: list[Callable[[Pod | None, Pod | None], None]] = []
         self._node_followers: list[Callable[[Node | None, Node | None], None]] = []
@@ -185,6 +186,10 @@ class Cluster(ABC):
     def follow_committed(self, tell: Callable[[Placement | None, Placement | None], None]) -> None:
         """The same for real changes alone, after `follow_placed`, for what cannot be undone."""
         self._committed_followers.append(tell)
+
+    def follow_nominated(self, tell: Callable[[Placement | None, Placement | None], None]) -> None:
+        """Like `follow_placed`, for the changes to `nominated`."""
+        self._nominated_followers.append(tell)
 
     def follow_pending(self, tell: Callable[[Pod | None, Pod | None], None]) -> None:
         """The same for the pods in the queue. One stays there, though placed, until it is bound."""

@@ -177,6 +177,8 @@ class ClusterState(Cluster):
             self.revisit(each.node_name)
         for tally in self._pod_tallies.values():
             tally.replace(old and old.pod, new and new.pod, NO_ROW, 0)
+        if old or new:
+            self._tell(self._nominated_followers, old, new)
         return old
 
     def set_node(self, name: str, new: Node | None) -> Node | None:

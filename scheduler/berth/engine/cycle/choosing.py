@@ -1,6 +1,6 @@
 """From PreFilter to the choice of a node, or to the reason that there is none."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 from msgspec.structs import replace
@@ -24,13 +24,15 @@ from berth.engine.failure import (
 )
 from berth.engine.profile.profile import PostFilters
 from berth.engine.queue.queued_pod import QueuedPodInfo
-from berth.framework.diagnosis import Remedy
+from berth.framework.diagnosis import Remedy, Supposed
 from berth.framework.points import Point
 from berth.framework.status import StepAside
 from berth.model.node import Node
+from berth.model.pod import Pod
 from berth.phrases import some
 from berth.state.cluster_state import ClusterState
 from berth.state.nodes import NodeInfo
+from berth.state.transaction import Transaction
 
 #: One in this many attempts, or runs, has its plugins timed.
 TIMED_EVERY = 10
@@ -97,27 +99,42 @@ class Chooser:
         note_outcome(state, None)
         findings, rejection = self._findings(filtered), filtered.pod_rejection
         if rejection is not None and rejection.status.condition:
-            return Unschedulable(held(Point.PRE_FILTER, *rejection), findings)
-        if rejection is None:
-            code, stage = ErrorCode.NODE_UNAVAILABLE, Point.FILTER
-            reasons = histogram(filtered.nodes_by_reason)
-        else:
-            code, stage = ErrorCode.POD_REJECTED, Point.PRE_FILTER
-            reasons = rejection.status.message
-        diagnosis = NoFit(self.cluster, self._extenders, state, filtered)
+            failure = held(Point.PRE_FILTER, *rejection)
+            if not failure.is_resolvable:
+                return Unschedulable(failure, findings)
+            post_filters = [each for each in post_filters if each[0] == rejection.plugin]
+        diagnosis = NoFit(self.cluster, self._extenders, state, filtered, self._suppose)
         remedies = _consult(state, post_filters, diagnosis)
         remedy = remedies[-1] if remedies and remedies[-1].helped else None
         advice = ", ".join(
             each.message for each in ([remedy] if remedy else remedies) if each.message
         )
-        parts = no_fit_message(findings.total_nodes, reasons), self._held(state, filtered), advice
-        message = " ".join(filter(None, parts))
-        failure = AttemptError(Result.UNSCHEDULABLE, code, stage, message, filtered.plugins)
+        if rejection is None or not rejection.status.condition:
+            failure = _no_fit(findings, filtered, f"{self._held(state, filtered)} {advice}".strip())
+        elif advice:
+            failure = failure.reworded(f"{failure}. {advice}")
         # A group's search works out its own.
         is_alone = state.group is None and rejection is None
         shortage = shortage_of(self.cluster, state.queued, filtered) if is_alone else None
         chores = [each.start for each in remedies if each.start and not each.helped]
         return Unschedulable(failure, findings, remedy, shortage, chores)
+
+    def _suppose(self, state: CycleState, without: Collection[Pod], evicts: bool) -> Supposed:
+        nominated_node, state.nominated_node, stages = state.nominated_node, "", state.stages
+        try:
+            with Transaction(self.cluster) as transaction:
+                for pod in without:
+                    transaction.evict(pod)
+                filtered = self._filter(state)
+                diagnosis = NoFit(self.cluster, self._extenders, state, filtered, self._suppose)
+                if filtered.feasible:
+                    scores = Scores(self.cluster, state, self._extenders.scores(state))
+                    return Supposed(scores.best(1, self.seed)[0].node, None, diagnosis)
+                evicts &= filtered.pod_rejection is None
+                remedies = _consult(state, state.profile.previews if evicts else [], diagnosis)
+                return Supposed("", next((r for r in remedies if r.helped), None), diagnosis)
+        finally:
+            state.nominated_node, state.stages = nominated_node, stages
 
     def _held(self, state: CycleState, filtered: Filtered) -> str:
         nominations = self.cluster.nominations
@@ -184,6 +201,17 @@ def note_outcome(state: CycleState, node: NodeInfo | None) -> None:
             plugin.note_outcome(state, node)
         except Exception as error:
             raise crashed(Point.SCORE, name, error) from error
+
+
+def _no_fit(findings: Findings, filtered: Filtered, advice: str) -> AttemptError:
+    if (rejection := filtered.pod_rejection) is None:
+        code, stage = ErrorCode.NODE_UNAVAILABLE, Point.FILTER
+        reasons = histogram(filtered.nodes_by_reason)
+    else:
+        code, stage = ErrorCode.POD_REJECTED, Point.PRE_FILTER
+        reasons = rejection.status.message
+    message = f"{no_fit_message(findings.total_nodes, reasons)} {advice}".rstrip()
+    return AttemptError(Result.UNSCHEDULABLE, code, stage, message, filtered.plugins)
 
 
 def _consult(state: CycleState, post_filters: PostFilters, diagnosis: NoFit) -> list[Remedy]:

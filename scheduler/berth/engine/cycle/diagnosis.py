@@ -1,6 +1,6 @@
 """The engine's implementation of what PostFilter plugins are given."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from berth.engine.cycle.filters import check_node
 from berth.engine.cycle.state import CycleState
 from berth.engine.extenders.consulting import Extenders
 from berth.framework.attempt import Rejection
-from berth.framework.diagnosis import Eviction, EvictionRule, KeepsTogether
+from berth.framework.diagnosis import Eviction, EvictionRule, KeepsTogether, Supposed
 from berth.framework.status import Code
 from berth.model.pod import Pod
 from berth.state.cluster_state import ClusterState
@@ -26,7 +26,9 @@ class NoFit:
         extenders: Extenders,
         state: CycleState,
         filtered: Filtered,
+        suppose: Callable[[CycleState, Collection[Pod], bool], Supposed],
     ) -> None:
+        self._suppose = suppose
         self._cluster = cluster
         self._extenders = extenders
         self._state = state
@@ -68,3 +70,6 @@ class NoFit:
 
     def review(self, evictions: list[Eviction]) -> list[Eviction]:
         return self._extenders.review(self._state, evictions)
+
+    def suppose(self, without: Collection[Pod], *, evicts: bool) -> Supposed:
+        return self._suppose(self._state, without, evicts)

@@ -251,8 +251,10 @@ class GangSearch:
             return GangRefusal(_no_room(f"{name} does not fit: {problem}.", ()), nominations={})
         member, cause = culprit.state.pod.name, culprit.failure
         if cause.code not in NO_ROOM:
-            message = f"{name} waits, since its member {member} does: {cause}"
-            return GangRefusal(cause.reworded(message), culprit)
+            failure = cause.reworded(f"{name} waits, since its member {member} does: {cause}")
+            if not cause.is_resolvable:
+                return GangRefusal(failure, culprit)
+            return _with_remedies(trial, failure)
         where = f" in {trial.domain.name}" if trial.domain else ""
         count = f"{len(trial.fitted)} of the {needed} members that it needs fit{where}"
         problem = f"does not fit: {count}"
@@ -261,19 +263,22 @@ class GangSearch:
         elif self._budget.was_spent:
             problem = f"is not placed: {_AT_THE_LIMIT}. At best, {count}"
         message = f"{name} {problem}. For {member}, {cause}"
-        failure = _no_room(message, cause.plugins)
-        if not trial.is_complete:
-            return GangRefusal(failure, culprit, None if trial.is_draining else {})
-        plan, remedies = trial.plan(), list(trial.remedies.values())
-        # Evicting some pods is of no use until the others have left by themselves.
-        waits = [each for each in remedies if each.waits]
-        starts = dict.fromkeys(each.start for each in waits or remedies if each.start)
-        actions = [partial(start, plan) for start in starts]
-        if waits:
-            failure = _no_room(f"{message} {waits[-1].message}", cause.plugins)
-            return GangRefusal(failure, culprit, {}, actions)
-        nodes = {each.pod.uid: each.node_name for each in plan}
-        return GangRefusal(failure, culprit, nodes, actions, {p.pod.uid: p.victims for p in plan})
+        return _with_remedies(trial, _no_room(message, cause.plugins))
+
+
+def _with_remedies(trial: Trial, failure: AttemptError) -> GangRefusal:
+    culprit = trial.culprit
+    if not trial.is_complete:
+        return GangRefusal(failure, culprit, None if trial.is_draining else {})
+    plan, remedies = trial.plan(), list(trial.remedies.values())
+    # Evicting some pods is of no use until the others have left by themselves.
+    waits = [each for each in remedies if each.waits]
+    starts = dict.fromkeys(each.start for each in waits or remedies if each.start)
+    actions = [partial(start, plan) for start in starts]
+    if waits:
+        return GangRefusal(failure.reworded(f"{failure} {waits[-1].message}"), culprit, {}, actions)
+    nodes = {each.pod.uid: each.node_name for each in plan}
+    return GangRefusal(failure, culprit, nodes, actions, {p.pod.uid: p.victims for p in plan})
 
 
 def short_of_members(plugin: str, group: Group, holds: Sequence[tuple[Pod, Status]]) -> GangRefusal:

@@ -72,8 +72,10 @@ class Trial:
     @property
     def is_hopeless(self) -> bool:
         """Whether no other domain, and no eviction, should be tried."""
-        code = self.culprit.failure.code if self.culprit else None
-        return self.is_draining or code not in (None, ErrorCode.NODE_UNAVAILABLE)
+        if self.is_draining or self.culprit is None:
+            return self.is_draining
+        failure = self.culprit.failure
+        return not (failure.code is ErrorCode.NODE_UNAVAILABLE or failure.is_resolvable)
 
     @property
     def needs_proof(self) -> bool:
