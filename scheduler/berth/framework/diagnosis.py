@@ -65,6 +65,10 @@ class Diagnosis(Protocol):
     def keepers(self) -> Sequence["KeepsTogether"]:
         """The profile's plugins that keep pods together."""
 
+    @property
+    def post_filters(self) -> Sequence[object]:
+        """The profile's PostFilter plugins, in order."""
+
     def of(self, node: NodeInfo) -> Rejection: ...
 
     def resolvable_rows(self) -> Ints:

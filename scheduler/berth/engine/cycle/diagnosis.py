@@ -51,6 +51,11 @@ class NoFit:
     def keepers(self) -> list[KeepsTogether]:
         return self._state.profile.keepers
 
+    @property
+    def post_filters(self) -> list[object]:
+        profile = self._state.profile
+        return [profile.plugins[name] for name, _ in profile.post_filter]
+
     def of(self, node: NodeInfo) -> Rejection:
         return self._filtered.rejections[int(self._verdicts[node.row])]
 
