@@ -125,14 +125,20 @@ rules:
     verbs: [patch]
   {{- end }}
   # For gangs. Berth runs without any of these APIs.
-  - apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io]
+  - apiGroups: [scheduling.k8s.io, scheduling.run.ai, scheduling.volcano.sh, scheduling.x-k8s.io]
     resources: [podgroups]
+    verbs: [list, watch]
+  - apiGroups: [kai.scheduler, kueue.x-k8s.io]
+    resources: [topologies]
+    verbs: [list, watch]
+  - apiGroups: [topology.volcano.sh]
+    resources: [hypernodes]
     verbs: [list, watch]
   - apiGroups: [batch, batch.volcano.sh]
     resources: [jobs]
     verbs: [list, watch]
   - apiGroups: [scheduling.k8s.io]
-    resources: [priorityclasses, workloads]
+    resources: [compositepodgroups, priorityclasses, workloads]
     verbs: [list, watch]
   {{- if not .Values.shadow }}
   - apiGroups: [scheduling.volcano.sh]

@@ -57,8 +57,14 @@ _ANNOTATIONS = (
     "pod-group.scheduling.sigs.k8s.io",
     "pod-group.scheduling.sigs.k8s.io/name",
     "yunikorn.apache.org/task-group-name",
-    "kai.scheduler/*topology-required-placement",
-    "kueue.x-k8s.io/podset-*required-topology*",
+    "kai.scheduler/*topology*",
+    "kai.scheduler/segment-size",
+    "kai.scheduler/batch-min-member",
+    "kai.scheduler/pod-index-label",
+    "kueue.x-k8s.io/podset-*",
+    "kueue.x-k8s.io/pod-index-label",
+    "kueue.x-k8s.io/pod-group-total-count",
+    "volcano.sh/task-index",
     "storage.alpha.kubernetes.io/migrated-plugins",
 )
 # Tools keep whole manifests in annotations, and injectors take commands and credentials from them.
