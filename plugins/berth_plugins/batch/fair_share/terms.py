@@ -12,7 +12,7 @@ from berth_plugins.batch.fair_share.unsupported import (
     queue_rule,
     quota_rule,
 )
-from berth_plugins.batch.gangs.terms import MalformedError
+from berth_plugins.batch.gangs.description import MalformedError
 
 WEIGHT = "berth.scheduler/weight"
 #: Starts the name of a tenant that is a Queue. No namespace has a slash in its name.

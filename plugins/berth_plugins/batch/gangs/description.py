@@ -1,12 +1,13 @@
 """What a gang asks for, whichever API says it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
 from berth.framework import Pod
 
 _MAX_SIZE = 2**31 - 1
+MAX_LEVELS = 16
 
 
 class Catalog(Enum):
@@ -27,7 +28,7 @@ class Topology(NamedTuple):
     #: Node labels, the widest first. A domain is a path of their values. They replace the catalog.
     levels: tuple[str, ...] = ()
     catalog: Catalog = Catalog.LABELS
-    #: Of KAI's Topology.
+    #: Of KAI's Topology, or of the annotation that asks for it, if that is Berth's.
     name: str = ""
 
 
@@ -62,6 +63,9 @@ class Terms(NamedTuple):
     path_of: Callable[[Pod], Path] = no_parts
     #: Whether nobody wrote the parts down, so that those in a pod's annotations replace them.
     are_parts_implied: bool = False
+    #: If the gang spans several PodGroups: its name, and theirs. `size` is then of one of them.
+    composite: str = ""
+    pod_groups: tuple[str, ...] = ()
 
 
 class MalformedError(Exception):
@@ -70,6 +74,19 @@ class MalformedError(Exception):
 
 class IncompleteError(Exception):
     """Some members do not exist yet. Its text follows the gang's name."""
+
+
+class MissingError(Exception):
+    """The gang names an object that does not exist. Its text follows the gang's name."""
+
+
+class NoLevelError(MissingError):
+    """No Topology or HyperNode defines a level that the gang requires."""
+
+
+def least_members(size: int, min_parts: int, of_parts: Iterable[int]) -> int:
+    """The fewest members that make a part whole, given that number for each of its parts."""
+    return size + sum(sorted(filter(None, of_parts))[:min_parts])
 
 
 def count(field: str, value: object, least: int = 0) -> int:

@@ -48,6 +48,10 @@ class Finished:
         record = self._records.get(key)
         return record.succeeded.values() if record else ()
 
+    def one_succeeded(self, key: GangKey, uid: str) -> Pod | None:
+        record = self._records.get(key)
+        return record.succeeded.get(uid) if record else None
+
     def quorum(self, gang: Members, size: int) -> Quorum:
         record = self._records.get(gang.key) or _Record()
         of_members = [owner and self._job(gang.key, owner) for owner in gang.owners]
@@ -111,6 +115,9 @@ class Finished:
             record = self._records.setdefault(new_key, _Record())
             record.succeeded[new.uid] = new
             record.owners[new.metadata.controller] += 1
+        for pod, key in (old, old_key), (new, new_key):
+            if pod and key and (gang := self._pod_groups.gangs.get(key)):
+                gang.touch(pod)
         self._changed([old_key, new_key])
 
     def _changed(self, keys: Iterable[GangKey | None]) -> None:

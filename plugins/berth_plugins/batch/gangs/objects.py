@@ -10,12 +10,10 @@ VOLCANO_SCHEDULER = "volcano"
 QUEUE_NAME = "scheduling.volcano.sh/queue-name"
 
 
-class _NetworkTopology(Model, frozen=True):
+class NetworkTopology(Model, frozen=True):
     mode: str = "hard"
-
-    @property
-    def is_hard(self) -> bool:
-        return self.mode != "soft"
+    highest_tier_allowed: Any = None
+    highest_tier_name: str = ""
 
 
 class SubGroupPolicy(Model, frozen=True):
@@ -24,7 +22,7 @@ class SubGroupPolicy(Model, frozen=True):
     match_label_keys: tuple[str, ...] = ()
     sub_group_size: Any = 1
     min_sub_groups: Any = 0
-    network_topology: _NetworkTopology | None = None
+    network_topology: NetworkTopology | None = None
 
 
 class _Spec(Model, frozen=True):
@@ -33,7 +31,7 @@ class _Spec(Model, frozen=True):
     min_task_member: dict[str, Any] = {}
     queue: str = ""
     priority_class_name: str = ""
-    network_topology: _NetworkTopology | None = None
+    network_topology: NetworkTopology | None = None
     sub_group_policy: tuple[SubGroupPolicy, ...] = ()
 
 
@@ -48,6 +46,8 @@ class PodGroup(KubeObject, frozen=True):
 
 class _GangPolicy(Model, frozen=True):
     min_count: Any = None
+    #: A CompositePodGroup's.
+    min_group_count: Any = None
 
 
 class _Policy(Model, frozen=True):
@@ -105,6 +105,77 @@ class _AlphaPodGroup(NativePodGroup, frozen=True):
     scheduled_condition: ClassVar[str] = "PodGroupScheduled"
     # The field has a gate of its own in this version.
     default_disruption_mode: ClassVar[str] = ""
+
+
+class CompositePodGroup(KubeObject, frozen=True):
+    spec: _NativeSpec = _NativeSpec()
+
+
+class TopologyConstraint(Model, frozen=True):
+    topology: str = ""
+    required_topology_level: str = ""
+    preferred_topology_level: str = ""
+
+
+class KaiSubGroup(_Named, frozen=True):
+    parent: str | None = None
+    min_member: Any = None
+    min_sub_group: Any = None
+    topology_constraint: TopologyConstraint | None = None
+
+
+class KaiSpec(Model, frozen=True):
+    min_member: Any = None
+    min_sub_group: Any = None
+    topology_constraint: TopologyConstraint | None = None
+    sub_groups: tuple[KaiSubGroup, ...] = ()
+    queue: str = ""
+    priority_class_name: str = ""
+
+
+class KaiPodGroup(KubeObject, frozen=True):
+    spec: KaiSpec = KaiSpec()
+
+
+class _Level(Model, frozen=True):
+    node_label: str = ""
+    #: KAI's.
+    alias: str = ""
+
+
+class _TopologySpec(Model, frozen=True):
+    levels: tuple[_Level, ...] = ()
+
+
+class TopologyObject(KubeObject, frozen=True):
+    """KAI's or Kueue's."""
+
+    spec: _TopologySpec = _TopologySpec()
+
+
+class _Pattern(Model, frozen=True):
+    pattern: str = ""
+
+
+class _MemberSelector(Model, frozen=True):
+    exact_match: _Named | None = None
+    regex_match: _Pattern | None = None
+    label_match: LabelSelector | None = None
+
+
+class _Member(Model, frozen=True):
+    type: str = ""
+    selector: _MemberSelector = _MemberSelector()
+
+
+class _HyperNodeSpec(Model, frozen=True):
+    tier: int = 0
+    tier_name: str = ""
+    members: tuple[_Member, ...] = ()
+
+
+class HyperNode(KubeObject, frozen=True):
+    spec: _HyperNodeSpec = _HyperNodeSpec()
 
 
 class _WorkloadGroup(_Named, frozen=True):
@@ -172,3 +243,33 @@ WORKLOADS = Resource(
     optional=True,
     if_unreadable="drop",
 )
+
+
+def _awaited(api_version: str, kind: str, plural: str, model: Any, **more: Any) -> Resource[Any]:
+    """Berth may go without it, since a gang that needs one of these waits for it."""
+    return Resource(
+        api_version, kind, plural, model, True, auxiliary=True, if_unreadable="drop", **more
+    )
+
+
+KAI_GROUPS: Resource[KaiPodGroup] = _awaited(
+    "scheduling.run.ai/v2alpha2", "PodGroup", "podgroups", KaiPodGroup
+)
+COMPOSITES: Resource[CompositePodGroup] = _awaited(
+    "scheduling.k8s.io/v1alpha3", "CompositePodGroup", "compositepodgroups", CompositePodGroup
+)
+KAI_TOPOLOGIES: Resource[TopologyObject] = _awaited(
+    "kai.scheduler/v1alpha1", "Topology", "topologies", TopologyObject, cluster_wide=True
+)
+KUEUE_TOPOLOGIES: Resource[TopologyObject] = _awaited(
+    "kueue.x-k8s.io/v1beta2",
+    "Topology",
+    "topologies",
+    TopologyObject,
+    cluster_wide=True,
+    older_versions=("kueue.x-k8s.io/v1beta1", "kueue.x-k8s.io/v1alpha1"),
+)
+HYPERNODES: Resource[HyperNode] = _awaited(
+    "topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes", HyperNode, cluster_wide=True
+)
+TOPOLOGIES = (KAI_TOPOLOGIES, KUEUE_TOPOLOGIES, HYPERNODES)

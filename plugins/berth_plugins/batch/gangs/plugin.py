@@ -1,10 +1,8 @@
 """Gang: decides which pods are placed together, and which are evicted together."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from functools import partial
-from itertools import chain
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache, partial
 from typing import Any
 
 from berth.framework import (
@@ -22,41 +20,48 @@ from berth.framework import (
     Point,
     Reading,
     Status,
-    Subgroup,
     Table,
 )
+from berth_plugins.batch.gangs.apis.native import Composites
 from berth_plugins.batch.gangs.conditions import Conditions
-from berth_plugins.batch.gangs.domains import level_of
+from berth_plugins.batch.gangs.description import (
+    IncompleteError,
+    MalformedError,
+    MissingError,
+    NoLevelError,
+    Terms,
+)
 from berth_plugins.batch.gangs.finished import Finished
 from berth_plugins.batch.gangs.jobs import JOBS
 from berth_plugins.batch.gangs.objects import (
+    COMPOSITES,
+    KAI_GROUPS,
     NATIVE_GROUPS,
     SIG_GROUPS,
+    TOPOLOGIES,
     VOLCANO_GROUPS,
     VOLCANO_JOBS,
     WORKLOADS,
+    NativePodGroup,
 )
 from berth_plugins.batch.gangs.phases import Phases
 from berth_plugins.batch.gangs.pod_groups import Members, PodGroups
 from berth_plugins.batch.gangs.priority import PRIORITY_CLASSES, GroupPriorities
 from berth_plugins.batch.gangs.progress import Progress, state_of
-from berth_plugins.batch.gangs.subgroups import IncompleteError, choose_members
+from berth_plugins.batch.gangs.ranks import in_order
+from berth_plugins.batch.gangs.reading import CONTROLLERS, known_terms, terms_of
+from berth_plugins.batch.gangs.subgroups import Roster, Rosters
 from berth_plugins.batch.gangs.terms import (
-    SIZE,
-    TOPOLOGY,
     Disruption,
     GangKey,
-    MalformedError,
     Source,
-    Terms,
     disruption_of,
     find_group,
     gang_key,
-    known_terms,
     task_of,
-    terms_of,
 )
-from berth_plugins.batch.gangs.unsupported import CONTROLLERS, lacking_group, unsupported_rule
+from berth_plugins.batch.gangs.topology.levels import Levels
+from berth_plugins.batch.gangs.unsupported import lacking_group, unsupported_rule
 
 # How long a wave that may be the last, and so short, waits for another member.
 _LAST_WAVE_SECONDS = 10.0
@@ -78,6 +83,9 @@ class Gang(Plugin):
         VOLCANO_GROUPS,
         *NATIVE_GROUPS,
         WORKLOADS,
+        COMPOSITES,
+        KAI_GROUPS,
+        *TOPOLOGIES,
         JOBS,
         VOLCANO_JOBS,
         PRIORITY_CLASSES,
@@ -93,6 +101,8 @@ class Gang(Plugin):
         super().__init__(args, context)
         self._pod_groups = self.cluster.shared(PodGroups)
         self._finished = self.cluster.shared(Finished)
+        self._rosters = self.cluster.shared(Rosters)
+        self._levels = self.cluster.shared(Levels)
         self._phases = self.cluster.shared(Phases)
         if args.write_volcano_phases is not False:
             self._phases.serve(context, takes_unclaimed=bool(args.write_volcano_phases))
@@ -110,6 +120,11 @@ class Gang(Plugin):
     def observe(self, event: Event[Any]) -> None:
         if event.resource is JOBS:
             self._finished.job_changed(event)
+            # A member's rank may depend on its Job, which can arrive after it.
+            for uid in self._rosters.forget_faults() if event.old is None else ():
+                self.context.retry(uid)
+        elif event.resource is COMPOSITES or event.resource in TOPOLOGIES:
+            self._layout_changed(event)
         elif event.resource is VOLCANO_JOBS:
             self._phases.job_changed(event.versions[-1])
         elif event.resource is PRIORITY_CLASSES:
@@ -128,16 +143,21 @@ class Gang(Plugin):
             return _refusal(unsupported_rule(pod, None, None) or lacking_group(self.cluster, pod))
         gang = self._pod_groups.gangs.get(key) or Members(key)
         self._phases.review(key)
-        terms = self._terms(gang, pod)
-        if isinstance(terms, Status):
-            return terms
         found = find_group(self.cluster, key)
-        if (refusal := _refusal(unsupported_rule(pod, terms, found and found[1]))) or terms is None:
-            return refusal
         try:
-            return self._gather(gang, terms, pod)
+            terms = terms_of(self.cluster, key, pod)
+            refusal = _refusal(unsupported_rule(pod, terms, found and found[1]))
+            return refusal if refusal or terms is None else self._gather(gang, terms, pod)
         except IncompleteError as error:
             return self._wait(gang, "WaitingForGangMembers", str(error))
+        except NoLevelError as error:
+            return self._wait(gang, "WaitingForTopology", str(error))
+        except MissingError as error:
+            return self._wait(gang, "WaitingForPodGroup", str(error))
+        except MalformedError as error:
+            if found is not None:
+                self.context.warn(*found, "InvalidGang", f"{error}.")
+            return self._wait(gang, "InvalidGang", f"is not valid: {error}")
 
     def note_failure(self, pod: Pod, reason: str, message: str) -> None:
         self._conditions.note_failure(pod, reason, message)
@@ -146,20 +166,22 @@ class Gang(Plugin):
         return gang_key(pod) is not None
 
     def companions(self, preemptor: Pod, victims: Sequence[Pod]) -> list[Pod] | None:
-        """Unless its PodGroup says otherwise, a gang loses spare members, or else goes whole."""
-        doomed, others = {victim.uid for victim in victims}, []
+        """Unless its PodGroup says otherwise, what falls below its minimum goes whole."""
+        doomed, others, own = (
+            {victim.uid for victim in victims},
+            dict[str, Pod](),
+            gang_key(preemptor),
+        )
+        terms = own and known_terms(self.cluster, own, preemptor)
+        kin = {own._replace(name=name) for name in terms.pod_groups} if own and terms else ()
         for key in dict.fromkeys(filter(None, map(gang_key, victims))):
-            if key == gang_key(preemptor):
+            if key == own or key in kin:
                 return None
-            if (mode := disruption_of(self.cluster, key)) is Disruption.SINGLE:
-                continue
-            gang = self._pod_groups.gangs.get(key) or Members(key)
-            left = [each.pod for uid, each in gang.placed.items() if uid not in doomed]
-            if 0 < len(left) < len(gang.placed) and (
-                mode is Disruption.ALL or not self._can_run_with(gang, left)
-            ):
-                others += sorted(left, key=lambda each: each.name)
-        return others
+            gang = self._pod_groups.gangs.get(key)
+            if gang and not gang.placed.keys().isdisjoint(doomed):
+                others |= {each.uid: each for each in self._dependents(gang, doomed)}
+        left = (each for uid, each in others.items() if uid not in doomed)
+        return sorted(left, key=lambda each: each.name)
 
     def readings(self) -> Iterator[Reading]:
         states = Counter(map(state_of, self._pod_groups.gangs.values()))
@@ -172,54 +194,65 @@ class Gang(Plugin):
         yield Table("gangs", [*map(self._row, gangs)], [gang.unplaced() for gang in gangs])
 
     def _group_changed(self, event: Event[Any]) -> None:
-        source = next(each for each in Source if event.resource in each.value)
+        source = next(each for each in Source if event.resource in each.resources)
         key = GangKey(event.versions[0].namespace, event.versions[0].name, source)
         self._priorities.group_changed(key, event)
         self._phases.review(key)
         self._conditions.review(key)
-        old, new = event.old, event.new
-        is_news = not (old and new and (old.spec, old.annotations) == (new.spec, new.annotations))
         gangs, keys = self._pod_groups.gangs, [key]
         if source is Source.WORKLOAD:
             keys = [each for each in gangs if each._replace(name=each.object_name) == key]
-        for gang in filter(None, map(gangs.get, keys)) if is_news else ():
+        for gang in filter(None, map(gangs.get, keys)) if _is_news(event) else ():
             for uid in list(gang.pending):
                 self.context.retry(uid)
 
-    def _terms(self, gang: Members, pod: Pod) -> Terms | Status | None:
-        key = gang.key
+    def _layout_changed(self, event: Event[Any]) -> None:
+        """Wake the gangs that may depend on a CompositePodGroup, a Topology or a HyperNode."""
+        for gang in list(self._pod_groups.gangs.values()) if _is_news(event) else ():
+            if event.resource is COMPOSITES:
+                namespace = event.versions[0].namespace
+                may_depend = gang.key.source is Source.NATIVE and gang.key.namespace == namespace
+            else:
+                may_depend = gang.has_topology
+            for uid in list(gang.pending) if may_depend else ():
+                self.context.retry(uid)
+
+    def _dependents(self, gang: Members, victims: Collection[str]) -> list[Pod]:
+        key, some = gang.key, next(iter(gang.placed.values())).pod
+        if (mode := disruption_of(self.cluster, key)) is Disruption.SINGLE:
+            return []
         found = find_group(self.cluster, key)
-        if found is None and key.source is not Source.ANNOTATIONS:
-            resource = key.source.value[0]
-            api = resource.api_version.partition("/")[0]
-            problem = f"has no {resource.kind} of {api} that Berth can see. Create it"
-            return self._wait(gang, "WaitingForPodGroup", problem)
-        try:
-            if found is None and len(gang.claims) > 1:
-                raise MalformedError(f"its members differ in {SIZE} or {TOPOLOGY}. Make them equal")
-            if len(topologies := {topology for _, topology in gang.claims if topology}) > 1:
-                raise MalformedError(f"its members differ in {TOPOLOGY}. Make them equal")
-            return terms_of(pod, found and found[1], *topologies)
-        except MalformedError as error:
-            if found is not None:
-                self.context.warn(*found, "InvalidGang", f"{error}.")
-            return self._wait(gang, "InvalidGang", f"is not valid: {error}")
+        if mode is Disruption.ALL and found and isinstance(group := found[1], NativePodGroup):
+            names = self.cluster.shared(Composites).evicted_with(group)
+            gangs = (self._pod_groups.gangs.get(key._replace(name=name)) for name in names)
+            return [placed.pod for each in filter(None, gangs) for placed in each.placed.values()]
+        terms = known_terms(self.cluster, key, some) or Terms(1)
+        roster, tasks = self._rosters.of(gang, terms), Counter(terms.tasks)
+        size = 0 if terms.composite else self._finished.quorum(gang, terms.size).size
+        return roster.dependents(
+            victims, lambda: len(roster.root.placed) >= size and not tasks - roster.tasks
+        )
 
     def _gather(self, gang: Members, terms: Terms, pod: Pod) -> Group | None:
-        """The members to place with a pod. Raises `IncompleteError`."""
+        """The members to place with a pod. Raises `IncompleteError` or `MalformedError`."""
         waiting = gang.waiting + (pod.uid not in gang.pending)
-        size = self._size_now(gang, terms, len(gang.placed) + waiting)
+        size = 0 if terms.composite else self._size_now(gang, terms, len(gang.placed) + waiting)
         short = size - len(gang.placed)
         if waiting < short:
             raise IncompleteError(f"needs {size} members, and not all exist yet{_advice(pod)}")
         self._priorities.warn_of_a_missing_class(gang.key)
-        tasks = self._tasks_lacking(gang.key, terms, (each.pod for each in gang.placed.values()))
-        is_spare = short <= 0 and not tasks
-        if is_spare and not terms.subgroups:
-            is_free = gang.bound >= size and not terms.topology
-            return None if is_free else self._group(gang, terms, [pod], 1, is_spare=True)
+        roster = self._rosters.of(gang, terms)
+        roster.include(gang, pod)
+        tasks, branch = Counter(terms.tasks) - roster.tasks, roster.lacking_above(pod)
+        is_spare = short <= 0 and not tasks and branch is not roster.root
+        if is_spare and branch is None:
+            is_free = gang.bound >= size and not roster.is_confined(pod)
+            return None if is_free else self._group(gang, terms, roster, [pod], 1, is_spare=True)
 
-        members = [each for each in gang.unplaced() if each.uid != pod.uid] + [pod]
+        # The gang runs without a spare subgroup, so that is placed by itself.
+        branch = branch if is_spare and branch else roster.root
+        roster.check(branch, short)
+        members = [each for uid, each in branch.waiting.items() if uid != pod.uid] + [pod]
         present = Counter(map(task_of, members)) if tasks else Counter()
         # A Job's status may count finished members whose pods, and so whose tasks, are gone.
         unknown = terms.size - size - len(self._finished.succeeded(gang.key))
@@ -227,22 +260,9 @@ class Gang(Plugin):
             names = ", ".join(each[:63] for each in sorted(lacking)[:10])
             raise IncompleteError(f"needs more members of the task {names}")
         tasks &= present
-        # The largest are the hardest to fit, so they choose first.
-        members.sort(key=partial(_precedence, _largest_requests(members)))
-        if not terms.subgroups:
-            # A pod that is asked about at the end of its trial has its room, and makes up no lack.
-            needed = max(short, tasks.total(), 1) + (pod.uid in gang.placed)
-            return self._group(gang, terms, members, needed, tasks)
-
-        others = [each for each in members if each.uid != pod.uid]
-        done = [*(each.pod for each in gang.placed.values()), *self._finished.succeeded(gang.key)]
-        whole = choose_members(terms.subgroups, [pod, *others], done, short, tasks)
-        chosen = {each.uid for each in whole}
-        # The rest stay in the group, so that they are woken once it is placed.
-        members = [each for each in members if each.uid in chosen or not is_spare]
-        group = self._group(gang, terms, members, len(chosen), is_spare=is_spare)
-        roles = {"chosen": len(chosen)}
-        return replace(group, roles=roles, role_of=lambda each: "chosen" * (each.uid in chosen))
+        # A pod that is asked about at the end of its trial has its room, and makes up no lack.
+        needed = max(short, tasks.total(), 1) + (pod.uid in gang.placed)
+        return self._group(gang, terms, roster, in_order(members), needed, tasks, is_spare=is_spare)
 
     def _size_now(self, gang: Members, terms: Terms, present: int) -> int:
         quorum, now = self._finished.quorum(gang, terms.size), self.context.now()
@@ -258,21 +278,11 @@ class Gang(Plugin):
         for uid in gang.one_to_wake():
             self.context.retry(uid)
 
-    def _tasks_lacking(self, key: GangKey, terms: Terms, running: Iterable[Pod]) -> Counter[str]:
-        if not terms.tasks:
-            return Counter()
-        members = chain(running, self._finished.succeeded(key))
-        return Counter(terms.tasks) - Counter(map(task_of, members))
-
-    def _can_run_with(self, gang: Members, members: list[Pod]) -> bool:
-        terms = known_terms(self.cluster, gang.key, members[0]) or Terms(1)
-        size = self._finished.quorum(gang, terms.size).size
-        return len(members) >= size and not self._tasks_lacking(gang.key, terms, members)
-
     def _group(
         self,
         gang: Members,
         terms: Terms,
+        roster: Roster,
         members: list[Pod],
         needed: int,
         tasks: Counter[str] | None = None,
@@ -280,17 +290,18 @@ class Gang(Plugin):
         is_spare: bool = False,
     ) -> Group:
         tree = None
-        if terms.topology:
-            level = level_of(self.cluster, terms.topology)
-            nodes = [each.node_name for each in gang.placed.values()]
-            tree = Subgroup(members=members, levels=[level], required=level, nodes=nodes)
+        if terms.topology or terms.min_parts or roster.root.children:
+            gang.has_topology = True
+            given = terms.topology.levels if terms.topology else ()
+            resolve = partial(self._levels.resolve, given=given, context=self.context)
+            tree = roster.tree(members, cache(resolve))
         return Group(
-            f"gang {gang.key}",
+            f"gang {gang.key._replace(name=terms.composite or gang.key.name)}",
             members,
             needed,
             tasks or {},
             task_of,
-            tree,
+            tree if tree and (tree.levels or tree.subgroups) else None,
             is_spare,
             partial(self._attempt_failed, gang),
         )
@@ -321,9 +332,7 @@ class Gang(Plugin):
     def _wants_domain(self, pod: Pod, event: Event[Any]) -> bool:
         key = gang_key(pod)
         gang = self._pod_groups.gangs.get(key) if key else None
-        terms = gang and known_terms(self.cluster, gang.key, pod)
-        has_topology = gang and terms and (terms.topology or any(each for _, each in gang.claims))
-        return bool(has_topology) and self._wants_room(pod, event)
+        return gang is not None and gang.has_topology and self._wants_room(pod, event)
 
     def _row(self, gang: Members) -> dict[str, object]:
         waiting = gang.unplaced()
@@ -349,16 +358,6 @@ def _advice(pod: Pod) -> str:
     return ". A StatefulSet makes them all only with podManagementPolicy: Parallel"
 
 
-def _largest_requests(members: Sequence[Pod]) -> dict[str, int]:
-    largest: dict[str, int] = {}
-    for pod in members:
-        for name, amount in pod.requests.items():
-            largest[name] = max(largest.get(name, 1), amount)
-    return largest
-
-
-def _precedence(largest: dict[str, int], pod: Pod) -> tuple[int, float, str, int, str]:
-    size = sum(amount / largest[name] for name, amount in pod.requests.items())
-    # By length and then name, so that worker-2 comes before worker-10.
-    priority = pod.original.spec.priority
-    return -priority, -size, pod.metadata.creation_timestamp or "", len(pod.name), pod.name
+def _is_news(event: Event[Any]) -> bool:
+    old, new = event.old, event.new
+    return not (old and new and (old.spec, old.annotations) == (new.spec, new.annotations))

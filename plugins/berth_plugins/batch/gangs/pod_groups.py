@@ -7,8 +7,12 @@ from itertools import islice
 
 from berth.framework import Cluster, Placement, Pod
 from berth.framework.objects import OwnerReference
-from berth_plugins.batch.gangs.terms import SIZE, TOPOLOGY, GangKey, gang_key
+from berth_plugins.batch.gangs.keys import OF_THE_GANG
+from berth_plugins.batch.gangs.terms import GangKey, gang_key
 from berth_plugins.common.counters import count_down
+
+#: Those of a member's annotations that speak for its whole gang.
+Claim = frozenset[tuple[str, str]]
 
 
 @dataclass(eq=False)
@@ -24,8 +28,10 @@ class Members:
     being_bound: int = 0
     #: How many entries of `pending` and `placed` each controller has. None stands for bare pods.
     owners: Counter[OwnerReference | None] = field(default_factory=Counter)
-    #: How many pending members give each size and topology in their annotations.
-    claims: Counter[tuple[str, str]] = field(default_factory=Counter)
+    #: How many pending members make each claim.
+    claims: Counter[Claim] = field(default_factory=Counter)
+    #: The UIDs of the members that have changed since a `Roster` looked, if one follows the gang.
+    touched: set[str] | None = None
     #: Whether only a search has brought it about, so that it goes when that is undone.
     is_tentative: bool = True
     #: Why it waits, as of its last attempt.
@@ -34,6 +40,8 @@ class Members:
     failure: tuple[str, str, str] | None = None
     #: Whether its last attempt was one to place it, after which its members may hold room.
     was_tried: bool = False
+    #: Whether an attempt has looked for levels or subgroups for it.
+    has_topology: bool = False
     #: Whether enough members have been bound at once.
     was_whole: bool = False
     #: When a member last joined the queue. None until the next attempt dates it.
@@ -49,6 +57,10 @@ class Members:
         """The UID of a member that would bring the others in, if there is one."""
         free = (uid for uid, pod in self.pending.items() if not pod.spec.scheduling_gates)
         return list(islice(free, 1))
+
+    def touch(self, pod: Pod) -> None:
+        if self.touched is not None:
+            self.touched.add(pod.uid)
 
     def unplaced(self) -> list[Pod]:
         return [pod for uid, pod in self.pending.items() if uid not in self.placed]
@@ -90,11 +102,13 @@ class PodGroups:
             if new_key != old_key:
                 gang.grew_at = None
             gang.pending[new.uid], gang.is_tentative = new, False
-            gang.claims[_claim(new)] += 1
+            gang.touch(new)
+            gang.claims[claim_of(new)] += 1
             gang.owners[new.metadata.controller] += 1
         if old and old_key:
             gang = self.gangs[old_key]
-            count_down(gang.claims, _claim(old))
+            gang.touch(old)
+            count_down(gang.claims, claim_of(old))
             count_down(gang.owners, old.metadata.controller)
             if new_key != old_key:
                 del gang.pending[old.uid]
@@ -105,6 +119,7 @@ class PodGroups:
         if old and (old_key := self._counted_in(old.pod)):
             gang, pod = self.gangs[old_key], old.pod
             del gang.placed[pod.uid]
+            gang.touch(pod)
             gang.being_bound -= pod.uid in gang.pending
             gang.bound -= bool(pod.spec.node_name)
             count_down(gang.owners, pod.metadata.controller)
@@ -113,6 +128,7 @@ class PodGroups:
         if new and (new_key := self._counted_in(new.pod)):
             gang, pod = self._members(new_key), new.pod
             gang.placed[pod.uid] = new
+            gang.touch(pod)
             gang.being_bound += pod.uid in gang.pending
             gang.bound += bool(pod.spec.node_name)
             gang.owners[pod.metadata.controller] += 1
@@ -153,5 +169,6 @@ def _is_bound_member(pod: Pod) -> bool:
     return bool(pod.spec.node_name) and gang_key(pod) is not None
 
 
-def _claim(pod: Pod) -> tuple[str, str]:
-    return pod.annotations.get(SIZE, "").strip(), pod.annotations.get(TOPOLOGY, "")
+def claim_of(pod: Pod) -> Claim:
+    notes = pod.annotations
+    return frozenset((key, notes[key].strip()) for key in OF_THE_GANG if notes.get(key))

@@ -1,10 +1,10 @@
-"""Gives the members of a native PodGroup, or of one of Volcano's, the group's priority."""
+"""Gives the members of a native PodGroup, or of Volcano's or KAI's, the group's priority."""
 
 from typing import Any
 
 from berth.framework import Context, Event, Pod, Resource
 from berth.framework.objects import KubeObject
-from berth_plugins.batch.gangs.objects import NativePodGroup, PodGroup
+from berth_plugins.batch.gangs.objects import KaiPodGroup, NativePodGroup, PodGroup
 from berth_plugins.batch.gangs.pod_groups import PodGroups
 from berth_plugins.batch.gangs.terms import GangKey, Source, find_group, gang_key
 
@@ -66,7 +66,7 @@ class GroupPriorities:
                 self._reapply(key)
 
     def _find(self, key: GangKey) -> tuple[Resource[Any], KubeObject] | None:
-        has_priority = key.source is Source.VOLCANO or key.source is Source.NATIVE
+        has_priority = key.source in (Source.VOLCANO, Source.NATIVE, Source.KAI)
         return find_group(self._context.cluster, key) if has_priority else None
 
     def _reapply(self, key: GangKey) -> None:
@@ -79,4 +79,6 @@ def _asked_by(group: KubeObject | None) -> tuple[str, int | None, str]:
     """A class's name, and the priority and the policy if admission has filled those in."""
     if isinstance(group, NativePodGroup):
         return group.spec.priority_class_name, group.spec.priority, group.spec.preemption_policy
-    return group.spec.priority_class_name if isinstance(group, PodGroup) else "", None, ""
+    if isinstance(group, PodGroup | KaiPodGroup):
+        return group.spec.priority_class_name, None, ""
+    return "", None, ""

@@ -4,7 +4,7 @@ from berth.framework import PODS, Context
 from berth_plugins.batch.gangs.finished import Finished
 from berth_plugins.batch.gangs.phases import Phases
 from berth_plugins.batch.gangs.pod_groups import Members, PodGroups
-from berth_plugins.batch.gangs.terms import known_terms
+from berth_plugins.batch.gangs.reading import known_terms
 
 # Time for the watch to confirm binds, and for a controller to replace a member.
 _GRACE_SECONDS = 10.0

@@ -170,7 +170,7 @@ async def test_a_new_leader_works_the_condition_out_for_its_own_groups(pods, exp
 
 @pytest.mark.parametrize("policy", [BASIC, at_least(1)])
 @pytest.mark.parametrize(
-    "rule", [{"resourceClaims": [{"name": "gpus"}]}, {"parentCompositePodGroupName": "up"}]
+    "rule", [{"resourceClaims": [{"name": "gpus"}]}, {"schedulingConstraints": {"topology": [{}]}}]
 )
 async def test_a_rule_that_berth_lacks_shows_on_the_pod_and_the_group(policy, rule):
     harness = await settled(make_node("n"), mine := group(policy, **rule), *members(1))

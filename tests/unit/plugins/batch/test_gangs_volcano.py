@@ -171,27 +171,24 @@ def annotated(manifest, key, value):
     [
         *(
             (
-                [pod_group(VOLCANO, "g", subGroupPolicy=policy(networkTopology=rule)), member("p")],
-                "InvalidGang",
-                "spec.subGroupPolicy[0].networkTopology is hard",
+                [pod_group(VOLCANO, "g", subGroupPolicy=[{"networkTopology": rule}]), member("p")],
+                "WaitingForTopology",
+                "needs a HyperNode",
             )
             for rule in ({"mode": "hard"}, {"highestTierAllowed": 1})
         ),
         (
             [pod_group(VOLCANO, "g", networkTopology={"mode": ""}), member("p")],
-            "InvalidGang",
-            "spec.networkTopology",
+            "WaitingForTopology",
+            "needs a HyperNode",
         ),
-        ([native(parentCompositePodGroupName="up"), NATIVE_POD], "InvalidGang", "nested gangs"),
-        (
-            [native(schedulingConstraints={"topology": [{"key": "a"}, {"key": "b"}]}), NATIVE_POD],
-            "InvalidGang",
-            "several keys",
-        ),
+        ([native(parentCompositePodGroupName="up"), NATIVE_POD], "WaitingForPodGroup", "'up'"),
+        ([make_pod("p", annotations={"pod-group-name": "g"})], "WaitingForPodGroup", "run.ai"),
         *(
             ([make_pod("p", annotations={key: value})], "UnsupportedRule", key)
             for key, value in [
-                ("pod-group-name", "g"),
+                ("kai.scheduler/batch-min-member", "2"),
+                ("berth.scheduler/subgroup-topology", RACK),
                 ("gang.scheduling.koordinator.sh/name", "g"),
                 ("kueue.x-k8s.io/podset-required-topology", RACK),
                 ("kai.scheduler/segment-topology-required-placement", "rack"),

@@ -1,0 +1,1 @@
+"""Each API that describes gangs, read into `Terms`."""

@@ -1,0 +1,1 @@
+"""Turns the levels that a gang names into the nodes of each domain."""
