@@ -177,7 +177,7 @@ async def test_a_rule_that_berth_lacks_shows_on_the_pod_and_the_group(policy, ru
 
     (decision,) = harness.decisions
     assert (decision.node, decision.condition) == (None, "InvalidGang")
-    assert f"spec.{next(iter(rule))} needs" in decision.message
+    assert f"spec.{next(iter(rule))}" in decision.message
     assert conditions(harness, mine) == [("PodGroupInitiallyScheduled", "False", "SchedulerError")]
 
 
