@@ -72,17 +72,20 @@ def gap(first_seed: int, seeds: int, seconds: float, config: str | None) -> None
         if not prices[0] - 1e-6 <= best <= min(prices[1:]) + 1e-6:
             raise click.ClickException(f"seed {seed}: the optimum is not between bound and price.")
         scheduled = best
-        if prices[2] > best * 1.03:
+        # Fleets within 3% of the answer are too many to try, and would change no verdict.
+        if (enough := prices[2] / 1.03) > best:
             with _files(case) as files:
-                scheduled, tried = asyncio.run(cheapest_scheduled(*files, config, best, prices[2]))
-            print(f"  the scorers need {scheduled}, by {tried:,} trials", file=sys.stderr)
+                scheduled, tried = asyncio.run(cheapest_scheduled(*files, config, best, enough))
+            print(
+                f"  the scorers need at least {scheduled:.4f}, by {tried:,} trials", file=sys.stderr
+            )
         above["--packed, above the best packing"].append(prices[1] / best - 1)
         above["Default, above the best packing"].append(prices[2] / best - 1)
-        above["Default, above the cheapest that the scorers fill"].append(prices[2] / scheduled - 1)
+        above["Default, above what the scorers need, at most"].append(prices[2] / scheduled - 1)
     print(f"The exact program solved {known} of {seeds}. For the others, the bound stands in.")
     print("| Answer | Mean | Worst | Within 3% |\n|---|--:|--:|--:|")
     for name, figures in above.items():
-        within = sum(each <= 0.03 for each in figures)
+        within = sum(each <= 0.03 + 1e-9 for each in figures)
         print(f"| {name} | {statistics.mean(figures):.1%} | {max(figures):.1%} | {within} |")
 
 

@@ -38,6 +38,7 @@ class Model:
     ) -> None:
         self._baseline, self._shop, self._survey, self.rules = baseline, shop, survey, rules
         self._offerings, self._present = len(shop.offerings), len(baseline.nodes)
+        self._refusals: dict[Replicas, str] = {}
         #: By key, each pod that may need a node.
         self.group_of = {pod.key: group for group in survey.groups for pod in group.pods}
         self.classes = _classes(survey.groups, rules)
@@ -130,10 +131,13 @@ class Model:
         return self.exceeded + reached
 
     async def why_no_offering(self, group: Replicas) -> str:
-        """Empty if there is one that could take its pods, or none at all."""
+        """A sentence to append. Empty if an offering could take its pods, or there is none."""
         if not self._offerings or group.fits[self._present :].any():
             return ""
-        return await self._survey.why_not(group.pods[0], without=self._baseline.nodes)
+        if group not in self._refusals:
+            reason = await self._survey.why_not(group.pods[0], without=self._baseline.nodes)
+            self._refusals[group] = f" No offering could take it: {reason}"
+        return self._refusals[group]
 
     def mask(self, groups: Collection[int]) -> Mask:
         found = (self.class_of[self._survey.groups[each]] for each in groups)

@@ -174,6 +174,8 @@ class Prover:
                 # A workload is reported with its first pod's reason.
                 at = 0 if rules[group] else len(outcome.stranded)
                 reason = rules[group] or str(results[pod.uid])
+                if not rules[group] and group in self.excused:
+                    reason += await self._model.why_no_offering(group)
                 outcome.stranded.insert(at, Unplaced(pod, reason, loss.name))
 
     def _find_unreplaced(self) -> None:

@@ -31,7 +31,7 @@ from berth.tools.size.shop import Shop
 from berth.tools.size.solver.bound import Bound, Survive
 from berth.tools.size.staying import staying
 from berth.tools.size.strategy import Found, Strategy
-from berth.tools.size.survey import Replicas, Survey
+from berth.tools.size.survey import Survey
 from berth.tools.size.trial import Trial
 
 _CONFIRMATIONS = 12
@@ -207,12 +207,9 @@ class Sizing:
                 homes[pod.key], f"no other node was found for pod {pod.key}: {reason}"
             )
         given_up = []
-        suffixes: dict[Replicas | None, str] = {None: suffix}
         for pod, reason, _ in () if moved else best.unplaced:
-            if (group := model.group_of.get(pod.key)) and group not in suffixes:
-                rule = await model.why_no_offering(group)
-                suffixes[group] = f" No offering could take it: {rule}" if rule else suffix
-            given_up.append(Unplaced(pod, reason + suffixes[group]))
+            rule = await model.why_no_offering(g) if (g := model.group_of.get(pod.key)) else ""
+            given_up.append(Unplaced(pod, reason + (rule or suffix)))
         self._set_aside(given_up)
         return bool(best.unplaced)
 

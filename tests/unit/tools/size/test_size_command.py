@@ -470,6 +470,15 @@ def test_the_rule_that_bars_every_offering_is_named_beside_the_lack_of_room(size
     assert "2 node(s) didn't match PersistentVolume's node affinity" in reason
 
 
+def test_after_a_loss_too_the_rule_that_bars_every_offering_is_named(size):
+    nodes = [node(name, 2, 0.12, labels={"pool": "db"}) for name in "mn"]
+    pods = [running(f"db-{name}", name, 2, nodeSelector={"pool": "db"}) for name in "mn"]
+    report = size([*nodes, *pods], SMALL_AND_LARGE, "--survive", "node", status=1)
+
+    assert "No offering could take it: 0/2 nodes" in (reason := report["blocked"][0]["reason"])
+    assert reason.endswith("2 node(s) didn't match Pod's node affinity/selector.")
+
+
 def test_every_type_that_could_win_is_tried_alone(size, monkeypatch):
     # By the bound the small types are best, but the scorers leave no room on them for large pods.
     monkeypatch.setattr(strategy, "_TRIALS", 40)
