@@ -11,16 +11,14 @@ from berth.cli.reading import reading_options, run_reading
 @click.command()
 @reading_options
 def queues(*, output: str, **given: Any) -> None:
-    """Show each tenant's share and use, and each waiting gang's place and reason.
+    """Show each tenant's share and use, and when each waiting gang or pod starts.
 
     This only reads. Without --daemon it works them out from the cluster, and cannot know debts.
+    With it, the estimates are still worked out here, so pass the daemon's --config.
     """
-    if given["daemon"] is not None and (
-        given["sources"] or given["config"] or given["emulated_version"]
-    ):
+    if given["daemon"] is not None and (given["sources"] or given["emulated_version"]):
         raise click.UsageError(
-            "The daemon has its own cluster and settings. "
-            "Drop --from, --config and --emulated-version."
+            "The daemon has its own cluster and version. Drop --from and --emulated-version."
         )
     from berth.tools.explain.queues import print_queues, run_queues
 

@@ -37,6 +37,15 @@ reading_options = together(
     click.option(
         "--daemon-token-file", type=FILE, metavar="FILE", help="[default: the kubeconfig's]"
     ),
+    click.option("--no-estimates", is_flag=True, help="Do not work out when waiting pods start."),
+    click.option(
+        "--estimate-seconds",
+        type=click.FloatRange(min=0, min_open=True),
+        default=10,
+        show_default=True,
+        metavar="N",
+        help="The most CPU time to spend on running the cluster forward.",
+    ),
     output_option("text"),
 )
 

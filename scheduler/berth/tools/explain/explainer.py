@@ -82,7 +82,7 @@ async def examine(
         node=subject.bound_to or answer.node,
         message="" if subject.bound_to else answer.message,
         profile=profile.name,
-        gang=gang_of(trial) if trial and not trial.group.is_spare else None,
+        gang=gang_of(engine, trial) if trial and not trial.group.is_spare else None,
         pod_reasons=pod_reasons,
         groups=groups,
         trace_id=None if subject.is_new else f"{trace_id_of(pod):032x}",

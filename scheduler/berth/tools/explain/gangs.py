@@ -1,6 +1,6 @@
 """Explains a group by the member that finds no node once the others have theirs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from math import inf
@@ -12,7 +12,9 @@ from berth.engine.engine import Engine
 from berth.engine.failure import AttemptError
 from berth.engine.queue.queued_pod import QueuedPodInfo
 from berth.engine.reports import tables_of
+from berth.framework.groups import Subgroup
 from berth.model.pod import PODS, Pod
+from berth.state.nodes import NodeInfo
 from berth.state.transaction import Transaction
 from berth.tools.explain.changes import ChangeSearch, Found, Question
 from berth.tools.explain.node_groups import group_nodes
@@ -65,17 +67,44 @@ def culprit_of(trial: GangSearch | None) -> CycleState | None:
     )
 
 
-def gang_of(trial: GangSearch) -> Gang:
+def gang_of(engine: Engine, trial: GangSearch) -> Gang:
     group, fitted, culprit = trial.group, trial.fitted, culprit_of(trial)
     domain = next((each.domain for each in [culprit, *fitted] if each), None)
+    nodes = {each.pod.uid: engine.cluster.nodes[each.node_name] for each in fitted}
+
+    def is_real(pod: Pod) -> bool:
+        return pod.uid not in group.unborn
+
     return Gang(
         name=group.name,
-        waiting=len(group.members),
+        waiting=len(group.members) - len(group.unborn),
         needed=group.needed,
-        placements={each.pod.key: each.node_name for each in fitted},
+        placements={each.pod.key: each.node_name for each in fitted if is_real(each.pod)},
         domain=domain.name if domain else None,
-        stopped_at=culprit.pod.key if culprit else None,
+        stopped_at=culprit.pod.key if culprit and is_real(culprit.pod) else None,
+        shortfall=(trial.refusal and trial.shortfall) or None,
+        search_limit_reached=trial.is_at_limit,
+        subgroups=dict(_domains(group.tree, nodes)) if group.tree and not trial.refusal else {},
+        unborn=len(group.unborn),
+        unborn_nodes=[each.node_name for each in fitted if not is_real(each.pod)],
+        is_stopped_at_unborn=bool(culprit and not is_real(culprit.pod)),
     )
+
+
+def _domains(parent: Subgroup, nodes: Mapping[str, NodeInfo]) -> Iterator[tuple[str, list[str]]]:
+    """At the level that each subgroup prefers, or else requires."""
+    for each in parent.subgroups:
+        if level := each.preferred or each.required:
+            taken = (nodes[pod.uid] for pod in _members(each) if pod.uid in nodes)
+            if names := [
+                *dict.fromkeys(level.describe(n) for n in taken if level.ids.values[n.row])
+            ]:
+                yield each.name, names
+        yield from _domains(each, nodes)
+
+
+def _members(subgroup: Subgroup) -> list[Pod]:
+    return [*subgroup.members, *(pod for each in subgroup.subgroups for pod in _members(each))]
 
 
 def others_placed(engine: Engine, trial: GangSearch) -> Transaction:
@@ -173,7 +202,7 @@ class GangChanges:
             for member, steps in plan:
                 apply(self._engine, transaction, steps)
                 if any(step.suggestion.pod for step in steps):
-                    like = entries[member.uid].pod
+                    like = entries[member.uid].pod if member.uid in entries else member
                     for pod in [e.pod for e in entries.values() if _are_alike(e.pod, like)]:
                         if pod.uid in self._members:
                             transaction.on_rollback(partial(events.put, PODS, pod))

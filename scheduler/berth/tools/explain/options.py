@@ -1,6 +1,7 @@
 """Where a command that only reads finds the cluster, and the daemon."""
 
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from berth.inputs.progress import Progress
 from berth.kube.credentials import Endpoint
 from berth.model.versions import Version
 from berth.terminal import printable
+from berth.tools.explain.estimates.estimator import Estimates, estimate
 from berth.tools.explain.recorded import Daemon, daemon_tls, daemon_token, daemon_url
 from berth.tools.simulate.host import MemoryHost
 
@@ -30,6 +32,8 @@ class Options:
     daemon_server_name: str | None
     daemon_insecure: bool
     daemon_token_file: Path | None
+    no_estimates: bool
+    estimate_seconds: float
 
     @property
     def endpoint(self) -> Endpoint:
@@ -51,6 +55,20 @@ class Options:
     def set_clock(self, host: MemoryHost, inputs: Inputs) -> None:
         host.is_live = not self.sources
         host.epoch = time.time() if host.is_live else max(host.epoch, inputs.taken_at)
+
+    async def estimates(
+        self,
+        configuration: Configuration,
+        inputs: Inputs,
+        keys: Collection[str],
+        progress: Progress | None,
+    ) -> Estimates:
+        if self.no_estimates or not keys:
+            return Estimates()
+        now, seconds = inputs.taken_at if self.sources else time.time(), self.estimate_seconds
+        return await estimate(
+            configuration, inputs, keys, now=now, cpu_seconds=seconds, progress=progress
+        )
 
     async def connect(self) -> Daemon | None:
         if self.daemon is None:

@@ -2,20 +2,27 @@
 
 from msgspec import Struct
 
+from berth.config.load import Configuration
 from berth.engine.cycle.refusals import find_holds
 from berth.engine.dry_run import DryRun
 from berth.engine.engine import Engine
 from berth.engine.failure import AttemptError
 from berth.engine.reports import Tables, tables_of
-from berth.errors import RunError
+from berth.errors import InputError, RunError
+from berth.inputs.inputs import Inputs
 from berth.inputs.item import Item
+from berth.inputs.kinds import POD
 from berth.inputs.progress import Progress
+from berth.inputs.shapes import Resident
 from berth.model.meta import KubeObject
 from berth.model.pod import PODS, Pod
 from berth.terminal import Terminal
+from berth.tools.explain.estimates.report import Estimate
+from berth.tools.explain.estimates.text import in_order, print_estimate
 from berth.tools.explain.options import Options
 from berth.tools.explain.recorded import NoRecordError
 from berth.tools.explain.subject import load_cluster
+from berth.tools.explain.text.common import LISTED, heading
 from berth.tools.simulate.host import MemoryHost
 from berth.tools.simulate.notes import plugin_notes
 from berth.tools.simulate.tables import print_tables
@@ -24,6 +31,9 @@ from berth.tools.simulate.tables import print_tables
 class Queues(Struct, kw_only=True):
     version: int = 1
     tables: Tables
+    #: When each waiting gang starts, by its name, and each pod that is in none, by its key.
+    gang_estimates: dict[str, Estimate] = {}
+    pod_estimates: dict[str, Estimate] = {}
     notes: list[str]
 
 
@@ -35,7 +45,17 @@ async def run_queues(options: Options, progress: Progress | None = None) -> Queu
             raise RunError(str(error)) from error
         for row in tables.get("gangs", ()):
             row["reason"] = row.get("reason") or "it has not been tried yet."
-        return Queues(tables=tables, notes=[])
+        queues = Queues(tables=tables, notes=[])
+        try:
+            if not options.no_estimates:
+                await _add_estimates(queues, options, *await options.read(progress), progress)
+        except (InputError, RunError) as error:
+            queues.notes.append(f"No start time is estimated, as the cluster was not read: {error}")
+        if (queues.gang_estimates or queues.pod_estimates) and not options.config:
+            queues.notes.append(
+                "The estimates use the default settings. Pass the daemon's --config."
+            )
+        return queues
     configuration, inputs = await options.read(progress)
     host = load_cluster(
         configuration, [*inputs.succeeded, *sorted(inputs.items, key=_arrival)], progress
@@ -54,7 +74,26 @@ async def run_queues(options: Options, progress: Progress | None = None) -> Queu
         notes.append(
             "This is how a Berth that started now would see it. Only --daemon knows debts."
         )
-    return Queues(tables=tables, notes=notes)
+    queues = Queues(tables=tables, notes=notes)
+    await _add_estimates(queues, options, configuration, inputs, progress)
+    return queues
+
+
+async def _add_estimates(
+    queues: Queues,
+    options: Options,
+    configuration: Configuration,
+    inputs: Inputs,
+    progress: Progress | None,
+) -> None:
+    pods = (each.decode(Resident) for each in inputs.items if each.kind_id == POD)
+    keys = [p.key for p in pods if not (p.spec.node_name or p.metadata.deletion_timestamp)]
+    found = await options.estimates(configuration, inputs, keys, progress)
+    for row in queues.tables.get("gangs", ()):
+        if estimate := found.of_gangs.get(row.get("first_pod", "")):
+            queues.gang_estimates[row["gang"]] = estimate
+    queues.pod_estimates = {k: v for k, v in found.of_pods.items() if k not in found.of_gangs}
+    queues.notes += found.notes_for_many
 
 
 def print_queues(queues: Queues) -> None:
@@ -62,6 +101,13 @@ def print_queues(queues: Queues) -> None:
     print_tables(out, queues.tables)
     if not queues.tables.get("gangs"):
         out.line("No gang is waiting.")
+    for title, estimates in ("Gangs", queues.gang_estimates), ("Pods", queues.pod_estimates):
+        if names := in_order(estimates):
+            heading(out, f"{title}: when they start")
+        for name in names[:LISTED]:
+            print_estimate(out, name, estimates[name], "  ")
+        if names[LISTED:]:
+            out.line(f"  and {len(names) - LISTED:,} more, which -o json lists.", "dim")
     for note in queues.notes:
         out.line(f"Note: {note}", "yellow")
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from berth.inputs.inputs import Uncounted
 from berth.model.versions import Rules
+from berth.tools.explain.estimates.report import Estimate
 
 
 class PodOutcome(StrEnum):
@@ -89,6 +90,18 @@ class Gang(Struct):
     domain: str | None
     #: The member that then finds no node. The explanation's reasons and nodes are about it.
     stopped_at: str | None
+    #: The level of its topology that lacks room, as a clause.
+    shortfall: str | None = None
+    #: Whether the search gave up, so that it may fit after all.
+    search_limit_reached: bool = False
+    #: If it fits: for each subgroup that has a topology, the domains that it takes.
+    subgroups: dict[str, list[str]] = {}
+    #: How many pods that do not exist yet it needs room for too, and their nodes. No other field
+    #: counts or names them, except for `needed`.
+    unborn: int = 0
+    unborn_nodes: list[str] = []
+    #: Whether the member that finds no node is one of those.
+    is_stopped_at_unborn: bool = False
 
 
 class LoggedPod(Struct):
@@ -163,6 +176,8 @@ class Workload(Struct, kw_only=True):
     #: Why it asks for no pods, if it does not.
     idle: str | None = None
     preemption: Preempting | None = None
+    #: When each pod that it lacks starts, by key, if some do not fit now.
+    estimates: dict[str, Estimate] = {}
     next: "Explanation | None" = None
 
 
@@ -191,6 +206,8 @@ class Cause(Struct, kw_only=True):
     changes: list[Change] = []
     preemption: Preempting | None = None
     pods: list[str]
+    #: When each of them starts.
+    estimates: dict[str, Estimate] = {}
 
 
 class Pending(Struct, kw_only=True):
@@ -219,6 +236,8 @@ class Explanation(Struct, kw_only=True):
     profile: str
     kubernetes: Rules | None = None
     gang: Gang | None = None
+    #: When it starts, if it does not fit now.
+    estimate: Estimate | None = None
     #: The reasons that hold whatever the node.
     pod_reasons: list[Reason]
     groups: list[Group]

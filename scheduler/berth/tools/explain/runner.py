@@ -39,6 +39,7 @@ from berth.tools.simulate.host import MemoryHost
 from berth.tools.simulate.notes import plugin_notes
 
 _POD = ("pod", "pods", "po")
+_NOT_ESTIMATED = CauseKind.FITS, CauseKind.OTHER_SCHEDULER, CauseKind.ERROR
 _ONE_POD = "--logs is for one pod, not for a workload. Name one of its pods."
 _HOW_TO_RECALL = "For the decision as Berth made it, pass --daemon URL or --logs FILE."
 
@@ -97,6 +98,12 @@ class Runner:
             backlog = Backlog(configuration, host, self.namespace)
             causes = await backlog.causes([e for e in unapplied if e not in quotas.refused], quotas)
             notes = [*backlog.notes, *configuration_notes(configuration), *plugin_notes(host)]
+        waiting = [each for each in causes if each.kind not in _NOT_ESTIMATED]
+        keys = [key for each in waiting for key in each.pods]
+        found = await self.options.estimates(configuration, inputs, keys, self.progress)
+        for cause in waiting:
+            cause.estimates = found.among(cause.pods)
+        notes += found.notes_for_many
         causes += _not_admitted(inputs, self.namespace)
         causes.sort(key=lambda each: -each.count)
         if rolling := some(
@@ -161,9 +168,27 @@ class Runner:
             configuration, inputs, without_pods(inputs.items, pending, targets.unapplied)
         ) as host:
             explanation, pod = await Replicas(configuration, host, targets).explain()
+        await self._estimate_replicas(configuration, targets, explanation)
         if daemon is not None and pod is not None and explanation.trace_id is not None:
             await _add_record(explanation, pod, daemon)
         return _finished(explanation, inputs)
+
+    async def _estimate_replicas(
+        self, configuration: Configuration, targets: Targets, explanation: Explanation
+    ) -> None:
+        short = [
+            (result, [*dict.fromkeys([*(each.key for each in target.pending), result.next_pod])])
+            for target, result in zip(targets.each, explanation.workloads, strict=True)
+            if result.next_pod
+        ]
+        keys = [key for _, each in short for key in each]
+        found = await self.options.estimates(configuration, targets.inputs, keys, self.progress)
+        for result, own in short:
+            result.estimates = found.among(own)
+        for each in explanation, *(result.next for result, _ in short):
+            if each is not None and each.node is None and keys:
+                each.estimate = found.of_pod(each.pod)
+        explanation.notes += found.notes
 
     async def _pod(
         self,
@@ -182,6 +207,10 @@ class Runner:
             explanation = await explain_pod(configuration, subject)
         finally:
             await subject.host.close()
+        if explanation.node is None:
+            found = await self.options.estimates(configuration, inputs, [item.key], self.progress)
+            explanation.estimate = found.of_pod(item.key)
+            explanation.notes += found.notes
         if daemon is not None:
             await _add_record(explanation, subject.pod, daemon)
         elif explanation.outcome is PodOutcome.BOUND:

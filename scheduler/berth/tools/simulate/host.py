@@ -27,6 +27,7 @@ from berth.state.pod_table import NOT_STARTED, start_time
 _MERGED_LISTS = {"conditions": "type", "reservedFor": "uid", "finalizers": None}
 # Enough turns of the event loop for hooks that await things which are already done.
 _TURNS_TO_SETTLE = 20
+_LAST_DATE = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
 class Address(NamedTuple):
@@ -108,9 +109,10 @@ class MemoryHost:
     def wall_time(self) -> float:
         return self.epoch + self.time
 
-    def timestamp(self) -> str:
-        """`wall_time`, as objects write it."""
-        return datetime.fromtimestamp(self.wall_time(), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    def timestamp(self, after: float = 0.0) -> str:
+        """`wall_time`, or so much later, as objects write it."""
+        date = datetime.fromtimestamp(min(self.wall_time() + after, _LAST_DATE), UTC)
+        return date.strftime("%Y-%m-%dT%H:%M:%SZ")
 
     @property
     def has_idle_worker(self) -> bool:
@@ -152,6 +154,7 @@ class MemoryHost:
         engine, idle_turns = self.engine, 0
         await engine.periodic.run_due(self.time)
         while idle_turns <= (_TURNS_TO_SETTLE if self._tasks else 0):
+            self._before_step()
             engine.advance()
             busy = engine.step() or bool(engine.tasks)
             while engine.tasks:
@@ -164,6 +167,9 @@ class MemoryHost:
                 task.result()
                 busy = True
             idle_turns = 0 if busy else idle_turns + 1
+
+    def _before_step(self) -> None:
+        """A subclass may raise here, to give up."""
 
     async def close(self) -> None:
         """End the work that still waits."""

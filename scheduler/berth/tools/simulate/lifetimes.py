@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from berth.inputs.item import Item, Manifest
@@ -12,10 +12,9 @@ from berth.tools.simulate.agenda import Agenda
 from berth.tools.simulate.budgets import Budgets
 from berth.tools.simulate.host import Address, MemoryHost, has_finished
 from berth.tools.simulate.jobs import Job, Jobs
-from berth.tools.simulate.meter import Meter
 from berth.tools.simulate.pods import Pods
 from berth.tools.simulate.report import Fate
-from berth.tools.simulate.timing import arrival_of, duration_of, time_to_deadline
+from berth.tools.simulate.timing import Timing, time_to_deadline
 
 _JOB_FAILED = "its Job has failed, since evictions count against backoffLimit"
 
@@ -28,11 +27,13 @@ class Lifetimes:
         host: MemoryHost,
         items: Sequence[Item],
         agenda: Agenda,
-        meter: Meter,
+        timing: Timing,
+        on_new_pod: Callable[[Pod, Item], None],
         budgets: Budgets,
         progress: Progress | None,
     ) -> None:
-        self._host, self._agenda, self._meter = host, agenda, meter
+        self._host, self._agenda, self._timing = host, agenda, timing
+        self._on_new_pod = on_new_pod
         self.pods = Pods(host, items, self._is_given_up)
         self._durations: dict[str, float] = {}
         #: The UIDs of the running pods at whose end a followed Job makes another pod.
@@ -64,7 +65,7 @@ class Lifetimes:
                 self._host.load(item, pod)
                 running.append(pod)
             elif not pod.terminating:
-                pending.append((pod, item, arrival_of(pod, item)))
+                pending.append((pod, item, self._timing.arrival(pod, item)))
         self.schedulers = {p.spec.scheduler_name for p in running if p.status.phase == "Running"}
         budgets.start(pod for pod, _, _ in pending)
         self.jobs = Jobs(self._host, unfinished)
@@ -88,10 +89,9 @@ class Lifetimes:
             self._agenda.after(arrival, partial(self._arrive, pods), is_awaited=True)
 
     def _learn(self, pod: Pod, item: Item) -> None:
-        if not pod.metadata.annotations:
-            return
-        self._meter.learn(pod, item)
-        if (seconds := duration_of(pod, item)) < math.inf:
+        if pod.metadata.annotations:
+            self._on_new_pod(pod, item)
+        if (seconds := self._timing.duration(pod, item)) < math.inf:
             self._durations[pod.key] = seconds
 
     def _arrive(self, pods: list[tuple[Pod, Item]]) -> None:
@@ -102,26 +102,25 @@ class Lifetimes:
     def start(self, pod: Pod) -> None:
         """It has a node."""
         if pod.terminating:
-            self._agenda.after(
-                pod.spec.termination_grace_period_seconds, partial(self._expire, pod)
-            )
+            if (grace := self._timing.grace_left(pod, self._host.wall_time())) < math.inf:
+                self._agenda.after(grace, partial(self._expire, pod))
             return
         if job := self.jobs.of(pod):
             job.is_followed |= pod.key in self.pods.asked_for
         if not (job or self._durations or pod.spec.active_deadline_seconds):
             return
-        duration = self._durations.get(pod.key)
-        deadline = time_to_deadline(pod, self._host.wall_time())
-        seconds = deadline if duration is None else min(duration, deadline)
-        if seconds < math.inf:
+        now = self._host.wall_time()
+        left = self._timing.time_left(pod, self._durations.get(pod.key, math.inf), now)
+        deadline = time_to_deadline(pod, now)
+        if (seconds := min(left, deadline)) < math.inf:
             # With no duration, the deadline is all that is known of how long its work takes.
-            succeeds = duration is None or duration <= deadline
+            succeeds = left == math.inf or left <= deadline
             self._agenda.after(seconds, partial(self._finish, pod, succeeds=succeeds))
             if job and job.is_followed and (job.unstarted or not succeeds):
                 self.jobs.check_size(job)
                 self.awaited.add(pod.uid)
         end = min(self._host.time + seconds, job.fails_at if job else math.inf)
-        if end < math.inf and (duration is not None or pod.key in self.pods.placements):
+        if end < math.inf and (left < math.inf or pod.key in self.pods.placements):
             self.makespan = max(self.makespan, end)
 
     def _finish(self, pod: Pod, *, succeeds: bool) -> None:

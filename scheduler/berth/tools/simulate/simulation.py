@@ -26,18 +26,19 @@ from berth.tools.simulate.meter import Meter
 from berth.tools.simulate.notes import plugin_notes, scheduler_notes
 from berth.tools.simulate.obstacles import lasting_obstacles
 from berth.tools.simulate.outages import lose_nodes, remove_nodes
+from berth.tools.simulate.overtime import Overtime
 from berth.tools.simulate.report import Fate, Fit, Placement, Preemption, Report
 from berth.tools.simulate.rollouts import Rollouts
 from berth.tools.simulate.summary import nodes_by_workload, nodes_used, spread_of, waits_of
+from berth.tools.simulate.timing import Timing
 from berth.tools.simulate.usage import Usage, in_service
 from berth.tools.simulate.verdict import judge, problems_in, workloads_of
 
 # With nothing left to happen, how long to go on for retries, and for the longest wait at Permit.
+# After that, only the plugins' time-outs are waited for.
 _RETRY_HORIZON, _WAIT_HORIZON = 60.0, 20 * 60.0
 # After this long with no change, retries thin out, since a deadline may be years away.
 _LONG_IDLE = 3600.0
-# Any date: the virtual clock has none.
-_DELETED_AT = "2000-01-01T00:00:00Z"
 _PINNED = "its template has a nodeName, so no scheduler places it"
 
 
@@ -63,6 +64,7 @@ class Simulation(MemoryHost):
         epoch: float = 0.0,
         progress: Progress | None = None,
         events: Events | None = None,
+        timing: Timing | None = None,
     ) -> None:
         super().__init__(configuration, seed=seed, candidates=1)
         self.engine.events.fallback = next(iter(self.engine.profiles.values()))
@@ -73,6 +75,7 @@ class Simulation(MemoryHost):
         self._preemptors: dict[str, str] = {}
         self._notes: list[str] = []
         self._obstacles: dict[str, str] = {}
+        self._overtime = Overtime(self.engine)
         self._tried, self._placed_at = 0, 0.0
         #: When a pod last came, got a node or went.
         self.changed_at = 0.0
@@ -84,7 +87,9 @@ class Simulation(MemoryHost):
         serving = [name for name in nodes if name not in leaving and in_service(nodes[name].node)]
         self._usage, self._meter = Usage(self, serving), Meter(self, items, serving)
         budgets = Budgets(self, items)
-        self._lifetimes = Lifetimes(self, items, self._agenda, self._meter, budgets, progress)
+        self._lifetimes = Lifetimes(
+            self, items, self._agenda, timing or Timing(), self._learn, budgets, progress
+        )
         self._pods, self._placements = self._lifetimes.pods, self._lifetimes.pods.placements
         self._rollouts = Rollouts(self, self._pods, events.rollouts, self._lifetimes.make)
         self._drains = Drains(self, self._pods, budgets, events.drained, events.upgraded)
@@ -105,19 +110,21 @@ class Simulation(MemoryHost):
         while True:
             await self._play_the_moment()
             if self.changed_at == self.time:
-                self._usage.sample(self.time, len(queue.entries))
+                self._overtime.reset()
+                self._sample()
             is_awaiting = self._agenda.awaited or self._lifetimes.awaited or self._pods.has_held
             if not (queue.entries or is_awaiting):
                 return
             due = self.engine.next_deadline()
             horizon = _WAIT_HORIZON if queue.sizes[QueueState.IN_FLIGHT] else _RETRY_HORIZON
-            if self._agenda.next_time < math.inf:
-                if (idle := self.time - self.changed_at) > _LONG_IDLE:
-                    due = max(due, self.time + idle / 50)
-                due = min(due, self._agenda.next_time)
-            elif due > self.changed_at + horizon:
-                return
-            if (due := min(due, self._meter.next_reading)) > moment:
+            reading = self._meter.next_reading
+            if self._agenda.next_time == math.inf and due > self.changed_at + horizon:
+                if (due := self._overtime.next_time()) == math.inf:
+                    return
+                reading = math.inf
+            if (idle := self.time - self.changed_at) > _LONG_IDLE:
+                due = max(due, self.time + idle / 50)
+            if (due := min(due, self._agenda.next_time, reading)) > moment:
                 return
             self.time = max(self.time, due)
 
@@ -130,6 +137,7 @@ class Simulation(MemoryHost):
             await self._play_the_moment()
             if self._pods.made > made:
                 await self.run_until(moment)
+            self._meter.sample()
             self.changed_at = min(self.time, moment)
             self._usage.sample(self.changed_at, len(self.engine.queue.entries))
 
@@ -215,6 +223,7 @@ class Simulation(MemoryHost):
             self._tried += not placement.attempts
             self._progress(f"Placing {len(self._placements):,} pods", self._tried)
         placement.attempts += 1
+        self._overtime.note(pod.uid, placement.message, decision.message)
         placement.message = decision.message
         if decision.node is not None:
             placement.node, placement.fate = decision.node, Fate.RUNNING
@@ -236,9 +245,17 @@ class Simulation(MemoryHost):
         if not isinstance(item, Pod):
             await super().delete(resource, item)
         elif not item.terminating:
-            await self.patch(resource, item, {"metadata": {"deletionTimestamp": _DELETED_AT}})
             grace = item.spec.termination_grace_period_seconds
+            patch = {"metadata": {"deletionTimestamp": self.timestamp(grace)}}
+            await self.patch(resource, item, patch)
             self._agenda.after(grace, partial(self._preempted, item), is_awaited=True)
+
+    def _learn(self, pod: Pod, item: Item) -> None:
+        self._meter.learn(pod, item)
+
+    def _sample(self) -> None:
+        self._usage.sample(self.time, len(self.engine.queue.entries))
+        self._meter.sample()
 
     def _preempted(self, pod: Pod) -> None:
         self._lifetimes.preempted(pod, self._preemptors.get(pod.uid, "another pod"))
@@ -257,7 +274,7 @@ class Simulation(MemoryHost):
         await self.settle()
         while self._let_controllers_act():
             await self.settle()
-        if self.changed_at == self.time or self._meter.next_reading < math.inf:
+        if self._meter.next_reading < math.inf:
             self._meter.sample()
 
     def _let_controllers_act(self) -> bool:

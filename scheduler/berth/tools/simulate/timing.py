@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from datetime import datetime
 
 from berth.inputs.item import Item
 from berth.model.duration import MAX_SECONDS, parse_duration
@@ -13,22 +14,39 @@ DURATION = "berth.scheduler/duration"
 USE_STEP = "berth.scheduler/use-step"
 
 
-def arrival_of(pod: Pod, item: Item) -> float:
-    return _seconds(pod, item, ARRIVAL, 0.0)
+class Timing:
+    """As a pod's annotations say. Each `now` is a date, and infinity is for ever."""
+
+    def arrival(self, pod: Pod, item: Item) -> float:
+        return _seconds(pod, item, ARRIVAL, 0.0)
+
+    def duration(self, pod: Pod, item: Item) -> float:
+        return _seconds(pod, item, DURATION, math.inf)
+
+    def time_left(self, pod: Pod, duration: float, now: float) -> float:
+        return max(0.0, duration - time_spent(pod, now))
+
+    def grace_left(self, pod: Pod, now: float) -> float:
+        return max(0.0, min(time_to_deletion(pod, now), pod.spec.termination_grace_period_seconds))
 
 
-def duration_of(pod: Pod, item: Item) -> float:
-    """Infinite if it has none."""
-    return _seconds(pod, item, DURATION, math.inf)
+def time_spent(pod: Pod, now: float) -> float:
+    started = start_time(pod)
+    return 0.0 if started == NOT_STARTED else max(0.0, now - started)
+
+
+def time_to_deletion(pod: Pod, now: float) -> float:
+    """A deletionTimestamp is the end of the grace period. Below 0 if that has passed."""
+    with suppress(ValueError):
+        return datetime.fromisoformat(pod.metadata.deletion_timestamp or "").timestamp() - now
+    return math.inf
 
 
 def time_to_deadline(pod: Pod, now: float) -> float:
     """The kubelet ends a pod `activeDeadlineSeconds` after it started. `now` is a date."""
     if not (seconds := pod.spec.active_deadline_seconds):
         return math.inf
-    started = start_time(pod)
-    spent = 0.0 if started == NOT_STARTED else max(0.0, now - started)
-    return min(max(0.0, seconds - spent), MAX_SECONDS)
+    return min(max(0.0, seconds - time_spent(pod, now)), MAX_SECONDS)
 
 
 def use_step_of(pod: Pod, item: Item) -> float:

@@ -2,6 +2,7 @@
 
 from berth.phrases import counted, some
 from berth.terminal import Terminal
+from berth.tools.explain.estimates.text import print_range
 from berth.tools.explain.report import (
     CauseKind,
     Change,
@@ -39,6 +40,7 @@ def print_pending(terminal: Terminal, found: Pending) -> None:
         if cause.pods and cause.kind is not CauseKind.FITS:
             terminal.line(f"  {cause.pods[0]}: {cause.message}", "dim")
         print_preempting(terminal, cause.preemption)
+        print_range(terminal, cause.estimates, "  ")
         if (best := cause.change) is not None:
             _print_gain(terminal, f"Best, placing {best.places:,}: ", best)
             if (gentlest := next(iter(cause.changes), best)).kind is not best.kind:

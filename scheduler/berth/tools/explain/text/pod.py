@@ -7,6 +7,7 @@ import msgspec
 
 from berth.phrases import counted, some
 from berth.terminal import Terminal
+from berth.tools.explain.estimates.text import print_estimate
 from berth.tools.explain.recorded import Record, TopNode
 from berth.tools.explain.report import (
     Explanation,
@@ -23,10 +24,14 @@ _DETAILS, _RANKED = 4, 5
 def print_pod(terminal: Terminal, found: Explanation, left: int = 1) -> None:
     """`left` is how many replicas of its workload do not fit."""
     terminal.line(_headline(found), "bold red" if found.node is None else "bold green")
+    if found.gang is not None and (shortfall := found.gang.shortfall) and found.node is None:
+        terminal.line(f"{shortfall[0].upper()}{shortfall[1:]}.", "bold")
     if found.outcome in (PodOutcome.UNSCHEDULABLE, PodOutcome.REFUSED):
         terminal.line(found.message)
     if found.gang is not None and found.outcome is not PodOutcome.BOUND:
         _print_gang(terminal, found.gang)
+    if found.estimate is not None:
+        print_estimate(terminal, "Start", found.estimate)
     if found.trace_id is not None:
         terminal.line(
             f"Trace id, if Berth has handled it: {found.trace_id}"
@@ -55,6 +60,11 @@ def _headline(found: Explanation) -> str:
     feasible, total = sum(each.feasible for each in found.nodes), len(found.nodes)
     fits = f"fits on {feasible:,} of {counted(total, 'node')}"
     match found.outcome:
+        case PodOutcome.UNSCHEDULABLE if found.gang and found.gang.search_limit_reached:
+            return (
+                f"{found.pod} waits, since the search for {found.gang.name} reached its limit. "
+                "There may be a placement that it has not found."
+            )
         case PodOutcome.UNSCHEDULABLE if found.gang:
             return f"{found.pod} waits, since {found.gang.name} cannot be placed."
         case PodOutcome.BOUND:
@@ -77,8 +87,17 @@ def _print_gang(terminal: Terminal, gang: Gang) -> None:
         f"Members of {gang.name}: {gang.waiting:,} waiting, {gang.needed:,} needed, "
         f"{len(gang.placements):,} with room{f' in {gang.domain}' if gang.domain else ''}{where}."
     )
-    if gang.stopped_at is not None:
-        terminal.line(f"The reasons below are those of {gang.stopped_at}, with that room taken.")
+    if gang.unborn:
+        terminal.line(
+            f"It needs room for {counted(gang.unborn, 'pod')} yet to be made too, and has it for "
+            f"{len(gang.unborn_nodes):,}."
+        )
+    for name, domains in list(gang.subgroups.items())[:GROUPS]:
+        terminal.line(f"  {name}: in {some(domains, NAMES)}")
+    if (more := len(gang.subgroups) - GROUPS) > 0:
+        terminal.line(f"  and {counted(more, 'more subgroup')}, which -o json lists")
+    if who := gang.stopped_at or (gang.is_stopped_at_unborn and "a pod yet to be made"):
+        terminal.line(f"The reasons below are those of {who}, with that room taken.")
 
 
 def _print_ranking(terminal: Terminal, found: Explanation) -> None:

@@ -2,6 +2,7 @@
 
 from berth.phrases import counted
 from berth.terminal import Terminal
+from berth.tools.explain.estimates.text import print_summary
 from berth.tools.explain.report import (
     Explanation,
     RolloutState,
@@ -27,6 +28,8 @@ def print_workloads(terminal: Terminal, found: Explanation) -> None:
         if each.message and each.next is None:
             terminal.line(f"  {each.message}")
         print_preempting(terminal, each.preemption)
+        if len(each.estimates) > 1 or each.next is None:
+            print_summary(terminal, each.estimates, "  ")
     if workloads[shown:]:
         terminal.line(f"And {len(workloads) - shown:,} more that fit, which -o json lists.")
     explained = [(each.next, each.lacking - each.fit) for each in workloads if each.next]
