@@ -86,6 +86,10 @@ class Inventory:
         #: When each group's stock last changed, or 0 if its number is not in use.
         self.dates: Ints = np.zeros(16, np.int64)
 
+    @property
+    def has_shared_slices(self) -> bool:
+        return bool(self._by_shared_slice_group)
+
     def put_slice(self, name: str, item: ResourceSlice | None) -> None:
         for slice_group in dict.fromkeys(
             self.resource_slices.put(name, item.spec if item else None)

@@ -1,7 +1,7 @@
 """The newest known version of every claim, and allocations that are not written yet."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -12,6 +12,7 @@ from berth_plugins.upstream.dynamic_resources.inventory import Inventory
 from berth_plugins.upstream.dynamic_resources.model import (
     FINALIZER,
     Allocation,
+    DeviceId,
     Holding,
     ResourceClaim,
 )
@@ -45,6 +46,12 @@ class Ledger:
         self.holds: dict[str, Hold] = {}
         #: The UIDs of the claims for extended resources that Berth is about to delete.
         self.doomed: set[str] = set()
+        #: The claims that have each device, or a share of it.
+        self.holders: dict[DeviceId, set[ClaimKey]] = {}
+        #: Told of each change to `claims`, with the old and the new.
+        self.followers: list[Callable[[ResourceClaim | None, ResourceClaim | None], None]] = []
+        #: Rids the inventory of all that an `Outlook` has supposed.
+        self.restore: Callable[[], None] = lambda: None
         #: By a pod's namespace and UID, the names of the claims for its extended resources.
         self._made_for: dict[tuple[str, str], set[str]] = {}
         self._awaited: dict[ClaimKey, list[asyncio.Future[None]]] = {}
@@ -136,21 +143,30 @@ class Ledger:
         old = self.claims.get(key)
         if old is new:
             return
+        self.restore()
         if old is not None:
             self.demands.forget(old)
         if new is None:
             del self.claims[key]
         else:
             self.claims[key] = new
-        self._index(old, new)
+        self._index(key, old, new)
+        for tell in self.followers:
+            tell(old, new)
         for future in self._awaited.get(key, ()):
             if not future.done():
                 future.set_result(None)
-        self._exchange(_taken_by(old), _taken_by(new))
+        self._exchange(taken_by(old), taken_by(new))
         if new is not None and (old is None or _may_help(old, new)):
             self.waiters.wake(key)
 
-    def _index(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
+    def _index(self, key: ClaimKey, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
+        for device in {each.device for each in taken_by(old)}:
+            self.holders[device].remove(key)
+            if not self.holders[device]:
+                del self.holders[device]
+        for each in taken_by(new):
+            self.holders.setdefault(each.device, set()).add(key)
         if old is not None and old.made_for:
             (names := self._made_for[old.namespace, old.made_for]).remove(old.name)
             if not names:
@@ -168,7 +184,7 @@ def key_of(claim: ResourceClaim) -> ClaimKey:
     return claim.metadata.namespace, claim.metadata.name
 
 
-def _taken_by(claim: ResourceClaim | None) -> list[Holding]:
+def taken_by(claim: ResourceClaim | None) -> list[Holding]:
     allocation = claim and claim.status.allocation
     return allocation.holdings(claim.uid) if claim and allocation else []
 

@@ -48,6 +48,7 @@ from berth_plugins.upstream.dynamic_resources.ledger import Ledger, key_of
 from berth_plugins.upstream.dynamic_resources.lookahead import Lookahead
 from berth_plugins.upstream.dynamic_resources.model import CLAIMS, CLASSES, RULES, SLICES
 from berth_plugins.upstream.dynamic_resources.needs import DeviceKey, Needs, NeedsReader
+from berth_plugins.upstream.dynamic_resources.outlook import STEPS_WITHOUT_PAUSE, Outlook
 from berth_plugins.upstream.dynamic_resources.pod_claims import NotReadyError, PodClaims
 from berth_plugins.upstream.dynamic_resources.steps import Meter
 from berth_plugins.upstream.dynamic_resources.survey import (
@@ -71,6 +72,8 @@ _TIMED_OUT = Status.unresolvable(_TIMEOUT)
 _RULES_UNLISTED = Status.unresolvable(
     "cannot allocate devices until the scheduler may list and watch devicetaintrules"
 )
+#: In place of `NO_FIT`'s, in a profile that makes room among devices or waits for it.
+_ALL_TAKEN = Status.unschedulable("cannot allocate all claims")
 _REFUSALS = {
     NO_FIT: Status.unresolvable("cannot allocate all claims"),
     UNDECIDED: _TIMED_OUT,
@@ -146,6 +149,8 @@ class DynamicResources(Plugin):
         timeout = parse_duration(args.filter_timeout)
         surveys = Surveys(self._ledger.inventory, context, timeout, _REMEMBERED_DEMANDS)
         self._needs = NeedsReader(context, surveys)
+        self._outlook = self.cluster.shared(Outlook)
+        self._outlook.readers[context.scheduler_name] = self._needs
         self._grants = Grants(context, parse_duration(args.binding_timeout))
         # By the identity of a group, which lasts for one transaction.
         self._lookaheads: dict[int, Lookahead] = {}
@@ -157,6 +162,7 @@ class DynamicResources(Plugin):
         if event.resource is CLAIMS:
             self._ledger.observe(key_of(item), event.new)
             return
+        self._outlook.reconsider()
         if event.resource is SLICES:
             self._ledger.inventory.put_slice(item.name, event.new)
         elif event.resource is RULES:
@@ -172,6 +178,7 @@ class DynamicResources(Plugin):
             Hint(NODES, Change.ADDED | Change.LABELS),
             Hint(NODES, Change.RESOURCES, _has_extended_resources),
             Hint(CLAIMS, Change.DELETED, _has_extended_resources),
+            Hint(PODS, Change.DELETED, self._ends_a_promise),
             Hint(CLASSES, Change.ANY, _spec_changed),
             Hint(RULES, Change.UPDATED | Change.DELETED, _spec_changed),
             # Deleting a slice can uncover an older generation, or shrink "all devices".
@@ -199,6 +206,7 @@ class DynamicResources(Plugin):
             return None
         # Searches and timeouts move on between attempts, so no earlier answer may be reused.
         self._ledger.signal.bump()
+        self._outlook.begin(attempt)
         key = DeviceKey.of(attempt.pod)
         try:
             needs = self._needs.of(key)
@@ -218,6 +226,7 @@ class DynamicResources(Plugin):
         if not (key.claims or self._needs.served(key)):
             return None
         needs, cluster = self._needs.of(key), self.cluster
+        self._outlook.apply()
         searched = self._searched(needs)
         bits: Counter[NodeSelector | None] = Counter()
         for index, (claim, allocation) in enumerate(needs.allocated):
@@ -239,7 +248,7 @@ class DynamicResources(Plugin):
         # A search's own timeout may pass a little later, and must then be reported.
         timeout_fails = Feature.FILTER_TIMEOUT_FAILS in self.cluster.features
         must_wait = timeout_fails and any(each.is_backtracking for each in needs.surveys)
-        if code == UNDECIDED and (must_wait or not makes_do):
+        if code == UNDECIDED and (must_wait or not makes_do) and not self._outlook.is_in_what_if:
             raise StepAside(partial(self._finish, needs))
         is_fatal = timeout_fails and code == TIMED_OUT
         for claims, survey, *_ in needs.searches.values():
@@ -250,6 +259,8 @@ class DynamicResources(Plugin):
         self._enrol(key, any_device=bool(needs.surveys or needs.adopted))
         if code == NO_FIT and self._ledger.inventory.rules.are_unlisted:
             return _RULES_UNLISTED
+        if code == NO_FIT and self.context.scheduler_name in self._outlook.profiles:
+            return _ALL_TAKEN
         if code:
             return _REFUSALS[code]
         needs.out_of_reach |= out_of_reach
@@ -267,7 +278,7 @@ class DynamicResources(Plugin):
         if nodes:
             yield from advice.details(DeviceKey.of(pod), self._ledger, self._resources)
             yield from advice.flawed_pools(nodes, self._ledger.inventory.resource_slices)
-            if status == _REFUSALS[NO_FIT]:
+            if status in (_REFUSALS[NO_FIT], _ALL_TAKEN):
                 needs = self._needs.read(DeviceKey.of(pod), Meter(sys.maxsize))
                 yield from hindrances.details(needs, nodes, self._ledger.inventory) if needs else ()
 
@@ -307,11 +318,14 @@ class DynamicResources(Plugin):
 
     def _searched(self, needs: Needs) -> Column | None:
         """Each node's code, from the survey for its kind."""
-        steps = self._ledger.turns.inline_steps(needs.tenant)
+        outlook, steps = self._outlook, self._ledger.turns.inline_steps(needs.tenant)
+        if outlook.is_in_what_if:
+            steps = STEPS_WITHOUT_PAUSE
         columns = {survey: survey.column(steps) for survey in dict.fromkeys(needs.surveys)}
-        if needs.kinds is None:
+        # A what-if writes to a survey's own column, which the attempt's diagnosis must not see.
+        if needs.kinds is None and not (outlook.profiles and columns):
             return next(iter(columns.values()), None)
-        kinds, merged = needs.kinds.values, self.cluster.new_column()
+        kinds, merged = (needs.kinds or self.cluster.zeros).values, self.cluster.new_column()
         codes = np.zeros_like(kinds)
         for kind, search in needs.searches.items():
             rows = kinds == kind
@@ -323,6 +337,9 @@ class DynamicResources(Plugin):
                 codes[rows] = columns[search.survey].values[rows]
         merged.fill(codes)
         return merged
+
+    def _ends_a_promise(self, pod: Pod, event: Event[Pod]) -> bool:
+        return self._outlook.was_promised_devices(event.versions[0])
 
     def _obstacle(self, attempt: Attempt, diagnosis: Diagnosis) -> _Obstacle | None:
         return self._own_obstacle(attempt.pod, diagnosis) or self._hoard(attempt.group)

@@ -59,6 +59,7 @@ class ClaimWriter:
                 return {"status": {"reservedFor": consumers}}
             if claim.status.allocation is not None:
                 raise ClaimChangedError(f"claim {claim.key} got deallocated in the meantime")
+            self._ledger.restore()
             for device in [each.device for each in allocation.holdings(claim.uid)]:
                 if self._ledger.inventory.is_overdrawn(device):
                     raise ClaimChangedError(

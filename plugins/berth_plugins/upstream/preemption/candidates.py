@@ -4,6 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator
 from itertools import count
+from math import inf
 from typing import NamedTuple
 
 from berth.framework import Attempt, Context, Eviction, NodeInfo, StepAside
@@ -23,6 +24,8 @@ _REFUSED_BY_EXTENDER = "node(s) had victims that an extender would not evict"
 # Added to a serial, it puts an entry after all others of equal harm and lot.
 _LAST = 2**62
 _FILLED = "filled"
+# Devices are weighed one node at a time, so a pod, or a whole gang, compares only so many.
+_NODES_FOR_DEVICES = 100
 
 
 class _Option(NamedTuple):
@@ -66,6 +69,10 @@ class Candidates:
         #: The best eviction on each node, while those are being gathered for the extenders.
         self._offers: dict[str, Eviction] | None = None
         self._is_reviewed = self._is_detached = self._has_met_a_gang = False
+        members = attempt.group.needed if attempt.group else 1
+        self._enough = _NODES_FOR_DEVICES / max(members, 1) if victims.devices else inf
+        self._sound: set[str] = set()
+        self._taken: list[Eviction] = []
         self._all = self._search(victims.ranking)
         self._gangless: Search | None = None
         self._sample = None if sample_size is None else self._all.last_of_sample(sample_size)
@@ -86,6 +93,14 @@ class Candidates:
         self._run()
         top = self._heap[0][-1] if self._heap else None
         return top.eviction if isinstance(top, _Option) else None
+
+    def several(self, count: int) -> list[Eviction]:
+        """The best on each of up to so many nodes, in order. It may raise `StepAside`."""
+        self._enough = max(self._enough, count)
+        while len(self._taken) < count and (best := self.best()) is not None:
+            heapq.heappop(self._heap)
+            self._taken.append(best)
+        return self._taken
 
     def review(self) -> None:
         """Let the extenders amend or refuse every candidate. It may raise `StepAside`."""
@@ -118,7 +133,10 @@ class Candidates:
         if self._refining is None:
             if self._is_over():
                 return True
-            if not isinstance(top := heapq.heappop(self._heap)[-1], _Option):
+            top = heapq.heappop(self._heap)[-1]
+            if len(self._sound) >= self._enough and not (isinstance(top, _Option) and top.eviction):
+                return self._is_over()
+            if not isinstance(top, _Option):
                 self._push_next(top)
             elif (node := nodes.get(top.lead.node_name)) is not None:
                 self._refining = top, node, self._refine(top, node)
@@ -217,6 +235,8 @@ class Candidates:
         harm = self._victims.harm(eviction)
         self._least_found = min(self._least_found, harm)
         self._refusals.pop(node.name, None)
+        if not eviction.violations:
+            self._sound.add(node.name)
         self._push(_Option(lead._replace(harm=harm), eviction, self._returns, _contents(node)))
         return True
 
@@ -225,6 +245,9 @@ class Candidates:
 
     def _push_next(self, leads: Iterator[Lead]) -> None:
         if (lead := next(leads, None)) is not None:
+            if lead.victims is None and self._victims.looks_elsewhere:
+                # Its own pods set no floor.
+                lead = lead._replace(harm=())
             self._push(_Option(lead))
             heapq.heappush(self._heap, (*lead[:3], _LAST + next(self._serials), leads))
 
@@ -245,8 +268,9 @@ class Candidates:
         return self._gangless
 
     def _search(self, ranking: Ranking) -> Search:
-        cluster, allowance = self._context.cluster, self._victims.allowance
-        return Search(cluster, self._attempt, self._what_if, allowance, self._rows, ranking)
+        cluster, victims = self._context.cluster, self._victims
+        arguments = cluster, self._attempt, self._what_if, victims.allowance, self._rows, ranking
+        return Search(*arguments, frees_devices=victims.devices is not None)
 
 
 def _contents(node: NodeInfo) -> frozenset[str]:

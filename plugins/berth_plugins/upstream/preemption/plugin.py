@@ -36,8 +36,10 @@ from berth.framework import (
 from berth.framework.kernels import Ints
 from berth_plugins.batch.gangs.objects import VOLCANO_GROUPS
 from berth_plugins.batch.gangs.priority import PRIORITY_CLASSES
+from berth_plugins.upstream.dynamic_resources.outlook import Outlook
 from berth_plugins.upstream.preemption.budgets import BUDGETS, Budgets
 from berth_plugins.upstream.preemption.candidates import Candidates
+from berth_plugins.upstream.preemption.devices import Devices
 from berth_plugins.upstream.preemption.evictor import Evictor
 from berth_plugins.upstream.preemption.protection import SYSTEM_CRITICAL, Protection, is_marked
 from berth_plugins.upstream.preemption.search import NO_VICTIM, NO_VICTIMS, Ranking, rank
@@ -46,6 +48,7 @@ from berth_plugins.upstream.preemption.victims import Victims
 from berth_plugins.upstream.preemption.waiters import Waiters
 
 _NOT_HELPFUL = "Preemption is not helpful for scheduling"
+_AWAITS_DEALLOCATION = "preemption: not needed, since devices are about to be deallocated."
 # Gang can do without them. Here, that would evict the pods that they spare.
 _CLASSES = replace(PRIORITY_CLASSES, optional=False, auxiliary=False)
 
@@ -53,6 +56,7 @@ _CLASSES = replace(PRIORITY_CLASSES, optional=False, auxiliary=False)
 class DefaultPreemptionArgs(Args, frozen=True):
     min_candidate_nodes_percentage: Annotated[int, Meta(ge=0, le=100)] | None = None
     min_candidate_nodes_absolute: Annotated[int, Meta(ge=0)] | None = None
+    preempt_for_devices: bool = False
 
     def __post_init__(self) -> None:
         if self.min_candidate_nodes_percentage == self.min_candidate_nodes_absolute == 0:
@@ -91,8 +95,9 @@ class DefaultPreemption(Plugin):
         # A profile may have a subclass of this plugin too, and one search will do for both.
         self._asked = self.cluster.shared(_diagnoses)
         self._evictor = self.cluster.shared(_evictors).setdefault(
-            context.scheduler_name, Evictor(context, self._budgets.note_spared)
+            context.scheduler_name, Evictor(context, self._note_spared)
         )
+        self._devices = Devices(context) if args.preempt_for_devices else None
 
     @property
     def _tolerations(self) -> Tolerations | None:
@@ -136,6 +141,11 @@ class DefaultPreemption(Plugin):
         reclaims = rule is not None and not rule.only_lower
         if len(resolvable):
             self._waiters.add(pod, self.context.retry, reclaims=reclaims)
+        if devices := self._devices_for(pod):
+            if (node := devices.soon_free(pod, diagnosis, resolvable)) is not None:
+                devices.count_on_vacated(attempt)
+                return Remedy(True, _AWAITS_DEALLOCATION, node.name)
+            devices.retry_after_binds(pod, inf if reclaims else pod.spec.priority)
         rows = resolvable if reclaims else self._with_lower_pods(pod, resolvable)
         nodes = len(self.cluster.nodes)
         reasons = Counter(
@@ -146,7 +156,9 @@ class DefaultPreemption(Plugin):
             if diagnosis.is_reviewed:
                 candidates.review()
             if (eviction := candidates.best()) is not None:
-                start = partial(self._evict, pod, eviction, rule)
+                if devices:
+                    devices.count_on_vacated(attempt)
+                start = partial(self.evict, pod, eviction, rule)
                 message = self._announcement(eviction)
                 return Remedy(True, message, eviction.node_name, eviction.victims, start)
             reasons += candidates.reasons
@@ -164,13 +176,23 @@ class DefaultPreemption(Plugin):
             f"preempting {len(eviction.victims)} victims"
         )
 
-    def _evict(
+    def evict(
         self, pod: Pod, eviction: Eviction, rule: EvictionRule | None, plan: Sequence[Planned]
     ) -> None:
         if rule is not None:
             rule.on_eviction(eviction.victims)
         self._budgets.note_eviction(eviction.victims)
+        if self._devices:
+            self._devices.note_eviction(pod, eviction.victims)
         self._evictor.start(pod, eviction)
+
+    def _note_spared(self, victim: Pod) -> None:
+        self._budgets.note_spared(victim)
+        if releases := self.cluster.shared(Outlook).releases:
+            releases.spare(victim)
+
+    def _devices_for(self, pod: Pod) -> Devices | None:
+        return self._devices if self._devices and self._devices.concern(pod) else None
 
     def _why_not_eligible(self, attempt: Attempt, diagnosis: Diagnosis) -> str | None:
         pod = attempt.pod
@@ -184,15 +206,16 @@ class DefaultPreemption(Plugin):
             is_lower = other.spec.priority < pod.spec.priority
             if (is_lower or rule) and self._evictor.is_leaving(other):
                 return "a terminating pod on the nominated node"
+        if (devices := self._devices_for(pod)) and devices.are_coming_free(pod, diagnosis, node):
+            return "devices that are being released for the nominated node"
         return None
 
-    def _candidates(
-        self, attempt: Attempt, diagnosis: Diagnosis, rows: Ints, nodes: int
-    ) -> Candidates:
-        pod, rule = attempt.pod, diagnosis.eviction_rule
+    def victims_for(self, pod: Pod, diagnosis: Diagnosis, rule: EvictionRule | None) -> Victims:
         allowance = self._budgets.allowance(counts_recent=rule is not None)
         ranking = Ranking(rank, rank, rank(pod))
         victims = Victims(self.cluster, pod, diagnosis, ranking, allowance, diagnosis.keepers)
+        if devices := self._devices_for(pod):
+            victims.devices, victims.looks_elsewhere = devices, devices.span_nodes
         if rule is not None:
             anyone = ranking._replace(limit=NO_VICTIM)
             victims.ranking = anyone.sparing(rule.key, lambda other: not rule.may_evict(other))
@@ -203,6 +226,12 @@ class DefaultPreemption(Plugin):
             victims.ranking = victims.ranking.sparing(protection.gangs, protection.covers)
         if tolerations := self._tolerations:
             victims.ranking = tolerations.applied_to(victims.ranking, pod.spec.priority)
+        return victims
+
+    def _candidates(
+        self, attempt: Attempt, diagnosis: Diagnosis, rows: Ints, nodes: int
+    ) -> Candidates:
+        victims = self.victims_for(attempt.pod, diagnosis, diagnosis.eviction_rule)
         earlier: Candidates | None = attempt.data.get(self)
         if earlier is not None:
             earlier.resume(victims)
@@ -213,6 +242,8 @@ class DefaultPreemption(Plugin):
         lower = frozenset([each for each in self._priorities.rows if each < pod.spec.priority])
         if not lower:
             return rows[:0]
+        if (devices := self._devices_for(pod)) and devices.span_nodes:
+            return rows
         chosen: Ints = rows[self._pods_among(lower).values[rows] > 0]
         return chosen
 

@@ -13,6 +13,7 @@ from berth.framework.objects import NOT_STARTED, start_time
 from berth_plugins.common.turns import Steps
 from berth_plugins.upstream.preemption import kernels
 from berth_plugins.upstream.preemption.budgets import Allowance
+from berth_plugins.upstream.preemption.devices import lacks_devices
 from berth_plugins.upstream.preemption.kernels import NO_PLACE
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
@@ -79,6 +80,8 @@ class Search:
         allowance: Allowance | None,
         rows: Ints,
         ranking: Ranking,
+        *,
+        frees_devices: bool = False,
     ) -> None:
         self._cluster, self._rows = cluster, rows
         salt = zlib.crc32(f"{attempt.pod.key}/{attempt.number}".encode())
@@ -110,6 +113,11 @@ class Search:
             emptied = _reprieve(what_if, order, stacked[3:], evicted)
             verdicts, self._is_open = what_if.conclude(emptied)
         evicted *= verdicts == 0
+        for verdict in np.unique(verdicts[verdicts != 0]).tolist() if frees_devices else ():
+            # No sum says which devices a pod's leaving would free.
+            if lacks_devices(what_if.rejection(verdict)):
+                self._is_open |= verdicts == verdict
+                verdicts[verdicts == verdict] = 0
         self._harm = kernels.harm(evicted, ranks, start_times, violates)
         self._evicted = evicted.astype(np.bool_)
         if self._is_open.any():

@@ -7,7 +7,9 @@ from berth.framework import Cluster, Diagnosis, Eviction, KeepsTogether, NodeInf
 from berth.framework.objects import start_time
 from berth_plugins.batch.gangs.terms import gang_key, task_of
 from berth_plugins.common.turns import Steps
+from berth_plugins.upstream.dynamic_resources.outlook import Horizon, Outlook
 from berth_plugins.upstream.preemption.budgets import Allowance
+from berth_plugins.upstream.preemption.devices import Devices
 from berth_plugins.upstream.preemption.search import IMPOSSIBLE, NO_VICTIMS, Harm, Ranking, harm_of
 
 #: Why a node will not do.
@@ -24,6 +26,10 @@ class Victims:
     allowance: Allowance | None = None
     keepers: Sequence[KeepsTogether] = ()
     allows: Callable[[Sequence[Pod]], bool] = lambda victims: True
+    #: Set if the preemptor needs devices, and victims may be chosen for theirs.
+    devices: Devices | None = None
+    #: Whether those may be on other nodes than the preemptor's.
+    looks_elsewhere: bool = False
     #: By a kind of member and a count: the harm of losing that many, if others must go too.
     _gang_harms: dict[tuple[Hashable, int], Harm | None] = field(default_factory=dict)
     #: By UID. A gang's members are ranked again for each node that they are on.
@@ -37,6 +43,9 @@ class Victims:
         """The most important first."""
         of, limit = self.ranking.of, self.ranking.limit
         pods = [pod for pod in self.cluster.pod_table.pods(node.row) if of(pod) < limit]
+        if self.devices and self.looks_elsewhere:
+            pods += [pod for pod in self.devices.holders_elsewhere(node) if of(pod) < limit]
+            pods.sort(key=lambda pod: (-pod.spec.priority, start_time(pod)))
         return pods if self.ranking.follows_priority else sorted(pods, key=of, reverse=True)
 
     def is_attached(self, pod: Pod) -> bool:
@@ -64,7 +73,13 @@ class Victims:
 
     def check(self, node: NodeInfo, without: Iterable[Pod]) -> Rejection | None:
         """The pods may have changed or left while the search was paused."""
-        return self.diagnosis.check(node, [node.pods[p.uid] for p in without if p.uid in node.pods])
+        if self.devices:
+            return self.devices.check(self.preemptor, self.diagnosis, node, without)
+        pods = [node.pods[p.uid] for p in without if p.uid in node.pods]
+        if not (outlook := self.cluster.shared(Outlook)).profiles:
+            return self.diagnosis.check(node, pods)
+        with outlook.what_if(self.preemptor, Horizon.NONE):
+            return self.diagnosis.check(node, pods)
 
     def gang_harms(self, pods: Sequence[Pod]) -> Steps[dict[str, Harm]]:
         """By UID, for those of the pods that their gangs cannot spare: the harm of the whole."""
