@@ -61,7 +61,8 @@ def test_gangs_are_listed_in_the_queues_order_with_reasons_and_the_hold(berth):
         assert (row["place"], row["pods_ahead"], row["gang"]) == (place, ahead, f"default/{name}")
         assert saying in row["reason"]
         assert saying in text
-    assert tables["holds"] == [{"gang": "default/urgent", "nodes": ["n"], "free_in_seconds": None}]
+    held = {"gang": "default/urgent", "pod": None, "nodes": ["n"], "free_in_seconds": None}
+    assert tables["holds"] == [held]
     assert "[red]\\x1b" in text
     assert "\x1b" not in text
 

@@ -1,21 +1,21 @@
-"""Backfill: holds room for the gang at the head of the queue, and lends it to short pods."""
+"""Backfill: holds room for large pods and gangs that wait, and lends it to short pods."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Annotated, NamedTuple
-
-from msgspec import Meta
+from functools import partial
+from typing import NamedTuple
 
 from berth.framework import (
     NODES,
     PODS,
-    Args,
     Attempt,
     Change,
+    Code,
     Column,
     Context,
     Diagnosis,
+    Eviction,
+    Group,
     Hint,
     Planned,
     Plugin,
@@ -26,41 +26,30 @@ from berth.framework import (
     Status,
     Table,
 )
-from berth_plugins.batch.gangs.holds import (
-    NEVER,
-    SOME_DAY,
-    Held,
-    Hold,
-    Holds,
-    demand_of,
-    takes_held_room,
-)
-from berth_plugins.batch.gangs.objects import QUEUE_NAME
-from berth_plugins.batch.gangs.pod_groups import Members, PodGroups
+from berth.framework.kernels import Ints
+from berth_plugins.batch.gangs.contenders import DEVICES, Contender, Shape
+from berth_plugins.batch.gangs.hold_turns import GRACE_SECONDS, BackfillArgs, HoldTurns
+from berth_plugins.batch.gangs.holds import NEVER, Held, Hold, Holds, takes_held_room
 from berth_plugins.batch.gangs.terms import GangKey, gang_key
+from berth_plugins.upstream.dynamic_resources.extended import ClassResources
 from berth_plugins.upstream.preemption.candidates import Candidates
-from berth_plugins.upstream.preemption.search import Ranking, rank
+from berth_plugins.upstream.preemption.devices import Devices
+from berth_plugins.upstream.preemption.search import Ranking
 from berth_plugins.upstream.preemption.victims import Victims
 
-# Choosing the nodes takes a search for each member.
-_REPLAN_SECONDS = 30.0
 _HELD = "Room is held for it."
+# A larger gang takes several nodes from each search of them all.
+_SEARCHES_A_GANG = 16
+# A hold keeps out no pod that would be in the way of any other filter.
+_JUDGES_OF_ROOM = ("NodeResourcesFit", "DynamicResources")
 
 
-class BackfillArgs(Args, frozen=True):
-    #: The longest deadline that may use held room while nobody knows when that will be free.
-    max_delay_seconds: Annotated[int, Meta(ge=0)] = 300
-    #: A hold that is not met lapses after this, and its gang then goes without for as long.
-    max_hold_seconds: Annotated[int, Meta(ge=1, le=2**31)] = 3600
+class _RunnersUp(NamedTuple):
+    """The next best nodes of one member's search, the best last."""
 
-
-class _Key(NamedTuple):
-    demand: tuple[tuple[str, int], ...]
-    priority: int
-    deadline: int | None
-    gang: GangKey | None
-    #: With the gang, these decide whose guarantee it has.
-    tenant: tuple[str, str | None]
+    group: Group
+    shape: Shape
+    evictions: list[Eviction]
 
 
 class Backfill(Plugin):
@@ -72,13 +61,15 @@ class Backfill(Plugin):
     def __init__(self, args: BackfillArgs, context: Context) -> None:
         super().__init__(args, context)
         self._holds = self.cluster.shared(Holds)
-        self._pod_groups = self.cluster.shared(PodGroups)
         self._holds.wall_time = context.wall_time
-        self._holds.on_release.append(self._wake_others)
-        self._pod_groups.listeners.append(self._members_changed)
-        self.inputs = (self._holds.signal,)
-        # Gangs that would have got a hold, and until when each must go without.
-        self._next_in_line: dict[GangKey, float] = {}
+        self._holds.on_release.append(context.retry_rejected)
+        self._turns = self.cluster.shared(HoldTurns)
+        self._turns.enrol(context, args)
+        self._devices = Devices(context)
+        self._classes = self.cluster.shared(ClassResources)
+        self._runners_up: _RunnersUp | None = None
+        self._last_plan: Sequence[Planned] = ()
+        self.inputs = (self._holds.signal, self._classes.signal)
 
     def hints(self) -> Sequence[Hint]:
         room = Change.RESOURCES
@@ -86,143 +77,176 @@ class Backfill(Plugin):
 
     def pre_filter(self, attempt: Attempt) -> None:
         holds, pod = self._holds, attempt.pod
-        if (hold := holds.current) is None:
+        if not holds.current:
             return
-        key = self.filter_key(pod)
-        if holds.is_promised_room(pod, hold.member) != (key in hold.exempt):
-            hold.exempt ^= {key}
-            holds.signal.bump()
-        elif key.deadline:
+        shape = Shape.of(pod)
+        # Its victims would have gone in vain.
+        is_nominated = bool(self.cluster.nominated_node(pod.uid))
+        for hold in holds.binding(shape):
+            if (is_nominated or holds.is_promised_room(pod, hold.member)) != (shape in hold.exempt):
+                hold.exempt ^= {shape}
+                holds.signal.bump()
+        if shape.deadline:
             # Whether it ends in time depends on the time.
             holds.signal.bump()
 
-    def filter_key(self, pod: Pod) -> _Key:
-        demand = tuple(item for item in demand_of(pod).items() if item[1])
-        spec, tenant = pod.spec, (pod.namespace, pod.annotations.get(QUEUE_NAME))
-        return _Key(demand, spec.priority, spec.active_deadline_seconds, gang_key(pod), tenant)
+    def filter_key(self, pod: Pod) -> Shape:
+        return Shape.of(pod)
 
-    def filter_column(self, key: _Key) -> Column | None:
-        hold, cluster = self._holds.current, self.cluster
-        if hold is None or key.gang == hold.gang or key.priority > hold.priority:
+    def filter_column(self, key: Shape) -> Column | None:
+        if not (holds := self._holds_against(key)):
             return None
-        if key in hold.exempt or (key.deadline and key.deadline <= self._seconds_to_spare(hold)):
-            return None
-        wanted = [(name, amount) for name, amount in key.demand if name in hold.columns]
-        columns = [
-            column
-            for name, _ in wanted
-            for column in (cluster.allocatable(name), cluster.requested(name), hold.columns[name])
-        ]
-        return cluster.derive(takes_held_room, [amount for _, amount in wanted], columns)
+        cluster, demand = self.cluster, dict(key.demand)
+        if not self._classes.classes.keys().isdisjoint(demand):
+            demand[DEVICES] = 1
+        amounts, columns = [], []
+        for name, amount in demand.items():
+            if (held := self._holds.column(holds, name)) is not None:
+                amounts.append(amount)
+                columns += cluster.allocatable(name), cluster.requested(name), held
+        return cluster.derive(takes_held_room, amounts, columns)
 
-    def rejection(self, key: _Key, code: int) -> Status:
-        return Status.unschedulable("node(s) had room held for a waiting gang")
+    def rejection(self, key: Shape, code: int) -> Status:
+        kinds = {"pod" if isinstance(h.owner, Shape) else "gang" for h in self._holds_against(key)}
+        whom = " or ".join(sorted(kinds)) or "pod"
+        return Status.unschedulable(f"node(s) had room held for a waiting {whom}")
 
     def withheld_from(self, pod: Pod) -> Held | None:
         may_be_let_in = pod.spec.active_deadline_seconds or self._holds.has_guarantee(pod)
         return None if may_be_let_in else Held(self._holds, pod.spec.priority)
 
     def reach(self, pod: Pod) -> float:
-        """A gang that must wait its turn for the hold is woken when that comes."""
-        return math.inf if gang_key(pod) is not None and self._may_hold(pod) else -math.inf
+        """One that must wait its turn for a hold is woken when that comes."""
+        key = gang_key(pod)
+        may_hold = pod.uid in self._holds.current or (key and self._turns.gang_has_turn(key, pod))
+        return math.inf if may_hold else -math.inf
+
+    def note_failure(self, pod: Pod, reason: str, message: str) -> None:
+        self._turns.note_failure(pod, lacks_room=reason in ("Unschedulable", "SchedulerError"))
 
     def post_filter(self, attempt: Attempt, diagnosis: Diagnosis) -> Remedy | None:
-        """Holds are for gangs, whose members get `preview_post_filter`."""
-        return None
+        remedy = self.preview_post_filter(attempt, diagnosis)
+        if remedy is not None and remedy.start is not None:
+            remedy.start(())
+        return remedy
 
     def preview_post_filter(self, attempt: Attempt, diagnosis: Diagnosis) -> Remedy | None:
-        key, group = gang_key(attempt.pod), attempt.group
+        pod, group, turns = attempt.pod, attempt.group, self._turns
+        name = pod.uid if group is None else gang_key(pod)
         # A nomination that is still there means that preemption is under way.
-        if key is None or group is None or group.is_spare or attempt.nominated_node:
+        if name is None or (group and group.is_spare) or attempt.nominated_node:
             return None
-        if diagnosis.pod_rejection:
+        contender, own = turns.contender(attempt, name), self._holds.current.get(name)
+        if diagnosis.pod_rejection or turns.is_resting(contender):
             return None
-        if not self._may_plan(key, attempt):
-            hold = self._holds.current
-            return Remedy(False, _HELD) if hold is not None and hold.gang == key else None
-        if len(rows := diagnosis.resolvable_rows()):
-            ranking = Ranking(self._holds, self._holds.end_of, NEVER, follows_priority=False)
-            # Its own members, which the trial has placed, would be the cheapest to suppose gone.
-            ranking = ranking.sparing(key, lambda pod: gang_key(pod) == key)
-            leavers = Victims(self.cluster, attempt.pod, diagnosis, ranking)
-            if (candidates := attempt.data.get(self)) is not None:
-                candidates.resume(leavers)
-            else:
-                candidates = Candidates(self.context, attempt, self, leavers, rows)
-            if (best := candidates.best()) is not None:
-                return Remedy(True, _HELD, best.node_name, best.victims, self._hold, waits=True)
-        if (hold := self._holds.current) is not None and hold.gang == key and not group.tree:
-            self._holds.release()
-        return None
+        if own is not None and self._is_fresh(own):
+            return Remedy(False, _HELD)
+        rows = diagnosis.resolvable_rows()
+        if own is None and len(rows) and not turns.has_turn(contender):
+            return Remedy(False, start=lambda _: turns.wait(contender))
+        if not len(rows) or (best := self._soonest_free(attempt, diagnosis, rows)) is None:
+            blocker, plans = self._hold_in_the_way(contender, rows), turns.plans
+            return Remedy(False, start=lambda _: turns.give_up(contender, blocker, plans))
+        if group is None:
+            plan = [Planned(pod, best.node_name, best.victims)]
+            return Remedy(False, _HELD, start=lambda _: turns.hold(contender, plan))
+        start = partial(self._hold_once, contender)
+        return Remedy(True, _HELD, best.node_name, best.victims, start, waits=True)
 
     def readings(self) -> Iterator[Reading]:
-        hold, text = self._holds.current, "Nodes on which room is held for a waiting gang."
-        yield Reading("berth_backfill_held_nodes", text, {}, len(hold.nodes) if hold else 0)
+        nodes = {name for hold in self._holds.current.values() for name in hold.nodes}
+        text = "Nodes on which room is held for a waiting pod or gang."
+        yield Reading("berth_backfill_held_nodes", text, {}, len(nodes))
 
     def tables(self) -> Iterator[Table]:
         rows = []
-        if (hold := self._holds.current) is not None:
-            left = hold.free_by - self.context.wall_time()
-            seconds = max(0, round(left)) if left < math.inf else None
-            rows.append({"gang": str(hold.gang), "nodes": hold.nodes, "free_in_seconds": seconds})
+        for hold in self._holds.current.values():
+            left, is_gang = hold.free_by - self.context.wall_time(), isinstance(hold.name, GangKey)
+            rows.append(
+                {
+                    "gang": str(hold.name) if is_gang else None,
+                    "pod": None if is_gang else hold.member.key,
+                    "nodes": hold.nodes,
+                    "free_in_seconds": max(0, round(left)) if left < math.inf else None,
+                }
+            )
         yield Table("holds", rows)
+
+    def _holds_against(self, shape: Shape) -> tuple[Hold, ...]:
+        return tuple(
+            hold
+            for hold in self._holds.binding(shape)
+            if shape not in hold.exempt
+            and not (shape.deadline and shape.deadline <= self._seconds_to_spare(hold))
+        )
 
     def _seconds_to_spare(self, hold: Hold) -> float:
         if hold.free_by == math.inf:
             return self.args.max_delay_seconds
         return hold.free_by - self.context.wall_time()
 
-    def _may_hold(self, member: Pod) -> bool:
-        hold = self._holds.current
-        return hold is None or member.spec.priority > hold.priority or hold.gang == gang_key(member)
+    def _is_fresh(self, hold: Hold) -> bool:
+        is_intact = all(name in self.cluster.nodes for name in hold.nodes)
+        return is_intact and self.context.now() < hold.planned_at + GRACE_SECONDS
 
-    def _may_plan(self, key: GangKey, attempt: Attempt) -> bool:
-        hold, now = self._holds.current, self.context.now()
-        if hold is not None and hold.gang == key:
-            return now >= hold.planned_at + _REPLAN_SECONDS or not self._is_intact(hold)
-        return now >= self._next_in_line.setdefault(key, -math.inf) and self._may_hold(attempt.pod)
+    def _hold_once(self, contender: Contender, plan: Sequence[Planned]) -> None:
+        """Each member with a remedy asks for the whole plan."""
+        if plan is not self._last_plan:
+            self._last_plan, self._runners_up = plan, None
+            self._turns.hold(contender, plan)
 
-    def _is_intact(self, hold: Hold) -> bool:
-        return all(name in self.cluster.nodes for name in hold.nodes)
+    def _hold_in_the_way(self, contender: Contender, rows: Ints) -> Hold | None:
+        """One for another pool, on some of the same nodes."""
+        for hold in self._holds_against(Shape.of(contender.pod)):
+            nodes = filter(None, map(self.cluster.nodes.get, hold.nodes))
+            if not set(rows.tolist()).isdisjoint(each.row for each in nodes):
+                return hold
+        return None
 
-    def _hold(self, plan: Sequence[Planned]) -> None:
-        holds, now, key = self._holds, self.context.now(), gang_key(plan[0].pod)
-        assert key is not None
-        hold = holds.current
-        if hold is None or hold.gang != key:
-            holds.release()
-            hold = holds.current = Hold(key, min((each.pod for each in plan), key=rank))
-            self.context.spawn(self._lapse_later(hold))
-        before = hold.amounts
-        last = max(holds.end_of(pod) for each in plan for pod in each.victims)
-        hold.planned_at, hold.free_by = now, last if last < SOME_DAY else math.inf
-        hold.cover(self.cluster, plan)
-        holds.signal.bump()
-        if any(by_node - hold.amounts.get(name, Counter()) for name, by_node in before.items()):
-            holds.changed()
+    def _soonest_free(self, attempt: Attempt, diagnosis: Diagnosis, rows: Ints) -> Eviction | None:
+        """A node, and the pods there that must end first."""
+        pod, group, holds = attempt.pod, attempt.group, self._holds
+        ranking = Ranking(holds, holds.end_of, NEVER, follows_priority=False)
+        if group is None:
+            ranking = ranking.sparing(None, holds.is_replica_of_a_server)
+        else:
+            # Its own members, which the trial has placed, would be the cheapest to suppose gone.
+            key = gang_key(pod)
+            ranking = ranking.sparing(key, lambda other: gang_key(other) == key)
+        leavers = Victims(self.cluster, pod, diagnosis, ranking)
+        if self._devices.concern(pod):
+            leavers.devices = self._devices
+            self._devices.count_on_vacated(attempt)
+            if (node := self._devices.soon_free(pod, diagnosis, rows)) is not None:
+                return Eviction(node.name, (), 0)
+        if (candidates := attempt.data.get(self)) is not None:
+            candidates.resume(leavers)
+        elif group is not None and (runner_up := self._runner_up(group, leavers)) is not None:
+            return runner_up
+        else:
+            candidates = Candidates(self.context, attempt, self, leavers, rows)
+        found: list[Eviction] = candidates.several(
+            1 + group.needed // _SEARCHES_A_GANG if group else 1
+        )
+        if not found:
+            if leavers.devices:
+                self._devices.retry_after_binds(pod, math.inf)
+            return None
+        if group is not None:
+            self._runners_up = _RunnersUp(group, Shape.of(pod), found[:0:-1])
+            return found[0]
+        judge = diagnosis.of(self.cluster.nodes[found[0].node_name]).plugin
+        return found[0] if judge in (*_JUDGES_OF_ROOM, self.context.plugin_name) else None
 
-    async def _lapse_later(self, hold: Hold) -> None:
-        limit = self.args.max_hold_seconds
-        seconds: float = limit
-        while not await self.context.wait(hold.ended, seconds):
-            # A hold that is on course to be met is kept for as long as that takes.
-            seconds = hold.free_by + _REPLAN_SECONDS - self.context.wall_time()
-            if not 0 < seconds < math.inf:
-                self._next_in_line[hold.gang] = self.context.now() + limit
-                self._holds.release()
-                await self.context.sleep(limit)
-                self._wake_others()
-                return
-
-    def _members_changed(self, gang: Members) -> None:
-        """A change of members voids the plan. A gang that still waits makes another at once."""
-        if not gang.pending:
-            self._next_in_line.pop(gang.key, None)
-        if (hold := self._holds.current) is not None and hold.gang == gang.key:
-            self._holds.release()
-
-    def _wake_others(self) -> None:
-        self.context.retry_rejected()
-        gangs = filter(None, map(self._pod_groups.gangs.get, self._next_in_line))
-        uids = [uid for gang in gangs for uid in gang.one_to_wake()]
-        self.context.retry_in_turn(uids, self._may_hold)
+    def _runner_up(self, group: Group, leavers: Victims) -> Eviction | None:
+        known = self._runners_up
+        if known is None or known.group is not group or known.shape != Shape.of(leavers.preemptor):
+            return None
+        while known.evictions:
+            eviction = known.evictions.pop()
+            node = self.cluster.nodes.get(eviction.node_name)
+            if node is None or leavers.diagnosis.of(node).status.code is not Code.UNSCHEDULABLE:
+                continue
+            if leavers.check(node, eviction.victims) is None:
+                return eviction
+        return None

@@ -1,4 +1,4 @@
-"""The room that is held for one waiting gang, and when placed pods are expected to end."""
+"""The room that is held for waiting pods and gangs, and when placed pods are expected to end."""
 
 import asyncio
 import math
@@ -8,65 +8,76 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from berth.framework import Cluster, Column, NodeInfo, Placement, Planned, Pod, Signal, kernel
+import numpy as np
+
+from berth.framework import Cluster, Column, Placement, Planned, Pod, Signal, kernel
 from berth.framework.kernels import Ints
 from berth.framework.objects import NOT_STARTED, start_time
+from berth_plugins.batch.gangs.contenders import DEVICES, Shape, demand_of
 from berth_plugins.batch.gangs.terms import GangKey
+from berth_plugins.upstream.dynamic_resources.extended import ClassResources
 
-#: Stands for all the devices of a node, which a hold cannot count.
-DEVICES = "device claims"
 # Later than any date. A pod that runs to completion is likelier to end than a server is.
 SOME_DAY, UNLIKELY, NEVER = 2**41, 2**42, 2**43
 
 
-def demand_of(pod: Pod) -> dict[str, int]:
-    return {**pod.requests, "pods": 1, DEVICES: len(pod.spec.resource_claims)}
-
-
 @dataclass(eq=False)
 class Hold:
-    gang: GangKey
+    #: The gang, or the pod's UID.
+    name: GangKey | str
+    owner: GangKey | Shape
     #: One of the least important.
     member: Pod
-    #: When its nodes were last chosen, by the engine's clock.
+    #: When it began, and then when a pod that it waits for last ended, by the engine's clock.
+    advanced_at: float
+    #: When its nodes were last chosen, and the number of that plan among all holds'.
     planned_at: float = 0.0
+    plan_number: int = 0
     #: The date by which the room should be free, or infinity.
     free_by: float = math.inf
-    nodes: list[str] = field(default_factory=list)
+    #: The UIDs of the pods that must end, and whether some are servers.
+    awaited: set[str] = field(default_factory=set)
+    awaits_servers: bool = False
+    #: The pools whose other contenders must wait until it ends.
+    pools: set[Hashable] = field(default_factory=set)
     #: By resource, the amount that is held on each node.
     amounts: dict[str, Counter[str]] = field(default_factory=dict)
-    columns: dict[str, Column] = field(default_factory=dict)
-    #: The filter keys of the pods that a guarantee lets in, as of their last attempts.
-    exempt: set[Hashable] = field(default_factory=set)
+    #: The pods that a guarantee or a nomination lets in, as of their last attempts.
+    exempt: set[Shape] = field(default_factory=set)
     ended: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
     @property
     def priority(self) -> int:
         return self.member.spec.priority
 
+    @property
+    def nodes(self) -> list[str]:
+        return list(self.amounts["pods"])
+
+    def is_for(self, shape: Shape) -> bool:
+        return self.owner == (shape if isinstance(self.owner, Shape) else shape.gang)
+
     def cover(self, cluster: Cluster, plan: Sequence[Planned]) -> None:
-        amounts: dict[str, Counter[str]] = {}
-        for each in plan:
-            for resource, amount in demand_of(each.pod).items():
-                amounts.setdefault(resource, Counter())[each.node_name] += amount
-        self.amounts, self.nodes = amounts, list(amounts["pods"])
-        self.columns = {
-            resource: cluster.per_node(_reader(by_node))
-            for resource, by_node in amounts.items()
-            if +by_node
-        }
-
-
-def _reader(by_node: Counter[str]) -> Callable[[NodeInfo], int]:
-    return lambda node: by_node[node.name]
+        classes = cluster.shared(ClassResources).classes
+        self.amounts = {}
+        for pod, node_name, _ in plan:
+            demand, node = demand_of(pod), cluster.nodes[node_name]
+            served = classes.keys() & demand.keys()
+            demand[DEVICES] += sum(
+                demand[each] for each in served if not node.allocatable.get(each)
+            )
+            for resource, amount in demand.items():
+                if amount:
+                    self.amounts.setdefault(resource, Counter())[node_name] += amount
 
 
 class Holds:
-    """There is one hold for all profiles."""
+    """They are shared by all profiles."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self.current: Hold | None = None
+        #: By `Hold.name`, the oldest first.
+        self.current: dict[GangKey | str, Hold] = {}
         self.signal = Signal()
         #: Called when room is given up.
         self.on_release: list[Callable[[], None]] = []
@@ -75,20 +86,49 @@ class Holds:
         #: Whether one ever might.
         self.has_guarantee: Callable[[Pod], bool] = lambda pod: False
         self.wall_time: Callable[[], float] = lambda: 0.0
+        self._columns: dict[tuple[tuple[Hold, ...], str], Column | None] = {}
         # For pods with a deadline and no start time yet.
         self._placed_at: dict[str, float] = {}
         cluster.follow_committed(self._placed_changed)
+        # A node's row may pass to another.
+        cluster.follow_nodes(lambda old, new: self.redraw() if self.current else None)
 
-    def release(self) -> None:
-        if self.current is not None:
-            self.current.ended.set_result(None)
-            self.current = None
+    def release(self, name: GangKey | str) -> None:
+        if (hold := self.current.pop(name, None)) is not None:
+            hold.ended.set_result(None)
             self.changed()
 
     def changed(self) -> None:
-        self.signal.bump()
+        self.redraw()
         for callback in self.on_release:
             callback()
+
+    def redraw(self) -> None:
+        self._columns.clear()
+        self.signal.bump()
+
+    def binding(self, shape: Shape) -> list[Hold]:
+        """Those whose room it must leave. Of two holders of one priority, the later yields."""
+        found, is_holder = [], False
+        for hold in self.current.values():
+            if hold.is_for(shape):
+                is_holder = True
+            elif hold.priority >= shape.priority + is_holder:
+                found.append(hold)
+        return found
+
+    def column(self, holds: tuple[Hold, ...], resource: str) -> Column | None:
+        """How much these hold on each node, or None if nothing."""
+        if (key := (holds, resource)) not in self._columns:
+            cluster, column = self._cluster, None
+            if held := [each.amounts[resource] for each in holds if resource in each.amounts]:
+                values, column = np.zeros_like(cluster.zeros.values), cluster.new_column()
+                for name, amount in sum(held, Counter[str]()).items():
+                    if (node := cluster.nodes.get(name)) is not None:
+                        values[node.row] = amount
+                column.fill(values)
+            self._columns[key] = column
+        return self._columns[key]
 
     def end_of(self, pod: Pod) -> int:
         """A date, or one of the ranks that come after all dates."""
@@ -107,6 +147,9 @@ class Holds:
             return NEVER
         return UNLIKELY if spec.restart_policy == "Always" else SOME_DAY
 
+    def is_replica_of_a_server(self, pod: Pod) -> bool:
+        return pod.metadata.controller is not None and self.end_of(pod) == UNLIKELY
+
     def _placed_changed(self, old: Placement | None, new: Placement | None) -> None:
         if new is not None and new.pod.spec.active_deadline_seconds:
             self._placed_at.setdefault(new.pod.uid, self.wall_time())
@@ -122,8 +165,8 @@ class Held:
     priority: int
 
     def __call__(self, resource: str) -> Column | None:
-        hold = self.holds.current
-        return hold.columns.get(resource) if hold and self.priority <= hold.priority else None
+        ahead = (each for each in self.holds.current.values() if each.priority >= self.priority)
+        return self.holds.column(tuple(ahead), resource)
 
 
 @kernel

@@ -97,14 +97,15 @@ async def test_gangs_take_turns_and_a_more_important_one_goes_first():
     assert [found[f"{name}-0"] for name in ("urgent", "first", "second")] == [32, 84, 133]
 
 
-async def test_a_hold_that_is_never_met_lapses():
-    server = make_pod("server", requests={"cpu": 1}, nodeName="a")
+@pytest.mark.parametrize(("restarts", "waited"), [("Never", 3596), ("Always", 296)])
+async def test_a_hold_that_is_never_met_lapses_and_sooner_behind_a_server(restarts, waited):
+    server = make_pod("server", requests={"cpu": 1}, nodeName="a", restartPolicy=restarts)
 
     found = await waits(
         server, *whole_cluster(), job("new", 5, 10), job("keeps-the-clock-going", 4000, 1)
     )
 
-    assert (found["new"], found["big-0"]) == (3596, None)
+    assert (found["new"], found["big-0"]) == (waited, None)
 
 
 async def test_a_hold_is_no_nomination_and_ends_with_its_gang():
