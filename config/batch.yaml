@@ -1,4 +1,5 @@
-# Shares the cluster by weight, and holds room for gangs. See docs/guides/fair-share.md and docs/guides/gangs.md.
+# Shares the cluster by weight, and holds room for large pods and gangs.
+# See docs/guides/fair-share.md and docs/guides/gangs.md.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 profiles:
@@ -12,6 +13,8 @@ profiles:
         disabled:
           - name: NodeResourcesBalancedAllocation
     pluginConfig:
+      - name: DefaultPreemption
+        args: {preemptForDevices: true}
       # Spreading leaves a little room on every node, which only tenants with small pods can use.
       - name: NodeResourcesFit
         args:

@@ -95,6 +95,20 @@ rules:
     resources: [elasticquotas]
     verbs: [list, watch]
   {{- end }}
+  {{- if or .Values.rbac.allPlugins (contains "groupByOwner" (toJson .Values)) }}
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [list, watch]
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: [leaderworkersets]
+    verbs: [list, watch]
+  - apiGroups: [ray.io]
+    resources: [rayclusters]
+    verbs: [list, watch]
+  - apiGroups: [kubeflow.org]
+    resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+    verbs: [list, watch]
+  {{- end }}
   {{- if or .Values.rbac.allPlugins (regexMatch "NetworkOverhead|TopologicalSort" (toJson .Values)) }}
   - apiGroups: [appgroup.diktyo.x-k8s.io]
     resources: [appgroups]

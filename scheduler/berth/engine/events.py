@@ -71,7 +71,10 @@ class EventHandlers:
     def reprioritize(self, uid: str) -> None:
         """Ask the plugins again for the priority of a pending or bound pod."""
         known = self._queue.entries.get(uid) or self._cluster.known_pod(uid)
-        if known is not None and (pod := self._prioritized(known.pod)).spec != known.pod.spec:
+        if known is None:
+            return
+        pod = self._prioritized(known.pod)
+        if (pod.spec, pod.annotations) != (known.pod.spec, known.pod.annotations):
             self._put_pod(pod)
             self._host.wake()
 

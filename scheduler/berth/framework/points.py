@@ -84,7 +84,7 @@ class Prioritizes(Protocol):
     """For a plugin that gives some pods a priority other than their own."""
 
     def prioritize(self, pod: Pod) -> Pod:
-        """The pod, or `pod.with_priority(...)`. The queue and every plugin then see that."""
+        """The pod, or its `with_priority` or `with_annotations`. The queue and plugins see that."""
 
 
 @runtime_checkable

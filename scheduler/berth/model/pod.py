@@ -220,6 +220,13 @@ class Pod(KubeObject, frozen=True, weakref=True):
         vars(pod)["requests"] = pod.total_requests()
         return pod
 
+    def with_annotations(self, annotations: Mapping[str, str]) -> "Pod":
+        """With these under its own. They are never written to the API server."""
+        merged = {**annotations, **self.metadata.annotations}
+        pod = replace(self, metadata=replace(self.metadata, annotations=merged))
+        vars(pod)["_original"] = self.original
+        return pod
+
     def with_priority(self, priority: int, preemption_policy: str) -> "Pod":
         spec = replace(self.spec, priority=priority, preemption_policy=preemption_policy)
         if spec == self.spec:

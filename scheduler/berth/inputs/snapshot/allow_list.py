@@ -65,6 +65,8 @@ _ANNOTATIONS = (
     "kueue.x-k8s.io/pod-index-label",
     "kueue.x-k8s.io/pod-group-total-count",
     "volcano.sh/task-index",
+    "alpha.jobset.sigs.k8s.io/*",
+    "leaderworkerset.sigs.k8s.io/*",
     "storage.alpha.kubernetes.io/migrated-plugins",
 )
 # Tools keep whole manifests in annotations, and injectors take commands and credentials from them.
