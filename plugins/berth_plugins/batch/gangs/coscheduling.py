@@ -28,7 +28,7 @@ class CoschedulingArgs(GangArgs, frozen=True):
 
 
 class Coscheduling(Gang, PrioritySort):
-    extension_points = {Point.QUEUE_SORT, Point.GROUP}
+    extension_points = {Point.QUEUE_SORT, *Gang.extension_points}
     also_listed_at = {
         Point.PRE_FILTER,
         Point.POST_FILTER,

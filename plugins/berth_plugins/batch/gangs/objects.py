@@ -27,6 +27,9 @@ class SubGroupPolicy(Model, frozen=True):
 
 class _Spec(Model, frozen=True):
     min_member: Any = None
+    min_resources: dict[str, Any] = {}
+    #: Only scheduler-plugins has it.
+    schedule_timeout_seconds: Any = None
     # The rest are Volcano's.
     min_task_member: dict[str, Any] = {}
     queue: str = ""

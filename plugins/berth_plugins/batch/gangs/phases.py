@@ -1,7 +1,8 @@
 """Keeps the phase of those Volcano PodGroups that are Berth's. Their controllers wait on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from math import inf
 
 from berth.framework import ApiError, Cluster, Context
 from berth_plugins.batch.gangs.objects import (
@@ -14,6 +15,9 @@ from berth_plugins.batch.gangs.objects import (
 from berth_plugins.batch.gangs.pod_groups import Members
 from berth_plugins.batch.gangs.status_writer import StatusWriter, Write
 from berth_plugins.batch.gangs.terms import GangKey, Source
+from berth_plugins.batch.gangs.unborn.promises import Promised, Promises
+
+_LAPSE_SECONDS = 600.0
 
 
 class Phases(StatusWriter):
@@ -25,6 +29,14 @@ class Phases(StatusWriter):
         self._takes_unclaimed = False
         #: A group that is not admitted gets no pods from Volcano's job controller.
         self.may_admit: Callable[[PodGroup], bool] = lambda group: True
+        #: Whether its queue and the ancestors have room for these amounts, beside those promised.
+        self.has_room: Callable[[PodGroup, Mapping[str, int], Promised], bool] = lambda *_: True
+        self._promises = Promises(cluster)
+        self._without_room: dict[GangKey, PodGroup] = {}
+        # The versions that were made `Inqueue`, until the watch shows the result.
+        self._admitted: dict[GangKey, str] = {}
+        self._will_look = False
+        self._wakes_at = inf
 
     def serve(self, context: Context, *, takes_unclaimed: bool = False) -> None:
         super().serve(context)
@@ -35,12 +47,63 @@ class Phases(StatusWriter):
         for name in f"{job.name}-{job.uid}", job.name:
             self.review(GangKey(job.namespace, name, Source.VOLCANO))
 
+    def room_changed(self) -> None:
+        """Call it when a queue may have gained room."""
+        if self._without_room and not self._will_look:
+            self._will_look = True
+            self._context.spawn(self._look_again())
+
+    @property
+    def _context(self) -> Context:
+        return next(iter(self._contexts.values()))
+
+    async def _look_again(self) -> None:
+        self._will_look = False
+        for key in sorted(self._without_room, key=self._age):
+            self.review(key)
+
+    def _age(self, key: GangKey) -> tuple[str, str]:
+        return self._without_room[key].metadata.creation_timestamp or "", key.name
+
+    async def _look_at(self, time: float) -> None:
+        await self._context.sleep(time - self._context.now())
+        self._wakes_at = inf
+        self.room_changed()
+
     def _change(self, gang: Members) -> Write | None:
-        group = self._cluster.objects(VOLCANO_GROUPS).get(gang.key.name, gang.key.namespace)
+        key = gang.key
+        group = self._cluster.objects(VOLCANO_GROUPS).get(key.name, key.namespace)
+        self._without_room.pop(key, None)
+        if group is not None and self._admitted.get(key) == group.metadata.resource_version:
+            return None
+        self._admitted.pop(key, None)
+        self._note(key, group if group and group.status.phase == "Inqueue" else None)
         if group is None or not self._is_ours(group, gang):
             return None
         phase = self._phase(group, gang)
-        return None if phase == group.status.phase else partial(_set_phase, group, phase)
+        return None if phase == group.status.phase else partial(self._write, key, group, phase)
+
+    async def _write(self, key: GangKey, group: PodGroup, phase: str, context: Context) -> None:
+        await _set_phase(group, phase, context)
+        known = self._cluster.objects(VOLCANO_GROUPS).get(key.name, key.namespace)
+        if phase == "Inqueue" and known is group:
+            self._admitted[key] = group.metadata.resource_version
+            self._note(key, group)
+
+    def _note(self, key: GangKey, inqueue: PodGroup | None) -> None:
+        if self._promises.note(key, inqueue, self._context.now() + _LAPSE_SECONDS):
+            self.room_changed()
+
+    def _fits(self, key: GangKey, group: PodGroup) -> bool:
+        if not (wanted := self._promises.lacking(key, group)):
+            return True
+        if self.has_room(group, wanted, self._promises.as_of(self._context.now())):
+            return True
+        self._without_room[key] = group
+        if self._wakes_at == inf and (time := self._promises.next_lapse()) < inf:
+            self._wakes_at = time
+            self._context.spawn(self._look_at(time))
+        return False
 
     def _phase(self, group: PodGroup, gang: Members) -> str:
         phase, size = group.status.phase, group.spec.min_member
@@ -50,7 +113,8 @@ class Phases(StatusWriter):
         ):
             return "Completed"
         is_new = phase in ("", "Pending")
-        if is_new and not gang.placed and not self.may_admit(group):
+        is_held_back = is_new and not gang.placed
+        if is_held_back and not (self.may_admit(group) and self._fits(gang.key, group)):
             return phase
         if gang.bound and gang.bound >= self._finished.quorum(gang, size).least:
             return "Running"

@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from berth.framework import (
     NODES,
     PODS,
     Args,
+    Attempt,
     Call,
     Change,
     Context,
@@ -61,6 +64,8 @@ from berth_plugins.batch.gangs.terms import (
     task_of,
 )
 from berth_plugins.batch.gangs.topology.levels import Levels
+from berth_plugins.batch.gangs.unborn.admission import Unborn
+from berth_plugins.batch.gangs.unborn.stand_ins import is_stand_in
 from berth_plugins.batch.gangs.unsupported import lacking_group, unsupported_rule
 
 # How long a wave that may be the last, and so short, waits for another member.
@@ -71,12 +76,14 @@ class GangArgs(Args, frozen=True):
     #: Unset, Berth writes the phases of the PodGroups that it can tell are its own.
     #: True adds those that have no pods yet, and False writes none.
     write_volcano_phases: bool | None = None
+    #: The longest that room is held for members that do not exist yet.
+    unborn_timeout_seconds: Annotated[int, Meta(ge=1, le=2**31 - 1)] = 600
 
 
 class Gang(Plugin):
     api_version = 1
-    extension_points = {Point.GROUP}
-    inseparable = {Point.GROUP}
+    extension_points = {Point.GROUP, Point.PRE_BIND}
+    inseparable = {Point.GROUP, Point.PRE_BIND}
     args_type = GangArgs
     watches = (
         SIG_GROUPS,
@@ -92,6 +99,7 @@ class Gang(Plugin):
         *CONTROLLERS,
     )
     calls = (
+        Call("patch", PODS, "status"),
         Call("patch", VOLCANO_GROUPS),
         Call("patch", VOLCANO_GROUPS, "status"),
         *(Call("patch", each, "status") for each in NATIVE_GROUPS),
@@ -110,6 +118,7 @@ class Gang(Plugin):
         self._conditions.serve(context)
         self._progress = Progress(context, self._pod_groups, self._phases)
         self._priorities = GroupPriorities(context)
+        self._unborn = Unborn(context, args.unborn_timeout_seconds)
 
     def hints(self) -> Sequence[Hint]:
         return [
@@ -139,6 +148,8 @@ class Gang(Plugin):
         return gang_key(pod) is None and self.group(pod) is None
 
     def group(self, pod: Pod) -> Group | Status | None:
+        if is_stand_in(pod):
+            return None
         if (key := gang_key(pod)) is None:
             return _refusal(unsupported_rule(pod, None, None) or lacking_group(self.cluster, pod))
         gang = self._pod_groups.gangs.get(key) or Members(key)
@@ -147,7 +158,9 @@ class Gang(Plugin):
         try:
             terms = terms_of(self.cluster, key, pod)
             refusal = _refusal(unsupported_rule(pod, terms, found and found[1]))
-            return refusal if refusal or terms is None else self._gather(gang, terms, pod)
+            if refusal or terms is None:
+                return refusal
+            return self._unborn.complete(gang, pod, self._gather(gang, terms, pod))
         except IncompleteError as error:
             return self._wait(gang, "WaitingForGangMembers", str(error))
         except NoLevelError as error:
@@ -158,6 +171,12 @@ class Gang(Plugin):
             if found is not None:
                 self.context.warn(*found, "InvalidGang", f"{error}.")
             return self._wait(gang, "InvalidGang", f"is not valid: {error}")
+
+    def pre_bind_pre_flight(self, attempt: Attempt) -> bool:
+        return self._unborn.has_to_record(attempt.pod)
+
+    async def pre_bind(self, attempt: Attempt) -> None:
+        await self._unborn.record(attempt.pod)
 
     def note_failure(self, pod: Pod, reason: str, message: str) -> None:
         self._conditions.note_failure(pod, reason, message)
@@ -191,6 +210,7 @@ class Gang(Plugin):
 
     def tables(self) -> Iterator[Table]:
         gangs = [gang for gang in self._pod_groups.gangs.values() if gang.waiting]
+        yield from self._unborn.tables()
         yield Table("gangs", [*map(self._row, gangs)], [gang.unplaced() for gang in gangs])
 
     def _group_changed(self, event: Event[Any]) -> None:
@@ -199,6 +219,8 @@ class Gang(Plugin):
         self._priorities.group_changed(key, event)
         self._phases.review(key)
         self._conditions.review(key)
+        if event.new is None:
+            self._unborn.group_deleted(key)
         gangs, keys = self._pod_groups.gangs, [key]
         if source is Source.WORKLOAD:
             keys = [each for each in gangs if each._replace(name=each.object_name) == key]
@@ -235,14 +257,16 @@ class Gang(Plugin):
 
     def _gather(self, gang: Members, terms: Terms, pod: Pod) -> Group | None:
         """The members to place with a pod. Raises `IncompleteError` or `MalformedError`."""
-        waiting = gang.waiting + (pod.uid not in gang.pending)
+        unborn = self._unborn.expected(gang, pod)
+        waiting = gang.waiting + (pod.uid not in gang.pending) + len(unborn)
         size = 0 if terms.composite else self._size_now(gang, terms, len(gang.placed) + waiting)
         short = size - len(gang.placed)
         if waiting < short:
             raise IncompleteError(f"needs {size} members, and not all exist yet{_advice(pod)}")
         self._priorities.warn_of_a_missing_class(gang.key)
         roster = self._rosters.of(gang, terms)
-        roster.include(gang, pod)
+        for each in pod, *unborn:
+            roster.include(gang, each)
         tasks, branch = Counter(terms.tasks) - roster.tasks, roster.lacking_above(pod)
         is_spare = short <= 0 and not tasks and branch is not roster.root
         if is_spare and branch is None:
@@ -308,6 +332,7 @@ class Gang(Plugin):
 
     def _wait(self, gang: Members, condition: str, problem: str) -> Status:
         message = f"gang {gang.key} {problem}."
+        self._unborn.withdraw(gang.key)
         was_tried, gang.was_tried = gang.was_tried, False
         self._progress.note_failure(gang, message)
         if was_tried:

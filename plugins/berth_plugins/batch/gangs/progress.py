@@ -5,6 +5,8 @@ from berth_plugins.batch.gangs.finished import Finished
 from berth_plugins.batch.gangs.phases import Phases
 from berth_plugins.batch.gangs.pod_groups import Members, PodGroups
 from berth_plugins.batch.gangs.reading import known_terms
+from berth_plugins.batch.gangs.unborn.room import Room
+from berth_plugins.batch.gangs.unborn.rooms import Rooms
 
 # Time for the watch to confirm binds, and for a controller to replace a member.
 _GRACE_SECONDS = 10.0
@@ -16,12 +18,14 @@ class Progress:
         self._pod_groups = pod_groups
         self._phases = phases
         self._finished = context.cluster.shared(Finished)
+        self._rooms = context.cluster.shared(Rooms)
+        self._rooms.listeners.append(self._room_changed)
         self._will_look = False
         pod_groups.listeners.append(self._members_changed)
 
     def note_failure(self, gang: Members, message: str) -> None:
         gang.reason = message
-        if gang.bound <= len(gang.warned):
+        if gang.bound <= len(gang.warned) or gang.key in self._rooms.held:
             return
         for uid, (pod, _) in gang.placed.items():
             if pod.spec.node_name and uid not in gang.warned:
@@ -29,6 +33,10 @@ class Progress:
                 note = f"This pod is bound, but gang {gang.key} is not complete: {message}"
                 self._context.warn(PODS, pod, "GangIncomplete", note)
         self._phases.members_changed(gang)
+
+    def _room_changed(self, room: Room) -> None:
+        if not room.seats and (gang := self._pod_groups.gangs.get(room.key)):
+            self._members_changed(gang)
 
     def _members_changed(self, gang: Members) -> None:
         lacking = self._lacking(gang)
@@ -57,7 +65,7 @@ class Progress:
 
     def _is_stranded(self, gang: Members) -> bool:
         """Whether it is partly bound, with no member left whose attempt would report that."""
-        if gang.pending or gang.was_whole:
+        if gang.pending or gang.was_whole or gang.key in self._rooms.held:
             return False
         if (self._lacking(gang) or 0) <= len(gang.placed) - gang.bound:
             return False

@@ -1,12 +1,19 @@
 """Pods that stand for the members that a gang's controller has yet to make."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from berth.framework import Cluster, Pod
+from berth.framework.objects import Container, ContainerPort, ObjectMeta, PodSpec, Resources
+from berth_plugins.batch.gangs.terms import gang_key
 
+#: For one gang. It keeps the record on the leader small.
+MAX_STAND_INS = 2000
 _UID_PREFIX = "unborn:"
+# The labels that name a gang or a queue. Others may be what sets a leader apart.
+_SHARED_LABELS = ("scheduling.x-k8s.io/", "kueue.x-k8s.io/", "kai.scheduler/queue")
+_TASK = "volcano.sh/task-spec"
 
 
 class Templates:
@@ -37,6 +44,41 @@ def stand_in(leader: Pod, member: Pod) -> Pod:
         resource_claims=tuple(e for e in member.spec.resource_claims if e.resource_claim_name),
     )
     return Pod(metadata, spec)
+
+
+def blank(leader: Pod) -> Pod:
+    """A pod with only the leader's name, gang, queue and rank."""
+    meta, own = leader.metadata, leader.spec
+    metadata = ObjectMeta(
+        meta.name,
+        meta.namespace,
+        meta.uid,
+        creation_timestamp=meta.creation_timestamp,
+        labels={key: text for key, text in meta.labels.items() if key.startswith(_SHARED_LABELS)},
+        annotations={key: text for key, text in meta.annotations.items() if key != _TASK},
+    )
+    spec = PodSpec(
+        scheduler_name=own.scheduler_name,
+        priority=own.priority,
+        priority_class_name=own.priority_class_name,
+        preemption_policy=own.preemption_policy,
+        active_deadline_seconds=own.active_deadline_seconds,
+        scheduling_group=own.scheduling_group,
+        workload_ref=own.workload_ref,
+    )
+    pod = Pod(metadata, spec)
+    # Its gang may follow from its other labels, or its owner.
+    return pod if gang_key(pod) == gang_key(leader) else Pod(meta, spec)
+
+
+def asking(
+    sample: Pod, name: str, amounts: Mapping[str, int], ports: tuple[ContainerPort, ...] = ()
+) -> Pod:
+    resources = Resources(
+        {key: f"{n}m" if key == "cpu" else n for key, n in amounts.items() if n and key != "pods"}
+    )
+    spec = replace(sample.spec, containers=(Container(resources=resources, ports=ports),))
+    return Pod(replace(sample.metadata, name=name), spec)
 
 
 def is_stand_in(pod: Pod) -> bool:
