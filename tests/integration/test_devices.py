@@ -30,10 +30,7 @@ from tests.support.proxy import Proxy
 PACKING = ROOT / "config" / "gpu-packing.yaml"
 
 
-async def test_a_template_gets_a_device_that_passes_on_when_its_pod_goes(cluster):
-    template = make_claim("one-gpu")
-    template |= {"kind": "ResourceClaimTemplate", "spec": {"spec": template["spec"]}}
-    await cluster.create_all([make_node("n"), make_class(), make_slice("n", 1), template])
+def run_claim_controller(cluster):
     cluster.run(
         "kube-controller-manager",
         f"--kubeconfig={cluster.plane.kubeconfig}",
@@ -41,6 +38,13 @@ async def test_a_template_gets_a_device_that_passes_on_when_its_pod_goes(cluster
         "--secure-port=0",
         "--leader-elect=false",
     )
+
+
+async def test_a_template_gets_a_device_that_passes_on_when_its_pod_goes(cluster):
+    template = make_claim("one-gpu")
+    template |= {"kind": "ResourceClaimTemplate", "spec": {"spec": template["spec"]}}
+    await cluster.create_all([make_node("n"), make_class(), make_slice("n", 1), template])
+    run_claim_controller(cluster)
     await cluster.berth()
     claims = [{"name": "gpu", "resourceClaimTemplateName": "one-gpu"}]
 

@@ -99,6 +99,9 @@ class Search:
         ]
         depth = min(map(len, matrices))
         stacked = np.stack([each[:depth] for each in matrices])
+        if not depth:
+            # An empty node may reach a device that a pod elsewhere holds.
+            stacked = np.zeros((len(matrices), 1, len(rows)), np.int64)
         ranks, start_times, budget_sets = stacked[:3]
         order, violates = kernels.plan_reprieves(ranks, ranking.limit, budget_sets, *budgets)
         if not ranking.follows_priority:

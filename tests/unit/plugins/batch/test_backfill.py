@@ -1,10 +1,12 @@
-"""Room held for a gang, on the simulator's clock."""
+"""Room held for a large pod or a gang, on the simulator's clock."""
 
 import pytest
 
 from berth.testing import Harness, make_node, make_pod
 from berth_plugins.batch.gangs.backfill import Backfill
-from tests.support.gangs import gang
+from tests.support.device_preemption import Devices
+from tests.support.devices import ask, make_class, make_slice
+from tests.support.gangs import RACK, SIG, annotations, gang, racks
 from tests.support.simulated import simulated, timed
 
 
@@ -122,3 +124,135 @@ async def test_a_hold_is_no_nomination_and_ends_with_its_gang():
     harness.delete(*pods)
     await harness.settle()
     assert harness.node_of("small")
+
+
+def stream(prefix="small", **spec):
+    return [job(f"{prefix}-{n}", 5 * n, 33, **spec) for n in range(60)]
+
+
+def holds_of(harness):
+    (table,) = harness.plugin("Backfill").tables()
+    return {(row["gang"] or row["pod"]).partition("/")[2]: row["nodes"] for row in table.rows}
+
+
+def running(name, node, cpu=1, **spec):
+    return make_pod(name, requests={"cpu": cpu}, nodeName=node, restartPolicy="Never", **spec)
+
+
+@pytest.mark.parametrize("spec", [{}, {"priority": 5, "preemptionPolicy": "Never"}])
+async def test_a_stream_of_small_pods_starves_a_large_one_unless_room_is_held(spec):
+    pods = [*stream(), job("big", 11, 50, cpu=4, **spec)]
+
+    starved, held = await waits(*pods, plugins=()), await waits(*pods)
+
+    assert starved["big"] > 290
+    assert held["big"] <= 33
+    assert None not in held.values()
+
+
+async def test_large_pods_take_their_turns_by_age():
+    large = [job(f"big-{n}", 11 + n, 20, cpu=4 - n / 10) for n in range(4)]
+
+    found = await waits(*stream(), *large)
+
+    starts = [11 + n + found[f"big-{n}"] for n in range(4)]
+    assert starts == sorted(starts)
+    assert starts[-1] <= 11 + 33 + 3 * 20
+
+
+async def test_a_pod_that_could_never_fit_or_waits_for_replicas_takes_no_hold_from_another():
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "w", "uid": "w"}
+    server = make_pod("server", requests={"cpu": 1}, nodeName="a")
+    server["metadata"]["ownerReferences"] = [owner | {"controller": True}]
+    harness = Harness("Backfill")
+    harness.put(make_node("a"), server, running("batch", "a", 2))
+
+    for name, cpu in ("huge", 5), ("behind-the-server", 4), ("large", 3):
+        await harness.schedule(make_pod(name, requests={"cpu": cpu}))
+
+    assert holds_of(harness) == {"large": ["a"]}
+
+
+@pytest.mark.parametrize(("most", "holders"), [(8, ["a-1", "b-1"]), (1, ["a-1"])])
+async def test_each_pool_of_nodes_has_one_hold(most, holders):
+    harness = Harness("Backfill", args={"Backfill": {"maxHolds": most}})
+    for node in racks(a=2, b=2):
+        harness.put(node, running(name := node["metadata"]["name"], name))
+    for pool in "ab":
+        for number, cpu in (1, 4), (2, 3.5):
+            selector = {RACK: pool}
+            harness.put(make_pod(f"{pool}-{number}", requests={"cpu": cpu}, nodeSelector=selector))
+
+    await harness.settle()
+
+    assert sorted(holds_of(harness)) == holders
+
+
+async def test_a_pod_gets_its_turn_on_a_node_that_another_pool_shares():
+    tolerant = {"tolerations": [{"operator": "Exists"}]}
+    others = [job(f"other-{n}", 1 + 10 * n, 20, cpu=4) for n in range(20)]
+    pods = [job("first", 0, 30), *others, job("odd", 2, 20, cpu=3.5, **tolerant)]
+
+    report = await simulated(make_node("a"), *pods, plugins=[Backfill])
+
+    assert next(each.waited for each in report.placements if each.pod == "default/odd") == 48
+
+
+async def test_pods_of_one_size_hold_nothing_until_another_size_comes():
+    harness = Harness("Backfill")
+    harness.put(make_node("a"), running("r", "a"))
+    harness.put(*(make_pod(f"big-{n}", requests={"cpu": 4}) for n in range(3)))
+    await harness.settle()
+    assert holds_of(harness) == {}
+
+    harness.advance(60)
+    refused = await harness.schedule(make_pod("small", requests={"cpu": 1}))
+
+    assert holds_of(harness) == {"big-0": ["a"]}
+    assert refused.rejections == {"node(s) had room held for a waiting pod": 1}
+
+
+async def test_a_holder_that_comes_to_wait_for_its_quota_gives_up_the_room():
+    harness = Harness("FairShare", "Backfill")
+    harness.put(make_node("a"), running("r", "a"), first := running("s", "a"), *gang("g", 4))
+    await harness.settle()
+    await harness.schedule(make_pod("other", namespace="team", requests={"cpu": 1}))
+    metadata, spec = {"name": "quota", "namespace": "default"}, {"max": {"cpu": 1}}
+    harness.put({"apiVersion": SIG, "kind": "ElasticQuota", "metadata": metadata, "spec": spec})
+
+    harness.delete(first)
+    await harness.settle()
+
+    assert (holds_of(harness), harness.node_of("other", "team")) == ({}, "a")
+
+
+@pytest.mark.parametrize("size", [2, 32])
+async def test_the_hold_lies_within_the_gangs_topology(size):
+    harness = Harness("Backfill")
+    for number, node in enumerate(racks(a=size - 1, b=size + 2)):
+        # The rack that is too small will be free first.
+        deadline = 100 + number
+        harness.put(node, running(n := node["metadata"]["name"], n, activeDeadlineSeconds=deadline))
+
+    harness.put(*gang("g", size, cpu=4, topology=RACK))
+    await harness.settle()
+
+    assert sorted(holds_of(harness)["g"]) == sorted(f"b{number}" for number in range(size))
+
+
+@pytest.mark.parametrize("members", [1, 2])
+async def test_work_that_lacks_only_devices_gets_each_that_comes_free(members):
+    cluster = Devices("Backfill", args={})
+    cluster.put(make_class(), make_node("a"), make_slice("a", 2))
+    first = [await cluster.add(f"r{n}", restartPolicy="Never") for n in range(2)]
+    notes = annotations("g", 2) if members == 2 else {}
+    for number in range(members):
+        await cluster.add(f"big-{number}", ask(count=2 // members), annotations=notes)
+
+    for number, pod in enumerate(first):
+        await cluster.add(f"small-{number}")
+        cluster.advance(60)
+        cluster.delete(pod)
+        await cluster.deallocate()
+
+    assert (cluster.node_of("big-0"), cluster.victims()) == ("a", [])
