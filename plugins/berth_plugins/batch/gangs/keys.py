@@ -39,6 +39,8 @@ KUEUE_PLACEMENTS = frozenset([KUEUE_REQUIRED, KUEUE_PREFERRED, KUEUE_SLICE, KUEU
 KUEUE_MARKS = frozenset(f"kueue.x-k8s.io/{each}" for each in ("podset", "tas", "managed"))
 
 REPLICATED_JOB = "jobset.sigs.k8s.io/replicatedjob-name"
+#: Names an operator's gang. Berth gives it to pods in memory, and no API server would accept it.
+OWNED = "berth.scheduler:owned-gang"
 
 BERTHS = (SIZE, TOPOLOGY, PREFERRED, LEVELS)
 #: On any member, these speak for the whole gang.

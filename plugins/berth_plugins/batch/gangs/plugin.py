@@ -22,6 +22,7 @@ from berth.framework import (
     Pod,
     Point,
     Reading,
+    Resource,
     Status,
     Table,
 )
@@ -36,6 +37,7 @@ from berth_plugins.batch.gangs.description import (
 )
 from berth_plugins.batch.gangs.finished import Finished
 from berth_plugins.batch.gangs.jobs import JOBS
+from berth_plugins.batch.gangs.keys import OWNED
 from berth_plugins.batch.gangs.objects import (
     COMPOSITES,
     KAI_GROUPS,
@@ -47,6 +49,7 @@ from berth_plugins.batch.gangs.objects import (
     WORKLOADS,
     NativePodGroup,
 )
+from berth_plugins.batch.gangs.operators.grouping import OWNERS, OwnedGangs
 from berth_plugins.batch.gangs.phases import Phases
 from berth_plugins.batch.gangs.pod_groups import Members, PodGroups
 from berth_plugins.batch.gangs.priority import PRIORITY_CLASSES, GroupPriorities
@@ -78,6 +81,8 @@ class GangArgs(Args, frozen=True):
     write_volcano_phases: bool | None = None
     #: The longest that room is held for members that do not exist yet.
     unborn_timeout_seconds: Annotated[int, Meta(ge=1, le=2**31 - 1)] = 600
+    #: Whether the pods of a JobSet, a LeaderWorkerSet, a RayCluster or a Kubeflow job are gangs.
+    group_by_owner: bool = False
 
 
 class Gang(Plugin):
@@ -119,6 +124,13 @@ class Gang(Plugin):
         self._progress = Progress(context, self._pod_groups, self._phases)
         self._priorities = GroupPriorities(context)
         self._unborn = Unborn(context, args.unborn_timeout_seconds)
+        self._owned = self.cluster.shared(OwnedGangs) if args.group_by_owner else None
+        if self._owned:
+            self._owned.serve(context)
+
+    @classmethod
+    def watches_with(cls, args: GangArgs) -> Sequence[Resource[Any]]:
+        return (*cls.watches, *OWNERS) if args.group_by_owner else cls.watches
 
     def hints(self) -> Sequence[Hint]:
         return [
@@ -134,6 +146,8 @@ class Gang(Plugin):
                 self.context.retry(uid)
         elif event.resource is COMPOSITES or event.resource in TOPOLOGIES:
             self._layout_changed(event)
+        elif self._owned and event.resource in OWNERS:
+            self._owned.owner_changed(event)
         elif event.resource is VOLCANO_JOBS:
             self._phases.job_changed(event.versions[-1])
         elif event.resource is PRIORITY_CLASSES:
@@ -142,7 +156,7 @@ class Gang(Plugin):
             self._group_changed(event)
 
     def prioritize(self, pod: Pod) -> Pod:
-        return self._priorities.applied_to(pod)
+        return self._priorities.applied_to(self._owned.marked(pod) if self._owned else pod)
 
     def skips(self, pod: Pod) -> bool:
         return gang_key(pod) is None and self.group(pod) is None
@@ -378,7 +392,8 @@ def _refusal(problem: str) -> Status | None:
 
 
 def _advice(pod: Pod) -> str:
-    if (owner := pod.metadata.controller) is None or owner.kind != "StatefulSet":
+    owner = pod.metadata.controller
+    if owner is None or owner.kind != "StatefulSet" or OWNED in pod.annotations:
         return ""
     return ". A StatefulSet makes them all only with podManagementPolicy: Parallel"
 

@@ -17,6 +17,7 @@ from berth_plugins.batch.gangs.description import (
 )
 from berth_plugins.batch.gangs.jobs import JOBS, Job
 from berth_plugins.batch.gangs.objects import KaiPodGroup, NativePodGroup, PodGroup, Workload
+from berth_plugins.batch.gangs.operators.grouping import OwnedGangs
 from berth_plugins.batch.gangs.pod_groups import PodGroups, claim_of
 from berth_plugins.batch.gangs.terms import GangKey, Source, find_group
 from berth_plugins.common.owners import OWNER_RESOURCES, SERVICES
@@ -92,6 +93,8 @@ def _read(
         return native.workload_terms(group, pod)
     if isinstance(group, PodGroup | KaiPodGroup):
         return _remembered(group)
+    if key.source is Source.OWNER:
+        return cluster.shared(OwnedGangs).terms_of(key, pod)
     if key.source is Source.KUEUE:
         owner = workload_of(cluster, pod)
         return kueue.terms_of(pod, notes, owner if isinstance(owner, Job) else None)

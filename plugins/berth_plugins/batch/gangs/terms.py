@@ -14,6 +14,7 @@ from berth_plugins.batch.gangs.keys import (
     KUEUE_PLACEMENTS,
     KUEUE_SET_GROUP,
     NAME,
+    OWNED,
     REPLICATED_JOB,
     SIZE,
 )
@@ -45,6 +46,7 @@ class Source(Enum):
     WORKLOAD = auto()
     KAI = auto()
     KUEUE = auto()
+    OWNER = auto()
 
     @property
     def resources(self) -> tuple[Resource[Any], ...]:
@@ -91,7 +93,8 @@ class GangKey(NamedTuple):
         return self.name.partition("/")[0] if self.source is Source.WORKLOAD else self.name
 
     def __str__(self) -> str:
-        name = self.name
+        # What follows tells an owner's runs apart.
+        name = self.name.partition("@")[0] if self.source is Source.OWNER else self.name
         if len(name) > _MAX_NAME:
             # The digest tells apart long names that begin alike.
             name = f"{name[:60]}...{sha256(name.encode()).hexdigest()[:12]}"
@@ -105,6 +108,8 @@ def gang_key(pod: Pod) -> GangKey | None:
         meta.annotations or spec.scheduling_group or spec.workload_ref or _SIG_LABEL in meta.labels
     ):
         return None
+    if name := meta.annotations.get(OWNED):
+        return GangKey(meta.namespace, name, Source.OWNER)
     return named_gang(meta.namespace, meta.labels, meta.annotations, spec) or _pod_set(pod)
 
 

@@ -1,0 +1,1 @@
+"""Gangs that operators for AI and batch work imply, found by owners and labels."""
