@@ -77,6 +77,13 @@ async def test_a_preferred_level_gives_way_no_further_than_the_required_one():
     assert set(racks_of(await placed(nodes(a1=2, a2=3, b1=4, b2=4), root), root)) == {""}
 
 
+@pytest.mark.parametrize("required", ["", BLOCK])
+async def test_a_subgroup_gets_its_preferred_level_wherever_that_is_free(required):
+    root = Part(parts=[part("w", 3, preferred=RACK)], required=required)
+
+    assert racks_of(await placed(nodes(a1=2, a2=1, b1=5, c1=4), root), root) == ["c1"] * 3
+
+
 async def test_neighbouring_ranks_stay_together_and_the_last_domain_is_the_tightest():
     root = part("w", 14, cpu=2, required=BLOCK)
 

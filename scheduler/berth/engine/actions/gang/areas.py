@@ -62,15 +62,21 @@ class Areas:
             room.take(self.kinds[member], node_name, pods)
 
     def candidates(
-        self, branch: Branch, within: Area, *, evicts: bool, at_least_one: bool
+        self,
+        branch: Branch,
+        within: Area,
+        *,
+        evicts: bool,
+        at_least_one: bool,
+        gives_way: bool = True,
     ) -> Iterator[Area]:
         """Those that the counts allow, the best first. `at_least_one` adds the nearest miss.
 
         The best has room for the most members and the least to spare, which keeps large domains
-        whole. Nobody is evicted for the sake of a level that is only preferred.
+        whole. A preferred level `gives_way` to wider ones, and nobody is evicted for its sake.
         """
         room, nearest = self._emptied if evicts and self._emptied else self.room, None
-        for level in _levels_to_try(branch, evicts=evicts):
+        for level in _levels_to_try(branch, evicts=evicts)[: None if gives_way else 1]:
             parts = Parts.whole(within.rows)
             if level is not None:
                 parts, _ = self.layout.divide(parts, level, self.layout.pin(branch, level))
@@ -94,7 +100,9 @@ class Areas:
             levels = levels[: levels.index(own)]
         if first.nodes or self._prospects.has_nominations:
             levels = ()
-        return self._shares(partial(self.room.copies, first), len(alike), area, levels, ())
+        return self._shares(
+            partial(self.room.copies, first, is_ideal=True), len(alike), area, levels, ()
+        )
 
     def for_members(self, branch: Branch, area: Area, needed: int) -> dict[QueuedPodInfo, Area]:
         """The same for its own members. Neighbours by rank get the same area, or the next."""
@@ -150,8 +158,11 @@ class Areas:
         # The first row of each stands in for its name, so that ties go the same way every time.
         firsts = parts.rows[np.unique(parts.numbers, return_index=True)[1]]
         names = np.array([self.layout.names[row] for row in firsts.tolist()])
-        spare = np.where(is_free, slots, -slots)
-        return np.lexsort([names, spare, -self.room.pods(branch, parts), ~is_free, ~is_nominated])
+        pods = self.room.pods(branch, parts)
+        spare, is_ideal = np.where(is_free, slots, -slots), is_free
+        if any(each.terms.preferred for child in branch.children for each in child):
+            is_ideal = self.room.copies(branch, parts, is_confined=True, is_ideal=True) > 0
+        return np.lexsort([names, spare, -pods, ~is_ideal, ~is_free, ~is_nominated])
 
     def _area(self, parts: Parts, number: int, level: Level, within: Area) -> Area:
         rows = parts.rows[parts.numbers == number]

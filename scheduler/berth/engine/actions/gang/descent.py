@@ -33,12 +33,20 @@ class Descent:
                 yield from self._add_more(evicts=may_evict)
             trial.is_complete = trial.goal_for([]).is_met
 
-    def _place(self, branch: Branch, within: Area, *, evicts: bool) -> Outcome:
+    def _place(
+        self, branch: Branch, within: Area, *, evicts: bool, gives_way: bool = True
+    ) -> Outcome:
         trial = self._trial
         for may_evict in (False, True) if evicts else (False,):
             # A failure needs a member that was refused, for its message and for PostFilter.
             needs_one = may_evict == evicts and (evicts or trial.culprit is None)
-            areas = self._areas.candidates(branch, within, evicts=may_evict, at_least_one=needs_one)
+            areas = self._areas.candidates(
+                branch,
+                within,
+                evicts=may_evict,
+                at_least_one=needs_one and gives_way,
+                gives_way=gives_way,
+            )
             for area in areas:
                 if (key := (branch.likeness, area.rows.tobytes(), may_evict)) in self._failed:
                     continue
@@ -78,7 +86,7 @@ class Descent:
 
     def _place_near(self, branch: Branch, first: Area, widest: Area, *, evicts: bool) -> Outcome:
         while first is not widest and first.parent is not None:
-            if (yield from self._place(branch, first, evicts=False)):
+            if (yield from self._place(branch, first, evicts=False, gives_way=False)):
                 return True
             first = first.parent
         return (yield from self._place(branch, widest, evicts=evicts))

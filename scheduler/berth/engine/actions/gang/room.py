@@ -118,13 +118,19 @@ class Room:
         )
         return sum(each, np.zeros(parts.size, np.int64))
 
-    def copies(self, branch: Branch, parts: Parts, *, is_confined: bool = False) -> Ints:
-        """How many like it each part could take. If `is_confined`, each is within one domain."""
+    def copies(
+        self, branch: Branch, parts: Parts, *, is_confined: bool = False, is_ideal: bool = False
+    ) -> Ints:
+        """How many like it each part could take.
+
+        If `is_confined`, each part is within one domain. If `is_ideal`, preferred levels bind.
+        """
         if not branch.size:
             return np.full(parts.size, PLENTY)
-        if (level := branch.terms.required) and not is_confined:
+        level = (branch.terms.preferred if is_ideal else None) or branch.terms.required
+        if level and not is_confined:
             domains, owners = self._layout.divide(parts, level, self._layout.pin(branch, level))
-            inside = self.copies(branch, domains, is_confined=True)
+            inside = self.copies(branch, domains, is_confined=True, is_ideal=is_ideal)
             return Parts(owners, owners, parts.size).sums(inside)
         slots = {kind: self.slots(kind, parts.rows) for kind in branch.offered}
         sums = {kind: parts.sums(each) for kind, each in slots.items()}
@@ -136,7 +142,7 @@ class Room:
             limits += self._by_resource(branch, parts, np.any([*slots.values()], axis=0))
         whole = nothing
         for alike in branch.alike_children():
-            copies = self.copies(alike[0], parts)
+            copies = self.copies(alike[0], parts, is_ideal=is_ideal)
             whole = whole + np.minimum(copies, len(alike))
             limits += [copies // needed] if (needed := sum(c.is_needed for c in alike)) else []
         most: Ints = np.min([*limits, (whole >= branch.needed_children) * PLENTY], axis=0)
