@@ -17,7 +17,7 @@ class QueuedPod(Protocol):
 
     @property
     def queued_at(self) -> float:
-        """When it arrived, or when its last attempt failed."""
+        """When it arrived, or last failed. A gang keeps its time, as does a pod that lacks room."""
 
     @property
     def first_queued_at(self) -> float: ...

@@ -76,12 +76,15 @@ class Recorder:
                 blockers = while_short(blockers, shortage)
             else:
                 shortage = None
+            queued.draw += bool(state.node_name)
             self._queue.requeue(
                 queued,
                 blockers,
                 backs_off=backs_off or bool(state.node_name),
                 class_key=None if nominated_node or state.group else _class_key(queued, result),
                 shortage=shortage,
+                # Later pods that lack room are not retried, and would get ahead of it for that.
+                keeps_place=state.group is not None or result.shortage is not None,
             )
         self._host.decided(decision)
         if not is_abandoned:
@@ -110,7 +113,7 @@ class Recorder:
             self._revision,
             state.number,
             queued.first_queued_at,
-            queued.queued_at,
+            queued.failed_at,
             state.started_at,
             state.clock(),
             total_nodes=findings.total_nodes,

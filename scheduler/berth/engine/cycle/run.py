@@ -74,7 +74,7 @@ class Run:
         if only_rows:
             self._pods[:, run_kernel.ONLY_ROW] = only_rows[: len(self.pods)]
         else:
-            numbers = [each.attempts + 1 for each in self.queued]
+            numbers = [each.draw for each in self.queued]
             self._pods[:, run_kernel.SALT] = salts_of(seed, self.pods, numbers)
         self._data, self._footprints = self._program.snapshot(), self._footprint_matrix()
         self._matrices = self._program.matrices()

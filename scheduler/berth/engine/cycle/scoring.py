@@ -34,10 +34,10 @@ from berth.state.store import Column
 _MAX_EMPHASIS = 1000
 
 
-def salts_of(seed: int, pods: Sequence[Pod], attempts: Sequence[int]) -> Ints:
-    """What breaks ties between nodes. Each attempt of each pod has its own."""
-    pairs = zip(pods, attempts, strict=True)
-    return stable_hashes([f"{seed}/{pod.key}/{attempt}" for pod, attempt in pairs])
+def salts_of(seed: int, pods: Sequence[Pod], draws: Sequence[int]) -> Ints:
+    """What breaks ties between nodes. A pod gets another once a node has failed it."""
+    pairs = zip(pods, draws, strict=True)
+    return stable_hashes([f"{seed}/{pod.key}/{draw}" for pod, draw in pairs])
 
 
 class Scores:
@@ -73,7 +73,7 @@ class Scores:
 
     def best(self, count: int, seed: int) -> list[Candidate]:
         cluster, rows = self._cluster, np.empty(count, np.int64)
-        (salt,) = salts_of(seed, [self._state.pod], [self._state.number])
+        (salt,) = salts_of(seed, [self._state.pod], [self._state.queued.draw])
         best_rows(self.totals, cluster.feasible.values, cluster.name_hash.values, salt, rows)
         return self.at(rows)
 

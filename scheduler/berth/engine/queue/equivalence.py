@@ -76,7 +76,8 @@ class EquivalenceClasses:
         heirs = [] if was_follower else list(found.followers.values()[:most])
         for heir in heirs:
             # As if it had failed each time that the one before it did.
-            heir.queued_at, heir.backoff_until = queued.queued_at, queued.backoff_until
+            heir.queued_at = max(heir.queued_at, queued.queued_at)
+            heir.failed_at, heir.backoff_until = queued.failed_at, queued.backoff_until
         return heirs
 
     def followers(self) -> list[QueuedPodInfo]:

@@ -31,7 +31,9 @@ class QueuedPodInfo:
         "backoff_until",
         "blockers",
         "changed_in_flight",
+        "draw",
         "errors",
+        "failed_at",
         "fault",
         "first_queued_at",
         "inherits_nomination",
@@ -59,6 +61,10 @@ class QueuedPodInfo:
         self.rank: tuple[Any, ...] = ()
         self.first_queued_at = self.queued_at = now
         self.attempts = 0
+        #: One more than the number of its attempts that failed once they had a node.
+        self.draw = 1
+        #: When it arrived, or its last attempt failed, whether or not that cost it its place.
+        self.failed_at = now
         self.rejections = 0
         self.errors = 0
         self.backoff_until = float("-inf")

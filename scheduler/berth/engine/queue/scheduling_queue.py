@@ -236,6 +236,7 @@ class SchedulingQueue:
         backs_off: bool,
         class_key: Hashable = None,
         shortage: Shortage | None = None,
+        keeps_place: bool = False,
     ) -> None:
         """Take back a pod whose attempt failed. No blockers means an error, not a rejection."""
         self._cold_lines.add(entry.line)
@@ -246,8 +247,10 @@ class SchedulingQueue:
             entry.rejections, entry.errors = entry.rejections + 1, 0
         else:
             entry.errors += 1
-        entry.queued_at = self._clock()
-        entry.backoff_until = entry.queued_at + self._times.backoff(
+        entry.failed_at = self._clock()
+        if not keeps_place:
+            entry.queued_at = entry.failed_at
+        entry.backoff_until = entry.failed_at + self._times.backoff(
             entry.errors or entry.rejections
         )
         # Giving up a reservation wakes other pods, so two such pods could wake each other forever.
@@ -284,7 +287,7 @@ class SchedulingQueue:
         for uid, entry in self.entries.items():
             if (old := earlier.entries.get(uid)) is not None:
                 entry.first_queued_at, entry.queued_at = old.first_queued_at, old.queued_at
-                entry.attempts = old.attempts
+                entry.attempts, entry.failed_at = old.attempts, old.failed_at
                 self._admit(entry, "")
 
     def oldest_wait(self) -> float:
