@@ -13,6 +13,9 @@ profiles:
         disabled:
           - name: NodeResourcesBalancedAllocation
     pluginConfig:
+      # JobSets, LeaderWorkerSets, RayClusters and Kubeflow's jobs. See docs/guides/operators.md.
+      - name: Gang
+        args: {groupByOwner: true}
       - name: DefaultPreemption
         args: {preemptForDevices: true}
       # Spreading leaves a little room on every node, which only tenants with small pods can use.

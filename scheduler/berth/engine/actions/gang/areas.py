@@ -101,7 +101,12 @@ class Areas:
         if first.nodes or self._prospects.has_nominations:
             levels = ()
         return self._shares(
-            partial(self.room.copies, first, is_ideal=True), len(alike), area, levels, ()
+            partial(self.room.copies, first, is_ideal=True),
+            _commonest(first),
+            len(alike),
+            area,
+            levels,
+            (),
         )
 
     def for_members(self, branch: Branch, area: Area, needed: int) -> dict[QueuedPodInfo, Area]:
@@ -115,7 +120,7 @@ class Areas:
         near = self.layout.rows_of(branch.nodes)
         # The commonest kind chooses, and the others, such as a leader, join it.
         for kind, members in sorted(by_kind.items(), key=lambda each: -len(each[1])):
-            areas = self._shares(partial(self._slots, kind), len(members), area, levels, near)
+            areas = self._shares(partial(self._slots, kind), kind, len(members), area, levels, near)
             found |= zip(members, areas, strict=True)
             near = near or areas[0].rows[:1].tolist()
         return found
@@ -126,6 +131,7 @@ class Areas:
     def _shares(
         self,
         room_in: Callable[[Parts], Ints],
+        kind: Kind,
         count: int,
         area: Area,
         levels: Sequence[Level],
@@ -136,11 +142,11 @@ class Areas:
             return [area] * count
         parts, _ = self.layout.divide(Parts.whole(area.rows), levels[0])
         room, found = room_in(parts), list[Area]()
-        is_near = parts.sums(np.isin(parts.rows, near)) > 0
+        slots, is_near = self._slots(kind, parts), parts.sums(np.isin(parts.rows, near)) > 0
         while (left := count - len(found)) and room.any():
-            number = np.lexsort([room, -np.minimum(room, left), ~is_near, room == 0])[0]
+            number = np.lexsort([slots, room, -np.minimum(room, left), ~is_near, room == 0])[0]
             part, share = self._area(parts, number, levels[0], area), min(left, room[number])
-            found += self._shares(room_in, share, part, levels[1:], near)
+            found += self._shares(room_in, kind, share, part, levels[1:], near)
             room[number] = 0
         return found + [area] * left
 
@@ -149,7 +155,7 @@ class Areas:
         if parts.size < 2:
             return np.arange(parts.size)
         is_free = self.room.copies(branch, parts, is_confined=is_confined) > 0
-        slots = self._slots(max(branch.offered, key=branch.offered.__getitem__), parts)
+        slots = self._slots(_commonest(branch), parts)
         # Pods have been evicted from a nominated domain already, and none must be from another.
         is_nominated = np.zeros(parts.size, np.bool_)
         if self._prospects.has_nominations:
@@ -168,6 +174,10 @@ class Areas:
         rows = parts.rows[parts.numbers == number]
         node = self._cluster.nodes.get(self.layout.names[rows[0]])
         return Area(self.layout, rows, level.describe(node) if node else level.name, level, within)
+
+
+def _commonest(branch: Branch) -> Kind:
+    return branch.offered.most_common(1)[0][0]
 
 
 def _levels_to_try(branch: Branch, *, evicts: bool) -> list[Level | None]:
