@@ -42,6 +42,8 @@ class Stream(NamedTuple):
     pods: tuple[int, ...] = (1,)
     priorities: tuple[int, ...] = (0,)
     tenants: int = 1
+    #: Whether pods have an activeDeadlineSeconds too, of twice their run time.
+    has_deadlines: bool = False
 
 
 STREAMS = {
@@ -49,7 +51,8 @@ STREAMS = {
     "whole-node gangs": Stream(gpus=(8,), pods=(1, 2, 4)),
     "mixed gangs": Stream(pods=(1, 1, 2, 4)),
     "mixed gangs, priorities": Stream(pods=(1, 1, 2, 4), priorities=(0, 0, 0, 10)),
-    "mixed gangs, batch.yaml, 3 tenants": Stream(BATCH, pods=(1, 1, 2, 4), tenants=3),
+    "batch.yaml, 3 tenants": Stream(BATCH, pods=(1, 1, 2, 4), tenants=3),
+    "batch.yaml, deadlines": Stream(BATCH, pods=(1, 1, 2, 4), tenants=3, has_deadlines=True),
 }
 
 
@@ -78,14 +81,17 @@ def _objects(stream: Stream, nodes: int, jobs: int, seed: int) -> Iterator[Manif
         yield make_node(f"n{number}", labels={_RACK: str(number // 4)}, allocatable=room)
     for number, arrival in enumerate(sorted(random.sample(range(_ARRIVALS_END), jobs))):
         gpus, size = random.choice(stream.gpus), random.choice(stream.pods)
-        notes = {ARRIVAL: f"{arrival}s", DURATION: f"{random.randint(600, 7200)}s"}
+        seconds = random.randint(600, 7200)
+        notes = {ARRIVAL: f"{arrival}s", DURATION: f"{seconds}s"}
         if size > 1:
             notes |= {"berth.scheduler/gang": f"j{number}", "berth.scheduler/gang-size": str(size)}
         shape: dict[str, Any] = {
             "namespace": f"t{random.randrange(stream.tenants)}",
             "requests": {"cpu": 4 * gpus, _GPU: gpus},
             "priority": random.choice(stream.priorities),
+            "restartPolicy": "Never",
         }
+        shape |= {"activeDeadlineSeconds": 2 * seconds} if stream.has_deadlines else {}
         for member in range(size):
             yield make_pod(f"j{number}-{member}", annotations=notes, **shape)
 

@@ -160,9 +160,8 @@ class _Wording:
             message = f"cannot be known, since it waits for more than room: {message}"
             return Estimate(outlook=Outlook.HELD, message=message)
         # In the best case, the pods that it must be near have gone too.
-        needs_others = (
-            pod and pod.spec.affinity.pod_affinity.required and self._best is not forecast
-        )
+        affinity = pod.spec.affinity if pod and self._best is not forecast else None
+        needs_others = affinity and affinity.pod_affinity.required
         if not (best or self._best.is_cut_short or needs_others or self._is_held_at_best(keys)):
             message = f"never on these nodes, whichever pods end: {self._best.message(key)}"
             return Estimate(outlook=Outlook.NEVER, message=message)
