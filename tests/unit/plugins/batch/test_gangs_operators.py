@@ -271,6 +271,32 @@ async def test_an_exclusive_job_that_starts_over_does_not_wait_for_its_followers
         assert placed(await given(harness, again), [again]) == 1
 
 
+@pytest.mark.parametrize("is_pod_gone", [False, True])
+@pytest.mark.parametrize("notes", [{}, {EXCLUSIVE: RACK}])
+async def test_later_jobs_do_not_wait_for_one_that_is_complete(expand, notes, is_pod_gone):
+    owner = job_set("x", replicated("a", 1, 1), replicated("b", 1, 3), notes=notes, **IN_ORDER)
+    (owner, first_job, later_job), (first, leader, *followers) = expand(owner)
+    harness = await settled(*racks(a=1, b=1), owner, first_job, first)
+    await given(harness, ended(harness.get(first)))
+    if is_pod_gone:
+        harness.put(first_job | {"status": {"succeeded": 1}})
+        harness.delete(first)
+
+    assert placed(await given(harness, later_job, leader), [leader]) == bool(notes)
+    assert placed(await given(harness, *followers), [leader, *followers]) == 3
+
+
+async def test_a_new_leader_starts_once_the_old_workers_have_gone(expand):
+    objects, pods = expand(leader_worker_set("x", 1, 3, startup="LeaderReady"))
+    harness = await settled(node(3), *objects, *pods)
+    harness.delete(*pods[:2])
+    leader = changed(pods[0], "b")
+    assert placed(await given(harness, leader), [leader]) == 0
+
+    harness.delete(pods[2])
+    assert placed(await given(harness), [leader]) == 1
+
+
 async def test_a_leader_is_planned_with_its_workers_subgroups(expand):
     notes = {f"{LWS}subgroup-exclusive-topology": RACK}
     worker = template()

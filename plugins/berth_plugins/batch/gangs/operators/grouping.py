@@ -98,8 +98,7 @@ class OwnedGangs:
         if found is None and not owner.is_optional:
             raise MissingError(missing(owner.resource.kind))
         gang = self._pod_groups.gangs.get(key) or Members(key)
-        is_new = not (gang.bound or self._finished.succeeded(key))
-        return owner.demand(Asked(self._cluster, gang, pod, is_new), found)
+        return owner.demand(Asked(self._cluster, gang, pod, self._finished.succeeded(key)), found)
 
     def _expected(self, pod: Pod) -> Sequence[Pod]:
         if (key := gang_key(pod)) is None or key.source is not Source.OWNER:

@@ -1,5 +1,6 @@
 """A JobSet is a gang of Jobs. Those that wait for others to complete are a later gang."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -140,10 +141,12 @@ def _job_of(pod: Pod) -> str:
 
 
 def _demand(asked: Asked, found: JobSet) -> Demand:
-    stage = found.stage_of(asked.pod)
+    gang, stage = asked.gang, found.stage_of(asked.pod)
     jobs = [each for each in found.jobs.values() if each.stage == stage]
-    present, waves = _present(asked, found)
-    begun = {name.rpartition("-")[0] for name in present}
+    present = {each.name.removeprefix(f"{found.name}-") for each in gang.owners if each}
+    present.add(_job_of(asked.pod))
+    waves = dict(_waves(asked, found, jobs))
+    begun = {name.rpartition("-")[0] for name in (*present, *waves)}
     due = [each for each in jobs if each.name in begun or not each.waits]
     sizes = {each.name: 1 if each.topology else each.size for each in due}
     topologies = {each.name: each.topology for each in jobs}
@@ -155,28 +158,33 @@ def _demand(asked: Asked, found: JobSet) -> Demand:
         count = len(present) + sum(each.count for each in coming)
         terms = Terms(max(whole, 1), min_parts=count, path_of=parts, are_parts_implied=True)
         # Stand-ins are costly to make, and of no use until the first pods all exist.
-        if not size <= len(asked.gang.pending) + (asked.pod.uid not in asked.gang.pending) < whole:
+        if not size <= len(gang.pending) + (asked.pod.uid not in gang.pending) < whole:
             return Demand(terms)
         return Demand(terms, partial(_later, asked.pod, jobs, {each.name for each in coming}))
-    # Followers are refused until their own Job's leader is bound.
-    placed = (each.pod for each in asked.gang.placed.values()) if any(topologies.values()) else ()
-    for pod in (each for each in placed if each.spec.node_name and each.labels.get(_INDEX) == "0"):
-        if topologies.get(replicated := pod.labels[_REPLICATED]):
-            size += found.jobs[replicated].size - 1
-            waves.setdefault(_job_of(pod), found.jobs[replicated].size)
-    parts = _Parts(sizes, topologies, waves)
+    # An exclusive Job's followers are refused until its leader is bound.
+    others = {n: min(wave, sizes[n.rpartition("-")[0]]) for n, wave in waves.items()}
+    for pod, _ in gang.placed.values() if any(topologies.values()) else ():
+        is_leader = pod.spec.node_name and pod.labels.get(_INDEX) == "0"
+        if is_leader and topologies.get(replicated := pod.labels[_REPLICATED]):
+            others[_job_of(pod)] = waves.get(_job_of(pod), found.jobs[replicated].size)
+    size += sum(own - sizes.get(name.rpartition("-")[0], 0) for name, own in others.items())
+    parts = _Parts(sizes, topologies, others)
     return Demand(Terms(max(size, 1), path_of=parts, are_parts_implied=True))
 
 
-def _present(asked: Asked, found: JobSet) -> tuple[set[str], dict[str, int]]:
-    """The Jobs that have members, and the sizes of those that run fewer pods than at first."""
-    known, present, waves = asked.cluster.objects(JOBS), {_job_of(asked.pod)}, {}
-    for owner in filter(None, asked.gang.owners):
-        present.add(name := owner.name.removeprefix(f"{found.name}-"))
-        job = known.get(owner.name, found.namespace)
-        if job and job.uid == owner.uid and (wave := job.wave(0)) < job.first_wave:
-            waves[name] = wave
-    return present, waves
+def _waves(asked: Asked, found: JobSet, jobs: Sequence[_Jobs]) -> Iterator[tuple[str, int]]:
+    """The Jobs that run fewer pods than at first. Their succeeded pods may be gone."""
+    known, run = asked.cluster.objects(JOBS), [asked.pod.labels.get(e) for e in (_UID, _ATTEMPT)]
+    # A Job's status lags. Only an exclusive Job's leader has nothing else to wake it.
+    done = asked.succeeded if any(each.topology for each in jobs) else ()
+    seen = Counter(owner.uid for pod in done if (owner := pod.metadata.controller))
+    for each in jobs:
+        for name in (f"{each.name}-{index}" for index in range(each.count)):
+            if (job := known.get(f"{found.name}-{name}", found.namespace)) is None:
+                break
+            is_current = [job.labels.get(label) for label in (_UID, _ATTEMPT)] == run
+            if is_current and (wave := job.wave(seen[job.uid])) < each.size:
+                yield name, wave
 
 
 def _later(leader: Pod, jobs: Sequence[_Jobs], coming: Collection[str]) -> Iterator[Pod]:

@@ -1,6 +1,6 @@
 """What each operator's module tells of a gang."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from berth.framework import Cluster, Pod, Resource
@@ -22,8 +22,12 @@ class Asked(NamedTuple):
     cluster: Cluster
     gang: Members
     pod: Pod
-    #: Whether no member is bound or has succeeded. Only then is room held for later ones.
-    is_new: bool
+    succeeded: Collection[Pod]
+
+    @property
+    def is_new(self) -> bool:
+        """Only then is room held for later members."""
+        return not (self.gang.bound or self.succeeded)
 
 
 class Owner(NamedTuple):

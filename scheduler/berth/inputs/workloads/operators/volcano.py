@@ -69,6 +69,8 @@ def pods(item: Item) -> Made:
     owner = item.decode(_Job)
     spec, group, queue = owner.spec, f"{owner.name}-{owner.uid}", owner.spec.queue or "default"
     tasks = {each.name or f"default{number}": each for number, each in enumerate(spec.tasks)}
+    if len(tasks) < len(spec.tasks):
+        raise item.error("spec.tasks: two have one name. Rename one.")
     terms = {
         "minMember": spec.min_available or sum(each.least for each in spec.tasks),
         "minTaskMember": {name: each.least for name, each in tasks.items()},
