@@ -13,6 +13,7 @@ from tests.support.chart import MANIFESTS, objects_in
 from tests.support.devices import (
     API,
     FINALIZER,
+    ask,
     claiming,
     consumers_of,
     devices_of,
@@ -58,6 +59,36 @@ async def test_a_template_gets_a_device_that_passes_on_when_its_pod_goes(cluster
     await cluster.pending(second, "1 cannot allocate all claims")
     await cluster.patch(first, {"status": {"phase": "Succeeded"}}, "status")
     assert await cluster.bound(second) == "n"
+
+
+async def test_a_preemptor_keeps_its_devices_through_a_restart_until_they_are_deallocated(cluster):
+    kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+    await cluster.apply(kind | {"metadata": {"name": "high"}, "value": 9})
+    claims = [*map(make_claim, ["low", "other", "thief"]), make_claim("hot", ask(count=2))]
+    await cluster.create_all([make_node("n"), make_class(), make_slice("n", 3), *claims])
+    plugin = {"name": "DefaultPreemption", "args": {"preemptForDevices": True}}
+    config = {"profiles": [{"schedulerName": "berth", "pluginConfig": [plugin]}]}
+    first = await cluster.berth(config=config)
+    holders = [await cluster.create(claiming(name)) for name in ("low", "other")]
+    assert [await cluster.bound(each) for each in holders] == ["n", "n"]
+
+    async def leaving():
+        return [p for p in await cluster.list("Pod") if "deletionTimestamp" in p["metadata"]]
+
+    hot = await cluster.create(claiming("hot", priorityClassName="high"))
+    (victim,) = await eventually(leaving)
+    await cluster.pending(hot)
+    first.stop()
+    await cluster.delete(victim)
+    await cluster.berth("--feature-gates=NominatedNodeNameForExpectation=true", config=config)
+    thief = await cluster.create(claiming("thief"))
+    await cluster.pending(thief, "1 cannot allocate all claims")
+    await cluster.pending(hot, "devices are about to be deallocated")
+
+    run_claim_controller(cluster)
+    assert await cluster.bound(hot) == "n"
+    assert await leaving() == []
+    assert "nodeName" not in (await cluster.get(thief))["spec"]
 
 
 async def test_a_burst_shares_a_claim_and_moves_one_that_is_out_of_reach(cluster):

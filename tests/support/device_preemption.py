@@ -10,8 +10,8 @@ _KINDS = [("v1", "Node"), (API, "DeviceClass"), (API, "ResourceSlice"), (API, "R
 
 
 class Devices(Harness):
-    def __init__(self, *plugins, args=ARGS):
-        super().__init__(*plugins, args=args)
+    def __init__(self, *plugins, args=ARGS, **options):
+        super().__init__(*plugins, args=args, **options)
         self._arguments = plugins, args
 
     async def add(self, name, *asks, claim=None, namespace="default", **spec):
@@ -47,9 +47,9 @@ class Devices(Harness):
         self.advance(10)
         await self.settle()
 
-    def restarted(self):
+    def restarted(self, **options):
         """With the nominations that the daemon would have written."""
-        successor = Devices(*self._arguments[0], args=self._arguments[1])
+        successor = Devices(*self._arguments[0], args=self._arguments[1], **options)
         nominated = {each.pod.name: each.nominated_node for each in self.decisions}
         successor.put(*(each for kind in _KINDS for each in self.all(*kind)))
         for pod in self.all("v1", "Pod"):

@@ -31,6 +31,7 @@ from berth_plugins.batch.gangs.contenders import DEVICES, Contender, Shape
 from berth_plugins.batch.gangs.hold_turns import GRACE_SECONDS, BackfillArgs, HoldTurns
 from berth_plugins.batch.gangs.holds import NEVER, Held, Hold, Holds, takes_held_room
 from berth_plugins.batch.gangs.terms import GangKey, gang_key
+from berth_plugins.batch.gangs.unborn.rooms import Rooms
 from berth_plugins.upstream.dynamic_resources.extended import ClassResources
 from berth_plugins.upstream.preemption.candidates import Candidates
 from berth_plugins.upstream.preemption.devices import Devices
@@ -66,6 +67,7 @@ class Backfill(Plugin):
         self._turns = self.cluster.shared(HoldTurns)
         self._turns.enrol(context, args)
         self._devices = Devices(context)
+        self._rooms = self.cluster.shared(Rooms)
         self._classes = self.cluster.shared(ClassResources)
         self._runners_up: _RunnersUp | None = None
         self._last_plan: Sequence[Planned] = ()
@@ -80,10 +82,10 @@ class Backfill(Plugin):
         if not holds.current:
             return
         shape = Shape.of(pod)
-        # Its victims would have gone in vain.
-        is_nominated = bool(self.cluster.nominated_node(pod.uid))
+        # The holder cannot use the room that is kept for this pod either.
+        has_room = bool(self.cluster.nominated_node(pod.uid) or self._rooms.of(pod))
         for hold in holds.binding(shape):
-            if (is_nominated or holds.is_promised_room(pod, hold.member)) != (shape in hold.exempt):
+            if (has_room or holds.is_promised_room(pod, hold.member)) != (shape in hold.exempt):
                 hold.exempt ^= {shape}
                 holds.signal.bump()
         if shape.deadline:
@@ -150,6 +152,7 @@ class Backfill(Plugin):
         if group is None:
             plan = [Planned(pod, best.node_name, best.victims)]
             return Remedy(False, _HELD, start=lambda _: turns.hold(contender, plan))
+        self._devices.count_on_vacated(attempt)
         start = partial(self._hold_once, contender)
         return Remedy(True, _HELD, best.node_name, best.victims, start, waits=True)
 
@@ -216,7 +219,6 @@ class Backfill(Plugin):
         leavers = Victims(self.cluster, pod, diagnosis, ranking)
         if self._devices.concern(pod):
             leavers.devices = self._devices
-            self._devices.count_on_vacated(attempt)
             if (node := self._devices.soon_free(pod, diagnosis, rows)) is not None:
                 return Eviction(node.name, (), 0)
         if (candidates := attempt.data.get(self)) is not None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from berth.framework import Attempt, Cluster, Context, NodeInfo, Pod
 from berth.framework.objects import ObjectMeta
+from berth_plugins.batch.gangs.unborn.rooms import Rooms
 from berth_plugins.upstream.dynamic_resources.allocator import (
     AllocationError,
     Pick,
@@ -48,6 +49,7 @@ class _Promise(NamedTuple):
     claims: Collection[ClaimKey] = ()
     holdings: tuple[Holding, ...] = ()
     is_unmet: bool = False
+    is_stale: bool = False
 
 
 class Outlook:
@@ -56,6 +58,7 @@ class Outlook:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._ledger = cluster.shared(Ledger)
+        self._rooms = cluster.shared(Rooms)
         self.releases: Releases | None = None
         #: The profiles in which some plugin makes room among devices, or waits for it.
         self.profiles: set[str] = set()
@@ -75,6 +78,7 @@ class Outlook:
             self.releases = Releases(self._cluster, context.now)
             self._ledger.followers.append(self._claim_changed)
             self._ledger.restore = lambda: self._show((), {})
+            self._rooms.listeners.append(lambda room: self.drop_void_promises())
             self._cluster.follow_pending(self._pending_changed)
         return self.releases
 
@@ -101,7 +105,7 @@ class Outlook:
         unknown = [
             (other, node_name)
             for uid, (other, node_name) in self._cluster.nominated.items()
-            if uid not in known or known[uid].node_name != node_name
+            if uid not in known or known[uid].is_stale or known[uid].node_name != node_name
         ]
         for other, _ in unknown:
             known.pop(other.uid, None)
@@ -109,13 +113,17 @@ class Outlook:
             known[other.uid] = self._promise(other, node_name)
         self._show(self._free_for(pod, horizon), self._promised_ahead_of(pod))
 
-    def was_promised_devices(self, pod: Pod) -> bool:
-        return pod.uid in self._promises and bool(self._promises[pod.uid].holdings)
+    def drop_void_promises(self) -> None:
+        """Call it when a nomination may have ended or moved."""
+        cluster = self._cluster
+        for uid, promise in list(self._promises.items()):
+            if cluster.nominated_node(uid) != promise.node_name and uid not in cluster.placements:
+                self._drop(uid)
 
     def reconsider(self, pod: Pod | None = None) -> None:
         """Choose the devices again for one nominated pod, or for all."""
         for uid in list(self._promises) if pod is None else self._promises.keys() & {pod.uid}:
-            self._promises[uid] = self._promises[uid]._replace(node_name="")
+            self._promises[uid] = self._promises[uid]._replace(is_stale=True)
 
     def _free_for(self, pod: Pod, horizon: Horizon) -> set[ClaimKey]:
         assert self.releases is not None
@@ -137,6 +145,11 @@ class Outlook:
             if (promise := known.get(uid)) and promise.holdings and other.spec.priority >= priority
         }
         ahead.pop(pod.uid, None)
+        if ahead and (group := self._rooms.heir_to(pod)):
+            holder, nominated = self._rooms.held_for, self._cluster.nominated
+            ahead = {
+                uid: each for uid, each in ahead.items() if holder(nominated[uid].pod) != group
+            }
         own = set(PodClaims.of(pod).keys) if ahead else set()
         return {
             uid: tuple([h for h in each.holdings if h.claim_uid not in shared])
@@ -197,11 +210,15 @@ class Outlook:
         for uid, each in self._promises.items():
             is_contested = pools and any(held.device[:2] in pools for held in each.holdings)
             if each.is_unmet or is_contested or key_of(claim) in each.claims:
-                self._promises[uid] = each._replace(node_name="")
+                self._promises[uid] = each._replace(is_stale=True)
 
     def _pending_changed(self, old: Pod | None, new: Pod | None) -> None:
         # It may have taken other devices than those that were kept for it.
-        if old and not new and (promise := self._promises.pop(old.uid, None)) and promise.holdings:
+        if old and not new:
+            self._drop(old.uid)
+
+    def _drop(self, uid: str) -> None:
+        if (promise := self._promises.pop(uid, None)) and promise.holdings:
             self._ledger.waiters.wake(ANY_DEVICE)
 
 

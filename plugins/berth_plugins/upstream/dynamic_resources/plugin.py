@@ -178,7 +178,6 @@ class DynamicResources(Plugin):
             Hint(NODES, Change.ADDED | Change.LABELS),
             Hint(NODES, Change.RESOURCES, _has_extended_resources),
             Hint(CLAIMS, Change.DELETED, _has_extended_resources),
-            Hint(PODS, Change.DELETED, self._ends_a_promise),
             Hint(CLASSES, Change.ANY, _spec_changed),
             Hint(RULES, Change.UPDATED | Change.DELETED, _spec_changed),
             # Deleting a slice can uncover an older generation, or shrink "all devices".
@@ -298,6 +297,9 @@ class DynamicResources(Plugin):
         message = f"ResourceClaim {obstacle.claim} would be {obstacle.fate}"
         return Remedy(helped=False, message=message, start=lambda plan: obstacle.remove())
 
+    def note_failure(self, pod: Pod, reason: str, message: str) -> None:
+        self._outlook.drop_void_promises()
+
     def reserve(self, attempt: Attempt) -> Status | None:
         if self.skips(attempt.pod):
             return None
@@ -337,9 +339,6 @@ class DynamicResources(Plugin):
                 codes[rows] = columns[search.survey].values[rows]
         merged.fill(codes)
         return merged
-
-    def _ends_a_promise(self, pod: Pod, event: Event[Pod]) -> bool:
-        return self._outlook.was_promised_devices(event.versions[0])
 
     def _obstacle(self, attempt: Attempt, diagnosis: Diagnosis) -> _Obstacle | None:
         return self._own_obstacle(attempt.pod, diagnosis) or self._hoard(attempt.group)

@@ -46,9 +46,6 @@ class Releases:
         cutoff = self._now() - _PATIENCE_SECONDS
         return [key for key, since in self.claims[Fate.GONE].items() if since > cutoff]
 
-    def claims_of(self, pod: Pod) -> Iterable[ClaimKey]:
-        return self._by_consumer.get(pod.metadata.uid, ())
-
     def condemn(self, victims: Iterable[Pod]) -> None:
         """The watch will show them as terminating only later."""
         for uid in [each.uid for each in victims if each.uid in self._placed]:

@@ -269,8 +269,10 @@ class Candidates:
 
     def _search(self, ranking: Ranking) -> Search:
         cluster, victims = self._context.cluster, self._victims
-        arguments = cluster, self._attempt, self._what_if, victims.allowance, self._rows, ranking
-        return Search(*arguments, frees_devices=victims.devices is not None)
+        allowance, devices = victims.allowance, victims.device_search
+        return Search(
+            cluster, self._attempt, self._what_if, allowance, self._rows, ranking, devices
+        )
 
 
 def _contents(node: NodeInfo) -> frozenset[str]:

@@ -1,6 +1,7 @@
 """What a search for victims must know when the pod lacks devices that claims hold."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from enum import Enum, auto
 from itertools import islice
 
 from berth.framework import Attempt, Code, Context, Diagnosis, NodeInfo, Placement, Pod, Rejection
@@ -12,6 +13,13 @@ from berth_plugins.upstream.dynamic_resources.resource_slices import SliceGroup
 
 # For each slice with a vacated device, the nodes on which to look whether that is enough.
 _NODES_A_SLICE = 16
+
+
+class DeviceSearch(Enum):
+    #: Only the eviction of one of a node's own pods with claims can free devices there.
+    LOCAL = auto()
+    #: Pods that are elsewhere, or have gone already, may hold them too.
+    WIDE = auto()
 
 
 def lacks_devices(rejection: Rejection) -> bool:
@@ -73,10 +81,13 @@ class Devices:
                 return node
         return None
 
-    def are_coming_free(self, pod: Pod, diagnosis: Diagnosis, node: NodeInfo) -> bool:
-        """Whether the pod will fit on the node with no further eviction."""
+    def coming_free(self, attempt: Attempt, diagnosis: Diagnosis) -> NodeInfo | None:
+        """Its nominated node, if it will fit there with no further eviction."""
+        node = self._cluster.nodes.get(attempt.nominated_node)
+        if node is None or diagnosis.of(node).status.code is not Code.UNSCHEDULABLE:
+            return None
         leaving = [each for each in node.pods.values() if each.terminating]
-        return self.check(pod, diagnosis, node, leaving, Horizon.LEAVING) is None
+        return None if self.check(attempt.pod, diagnosis, node, leaving, Horizon.LEAVING) else node
 
     def count_on_vacated(self, attempt: Attempt) -> None:
         """For a gang's member with a remedy, which the trial places next."""

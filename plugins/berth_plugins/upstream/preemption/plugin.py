@@ -142,7 +142,8 @@ class DefaultPreemption(Plugin):
         if len(resolvable):
             self._waiters.add(pod, self.context.retry, reclaims=reclaims)
         if devices := self._devices_for(pod):
-            if (node := devices.soon_free(pod, diagnosis, resolvable)) is not None:
+            node = devices.coming_free(attempt, diagnosis)
+            if (node := node or devices.soon_free(pod, diagnosis, resolvable)) is not None:
                 devices.count_on_vacated(attempt)
                 return Remedy(True, _AWAITS_DEALLOCATION, node.name)
             devices.retry_after_binds(pod, inf if reclaims else pod.spec.priority)
@@ -206,8 +207,6 @@ class DefaultPreemption(Plugin):
             is_lower = other.spec.priority < pod.spec.priority
             if (is_lower or rule) and self._evictor.is_leaving(other):
                 return "a terminating pod on the nominated node"
-        if (devices := self._devices_for(pod)) and devices.are_coming_free(pod, diagnosis, node):
-            return "devices that are being released for the nominated node"
         return None
 
     def victims_for(self, pod: Pod, diagnosis: Diagnosis, rule: EvictionRule | None) -> Victims:

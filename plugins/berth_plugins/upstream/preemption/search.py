@@ -11,9 +11,10 @@ from berth.framework import Attempt, Cluster, Eviction, Pod, WhatIf
 from berth.framework.kernels import Ints, SumColumn
 from berth.framework.objects import NOT_STARTED, start_time
 from berth_plugins.common.turns import Steps
+from berth_plugins.upstream.dynamic_resources.releases import has_claims
 from berth_plugins.upstream.preemption import kernels
 from berth_plugins.upstream.preemption.budgets import Allowance
-from berth_plugins.upstream.preemption.devices import lacks_devices
+from berth_plugins.upstream.preemption.devices import DeviceSearch, lacks_devices
 from berth_plugins.upstream.preemption.kernels import NO_PLACE
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
@@ -80,8 +81,7 @@ class Search:
         allowance: Allowance | None,
         rows: Ints,
         ranking: Ranking,
-        *,
-        frees_devices: bool = False,
+        devices: DeviceSearch | None = None,
     ) -> None:
         self._cluster, self._rows = cluster, rows
         salt = zlib.crc32(f"{attempt.pod.key}/{attempt.number}".encode())
@@ -116,16 +116,21 @@ class Search:
             emptied = _reprieve(what_if, order, stacked[3:], evicted)
             verdicts, self._is_open = what_if.conclude(emptied)
         evicted *= verdicts == 0
-        for verdict in np.unique(verdicts[verdicts != 0]).tolist() if frees_devices else ():
-            # No sum says which devices a pod's leaving would free.
-            if lacks_devices(what_if.rejection(verdict)):
-                self._is_open |= verdicts == verdict
-                verdicts[verdicts == verdict] = 0
+        evictable = (ranks > 0) & (ranks < ranking.limit)
+        if devices is not None:
+            # No sum says which devices a pod's leaving would free, so each node is tried by itself.
+            found = np.unique(verdicts[verdicts != 0]).tolist()
+            lacks = np.isin(verdicts, [v for v in found if lacks_devices(what_if.rejection(v))])
+            if devices is DeviceSearch.LOCAL:
+                holds = table.matrix(has_claims, has_claims, rows)[:depth]
+                evictable[: len(holds), lacks] &= holds[:, lacks] != 0
+                lacks &= evictable.any(axis=0)
+            self._is_open |= lacks
+            verdicts[lacks] = 0
         self._harm = kernels.harm(evicted, ranks, start_times, violates)
         self._evicted = evicted.astype(np.bool_)
         if self._is_open.any():
             is_in_order = ~violates.any(axis=0) & ranking.follows_priority
-            evictable = (ranks > 0) & (ranks < ranking.limit)
             least = _least_harm(evicted * is_in_order, evictable, ranks, start_times)
             least[kernels.RECENCY, ~is_in_order] = -NOT_STARTED
             # These are tried only to say why they will not do.

@@ -9,7 +9,7 @@ from berth_plugins.batch.gangs.terms import gang_key, task_of
 from berth_plugins.common.turns import Steps
 from berth_plugins.upstream.dynamic_resources.outlook import Horizon, Outlook
 from berth_plugins.upstream.preemption.budgets import Allowance
-from berth_plugins.upstream.preemption.devices import Devices
+from berth_plugins.upstream.preemption.devices import Devices, DeviceSearch
 from berth_plugins.upstream.preemption.search import IMPOSSIBLE, NO_VICTIMS, Harm, Ranking, harm_of
 
 #: Why a node will not do.
@@ -38,6 +38,13 @@ class Victims:
     @property
     def gangless_ranking(self) -> Ranking:
         return self.ranking.sparing(tuple(map(id, self.keepers)), self.is_attached)
+
+    @property
+    def device_search(self) -> DeviceSearch | None:
+        if self.devices is None:
+            return None
+        is_wide = self.looks_elsewhere or self.devices.releases.vacated()
+        return DeviceSearch.WIDE if is_wide else DeviceSearch.LOCAL
 
     def evictable(self, node: NodeInfo) -> list[Pod]:
         """The most important first."""

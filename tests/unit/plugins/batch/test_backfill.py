@@ -8,6 +8,7 @@ from tests.support.device_preemption import Devices
 from tests.support.devices import ask, make_class, make_slice
 from tests.support.gangs import RACK, SIG, annotations, gang, racks
 from tests.support.simulated import simulated, timed
+from tests.support.unborn import GPU, group, member
 
 
 def job(name, arrival, duration, *, deadline=None, cpu=1, **spec):
@@ -256,3 +257,27 @@ async def test_work_that_lacks_only_devices_gets_each_that_comes_free(members):
         await cluster.deallocate()
 
     assert (cluster.node_of("big-0"), cluster.victims()) == ("a", [])
+
+
+async def test_a_member_takes_the_room_that_was_kept_for_it_on_a_held_node():
+    harness = Harness("Backfill")
+    harness.put(make_node("n"), running("r", "n"), group("a", cpu=3), member("leader", "a", 1))
+    await harness.settle()
+    await harness.schedule(make_pod("big", requests={"cpu": 2}))
+    await harness.schedule(make_pod("small", requests={"cpu": 1}))
+    assert holds_of(harness) == {"big": ["n"]}
+
+    assert (await harness.schedule(member("worker", "a", 2))).node == "n"
+
+
+async def test_members_get_the_devices_that_were_kept_for_them():
+    cluster = Devices("Backfill", args={})
+    cluster.put(make_class(extendedResourceName=GPU), make_node("n"), make_slice("n", 2))
+    cluster.put(group("a", cpu=2, **{GPU: 2}), member("leader", "a", 1))
+    await cluster.settle()
+    worker = member("worker", "a", 1)
+    worker["spec"]["containers"][0]["resources"]["requests"][GPU] = "2"
+
+    await cluster.add("other")
+
+    assert ((await cluster.schedule(worker)).node, cluster.node_of("other")) == ("n", None)

@@ -5,7 +5,9 @@ import pytest
 from berth.testing import make_node, make_pod
 from tests.support.device_preemption import ARGS, Devices
 from tests.support.devices import (
+    Slow,
     ask,
+    claiming,
     devices_of,
     make_class,
     make_shared,
@@ -152,7 +154,7 @@ async def test_until_the_deallocation_nobody_else_goes_and_no_other_pod_takes_a_
     await cluster.add("hot", ask(count=2), priority=9)
     (victim,) = cluster.victims()
     if restarts:
-        cluster = cluster.restarted()
+        cluster = cluster.restarted(version="1.36")
 
     cluster.put(make_node("wakes-it"))
     cluster.advance(60)
@@ -164,14 +166,18 @@ async def test_until_the_deallocation_nobody_else_goes_and_no_other_pod_takes_a_
     assert (cluster.node_of("hot"), cluster.node_of("thief")) == ("a", None)
 
 
-async def test_a_device_that_was_kept_for_a_deleted_preemptor_goes_to_another_pod():
+@pytest.mark.parametrize("why", ["it is deleted", "it can no longer run"])
+async def test_a_device_that_was_kept_for_a_preemptor_goes_to_another_pod_if(why):
     cluster = await with_gpus(a=2)
     await cluster.add("low")
     hot = await cluster.add("hot", ask(count=2), priority=9)
     await cluster.add("next")
     assert cluster.node_of("next") is None
 
-    cluster.delete(hot)
+    if why == "it is deleted":
+        cluster.delete(hot)
+    else:
+        cluster.put(claiming("hot", priority=9, **on("nowhere")))
     await cluster.settle()
 
     assert cluster.node_of("next") == "a"
@@ -202,6 +208,19 @@ async def test_a_gang_preempts_only_if_every_member_gets_a_device(size, victims)
 
     assert len(cluster.victims()) == victims
     assert sum(cluster.node_of(f"g{number}") is not None for number in range(size)) == victims
+
+
+async def test_a_pod_that_is_being_bound_becomes_a_victim_once_it_is():
+    cluster = await with_gpus(Slow, a=1)
+    await cluster.add("slow")
+    await cluster.add("hot", priority=9)
+    assert cluster.victims() == []
+
+    cluster.plugin("Slow").context.allow(cluster.get(make_pod("slow"))["metadata"]["uid"])
+    await cluster.settle()
+    await cluster.deallocate()
+
+    assert (cluster.victims(), cluster.node_of("hot")) == (["slow"], "a")
 
 
 async def test_a_tenant_reclaims_a_device_from_a_pod_that_outranks_it():
