@@ -187,8 +187,9 @@ async def test_the_names_of_a_quota_are_understood():
 @pytest.mark.parametrize(
     ("amounts", "reason", "words"),
     [
-        ({"cpu": "9e99", "pods": 10**30}, "Unschedulable", "Insufficient cpu"),
-        ({"pods": 10**30}, "Unschedulable", "Too many pods"),
+        ({"cpu": "9e99"}, "Unschedulable", "Insufficient cpu"),
+        ({"pods": 10**30}, "WaitingForGangMembers", "all the nodes take 110"),
+        ({"pods": 111}, "Unschedulable", "Too many pods"),
         ({"example.com/none": 10**12}, "Unschedulable", "Insufficient example.com/none"),
         ({"cpu": "lots"}, "InvalidGang", "spec.minResources[cpu] is 'lots'"),
         ({"cpu": -1}, "InvalidGang", "spec.minResources[cpu] is -1"),

@@ -59,9 +59,7 @@ class Unborn:
         """What to plan in place of the group. Raises `MalformedError`."""
         if (room := self.rooms.held.get(gang.key)) is not None:
             group = group or Group(f"gang {gang.key}", [pod], 1, is_spare=True)
-            reserved = (each for each in gang.placed.values() if not each.pod.spec.node_name)
-            coming = (each for each in reserved if not room.has_seated(each.pod))
-            return replace(group, first_choices=room.nodes_for(group.members, coming))
+            return replace(group, first_choices=room.nodes_for(group.members))
         if group is None or group.is_spare or gang.placed:
             return group
         if exact := list(filter(is_stand_in, group.members)):

@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 
 from berth.framework import Cluster, Column, Level, NodeInfo, Pod
 from berth.framework.objects import Affinity, Toleration
-from berth_plugins.batch.gangs.unborn.stand_ins import MAX_STAND_INS, asking, blank, stand_in
+from berth_plugins.batch.gangs.description import IncompleteError
+from berth_plugins.batch.gangs.unborn.stand_ins import MAX_STAND_INS, asking, blank
 from berth_plugins.common.advice import is_tied_to_node
 from berth_plugins.common.node_matching import NodeRule
 from berth_plugins.common.taints import REPELLING, untolerated_column
@@ -71,6 +72,8 @@ class Cutter:
     def cut(self, present: Sequence[Pod], rest: Amounts, level: Level | None, bundles: bool) -> Cut:
         """`present` begins with the leader. `level` is one that the whole gang must keep to."""
         leader, pods = present[0], rest.get("pods", 0)
+        if pods > max(slots := int(self._cluster.allocatable("pods").values.sum()), MAX_STAND_INS):
+            raise IncompleteError(f"needs {pods} more pods, and all the nodes take {slots}")
         # A resource that no node lists may be served by a device driver.
         names = [n for n in rest if n != "pods" and self._cluster.allocatable(n).values.any()]
         wanted = np.array([rest[name] for name in names], np.int64)
@@ -189,5 +192,5 @@ def _pieces(sample: Pod, rest: Amounts, units: int, pieces: int) -> list[Pod]:
         before, after = up_to(number), up_to(number + 1)
         amounts = {name: after[name] - before[name] for name in rest}
         name = f"{sample.name} (unborn member {number + 1} of {pieces})"
-        found.append(stand_in(sample, asking(sample, name, amounts)))
+        found.append(asking(sample, name, amounts))
     return found

@@ -9,7 +9,7 @@ from berth_plugins.batch.gangs.terms import GangKey, gang_key
 from berth_plugins.batch.gangs.unborn import record
 from berth_plugins.batch.gangs.unborn.record import Record
 from berth_plugins.batch.gangs.unborn.room import Room
-from berth_plugins.batch.gangs.unborn.stand_ins import asking, blank, stand_in
+from berth_plugins.batch.gangs.unborn.stand_ins import asking, blank
 
 _RETRY_SECONDS = 5.0
 
@@ -74,6 +74,8 @@ class Rooms:
             self._write_later(room)
 
     def _committed(self, old: Placement | None, new: Placement | None) -> None:
+        if self.held and (either := new or old) and (room := self.of(either.pod)):
+            room.expect(either.pod.uid, None if new is None or new.pod.spec.node_name else new)
         if new is None or new.pod.metadata.deletion_timestamp:
             if old and self._by_leader and (room := self._by_leader.pop(old.pod.uid, None)):
                 self._unwritten.pop(room, None)
@@ -108,7 +110,7 @@ class Rooms:
                 self._context.nominate(old, "")
                 del self._holders[old.uid]
             if (seat := room.seats.get(name)) is not None:
-                pod = stand_in(sample, asking(sample, name, seat.requests, seat.ports))
+                pod = asking(sample, name, seat.requests, seat.ports)
                 self._stand_ins[room.key, name], self._holders[pod.uid] = pod, f"gang {room.key}"
                 self._context.nominate(pod, seat.node)
         if not room.seats and self.held.get(room.key) is room:

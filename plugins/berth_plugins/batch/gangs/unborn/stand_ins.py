@@ -30,7 +30,7 @@ def stand_in(leader: Pod, member: Pod) -> Pod:
     metadata = replace(
         member.metadata,
         namespace=leader.namespace,
-        uid=f"{_UID_PREFIX}{leader.uid}:{member.name}",
+        uid=_uid(leader, member.name),
         creation_timestamp=leader.metadata.creation_timestamp,
     )
     spec = replace(
@@ -74,11 +74,16 @@ def blank(leader: Pod) -> Pod:
 def asking(
     sample: Pod, name: str, amounts: Mapping[str, int], ports: tuple[ContainerPort, ...] = ()
 ) -> Pod:
+    """A stand-in like a `blank`, with these requests."""
     resources = Resources(
         {key: f"{n}m" if key == "cpu" else n for key, n in amounts.items() if n and key != "pods"}
     )
     spec = replace(sample.spec, containers=(Container(resources=resources, ports=ports),))
-    return Pod(replace(sample.metadata, name=name), spec)
+    return Pod(replace(sample.metadata, name=name, uid=_uid(sample, name)), spec)
+
+
+def _uid(leader: Pod, name: str) -> str:
+    return f"{_UID_PREFIX}{leader.uid}:{name}"
 
 
 def is_stand_in(pod: Pod) -> bool:
