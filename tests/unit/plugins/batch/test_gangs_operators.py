@@ -1,12 +1,17 @@
 """The pods are those that `berth.inputs` makes, given one step at a time as an operator would."""
 
-import pytest
+import json
 
+import pytest
+from click.testing import CliRunner
+
+from berth.cli import main
 from berth.config.load import load_configuration
 from berth.inputs.kinds import watched_by
 from berth.testing import Harness, make_node, make_pod
 from tests.support.gangs import RACK, annotations, ended, last_words, nodes_of, racks
-from tests.support.inputs import read
+from tests.support.inputs import read, write
+from tests.support.paths import ROOT
 from tests.support.operators import (
     EXCLUSIVE,
     JOB_SET,
@@ -338,3 +343,12 @@ async def test_a_victim_takes_the_rest_of_its_group_and_no_other(expand):
 
     left = [placed(harness, having(pods, f"{LWS}group-index", each)) for each in "01"]
     assert sorted(left) == [0, 2]
+
+
+@pytest.mark.parametrize(("config", "running"), [([], 5), ([f"--config={ROOT}/config/batch.yaml"], 3)])
+def test_the_batch_configuration_leaves_no_partial_job(tmp_path, config, running):
+    jobs = training_job("PyTorchJob", "a", {"Worker": 3}), job_set("b", replicated("w", 1, 3))
+    path = write(tmp_path, node(5), *jobs)
+    result = CliRunner().invoke(main, ["simulate", path, *config, "-ojson"], catch_exceptions=False)
+
+    assert sum(bool(each["node"]) for each in json.loads(result.stdout)["placements"]) == running

@@ -50,6 +50,7 @@ class OwnedGangs:
         if self._context is None:
             self._context = context
             self._cluster.shared(Templates).expected = self._expected
+            self._cluster.shared(job_set.Leaders)
             self._cluster.follow_pending(self._pending_changed)
             self._pod_groups.listeners.append(self._members_changed)
 
@@ -119,10 +120,6 @@ class OwnedGangs:
         (known.add if gang.pending or gang.placed else known.discard)(key)
         if not known:
             del self._gangs[owner]
-        # Which members it must wait for depends on which are bound.
-        if self._context is not None and not (gang.was_tried or gang.being_bound):
-            for uid in gang.one_to_wake():
-                self._context.retry(uid)
 
 
 def _owner_of(pod: Pod) -> Owner | None:

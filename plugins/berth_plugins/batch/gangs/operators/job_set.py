@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import product
 
-from berth.framework import Pod
+from berth.framework import Cluster, Placement, Pod
 from berth.framework.objects import KubeObject, Model
 from berth_plugins.batch.gangs.description import Part, Path, Terms, Topology
 from berth_plugins.batch.gangs.jobs import JOBS
 from berth_plugins.batch.gangs.operators.owners import Asked, Demand, Owner, owner_kind
 from berth_plugins.batch.gangs.operators.templates import Exclusive, Meta, Template, key_of
 from berth_plugins.batch.gangs.unborn.stand_ins import MAX_STAND_INS
+from berth_plugins.common.counters import count_down
 
 _PREFIX = "jobset.sigs.k8s.io/"
 LABEL, _UID, _ATTEMPT = f"{_PREFIX}jobset-name", f"{_PREFIX}jobset-uid", f"{_PREFIX}restart-attempt"
@@ -125,6 +126,28 @@ class _Parts:
         return (Part(name, size, topology=Topology(topology) if topology else None),)
 
 
+class Leaders:
+    """Get it from `cluster.shared` before any pod is bound."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        #: The UIDs of the JobSets' Jobs whose first pod is bound.
+        self.bound = Counter[str]()
+        cluster.follow_committed(self._committed)
+
+    def _committed(self, old: Placement | None, new: Placement | None) -> None:
+        if new and (job := _led_by(new.pod)):
+            self.bound[job] += 1
+        if old and (job := _led_by(old.pod)):
+            count_down(self.bound, job)
+
+
+def _led_by(pod: Pod) -> str:
+    meta = pod.metadata
+    is_leader = LABEL in meta.labels and meta.labels.get(_INDEX) == "0"
+    is_bound = is_leader and pod.spec.node_name and not pod.terminating
+    return owner.uid if is_bound and (owner := meta.controller) else ""
+
+
 def owner_of(pod: Pod, kind: str) -> Owner | None:
     if kind != "Job" or _REPLICATED not in pod.labels:
         return None
@@ -163,10 +186,11 @@ def _demand(asked: Asked, found: JobSet) -> Demand:
         return Demand(terms, partial(_later, asked.pod, jobs, {each.name for each in coming}))
     # An exclusive Job's followers are refused until its leader is bound.
     others = {n: min(wave, sizes[n.rpartition("-")[0]]) for n, wave in waves.items()}
-    for pod, _ in gang.placed.values() if any(topologies.values()) else ():
-        is_leader = pod.spec.node_name and pod.labels.get(_INDEX) == "0"
-        if is_leader and topologies.get(replicated := pod.labels[_REPLICATED]):
-            others[_job_of(pod)] = waves.get(_job_of(pod), found.jobs[replicated].size)
+    led = asked.cluster.shared(Leaders).bound
+    for owner in (each for each in gang.owners if each and each.uid in led):
+        name = owner.name.removeprefix(f"{found.name}-")
+        if topologies.get(replicated := name.rpartition("-")[0]):
+            others[name] = waves.get(name, found.jobs[replicated].size)
     size += sum(own - sizes.get(name.rpartition("-")[0], 0) for name, own in others.items())
     parts = _Parts(sizes, topologies, others)
     return Demand(Terms(max(size, 1), path_of=parts, are_parts_implied=True))
