@@ -11,7 +11,6 @@ from berth.inputs.kinds import watched_by
 from berth.testing import Harness, make_node, make_pod
 from tests.support.gangs import RACK, annotations, ended, last_words, nodes_of, racks
 from tests.support.inputs import read, write
-from tests.support.paths import ROOT
 from tests.support.operators import (
     EXCLUSIVE,
     JOB_SET,
@@ -24,6 +23,7 @@ from tests.support.operators import (
     training_job,
     workers,
 )
+from tests.support.paths import ROOT
 
 INDEX, RANK = "batch.kubernetes.io/job-completion-index", f"{LWS}worker-index"
 WHOLE_NODE = template(4)
@@ -345,7 +345,9 @@ async def test_a_victim_takes_the_rest_of_its_group_and_no_other(expand):
     assert sorted(left) == [0, 2]
 
 
-@pytest.mark.parametrize(("config", "running"), [([], 5), ([f"--config={ROOT}/config/batch.yaml"], 3)])
+@pytest.mark.parametrize(
+    ("config", "running"), [([], 5), ([f"--config={ROOT}/config/batch.yaml"], 3)]
+)
 def test_the_batch_configuration_leaves_no_partial_job(tmp_path, config, running):
     jobs = training_job("PyTorchJob", "a", {"Worker": 3}), job_set("b", replicated("w", 1, 3))
     path = write(tmp_path, node(5), *jobs)
