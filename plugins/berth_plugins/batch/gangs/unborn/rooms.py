@@ -12,6 +12,7 @@ from berth_plugins.batch.gangs.unborn.room import Room
 from berth_plugins.batch.gangs.unborn.stand_ins import asking, blank
 
 _RETRY_SECONDS = 5.0
+_FEW_SEATS, _SECONDS_A_SEAT = 64, 0.001
 
 
 class Rooms:
@@ -152,6 +153,9 @@ class Rooms:
                 del self._unwritten[room := next(iter(self._unwritten))]
                 if self.led_by(room.leader) is room:
                     await self._write(room)
+                if (seats := len(room.seats)) > _FEW_SEATS:
+                    # Or a large gang would write its large record once for each member.
+                    await self._context.sleep(seats * _SECONDS_A_SEAT)
         finally:
             self._is_writing = False
 
