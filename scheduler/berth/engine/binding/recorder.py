@@ -96,6 +96,9 @@ class Recorder:
         self._host.wake()
 
     def _review_nomination(self, state: CycleState, result: Unschedulable) -> None:
+        # The group's plan has set its members' nominations.
+        if state.group is not None and result.failure.is_resolvable:
+            return
         pod = state.queued.pod
         is_new = result.remedy or state.nominated_node != self._nominator.node_of(pod)
         if is_new and result.failure.code in _ENDS_NOMINATION:
