@@ -15,6 +15,7 @@ from statistics import mean
 import click
 
 from berth.config.load import load_configuration
+from berth.engine.decision import Decision
 from berth.inputs.item import Item, Manifest
 from berth.testing import make_node, make_pod
 from berth.tools.simulate.report import Report
@@ -53,18 +54,32 @@ def _in_groups(size: int, **topology: str) -> dict[str, str]:
     return {"subgroup-by": "rank", "subgroup-size": str(size), **_LEVELS, **topology}
 
 
+class _Timed(Simulation):
+    """It notes the CPU time of the first decision, which comes once the search has ended."""
+
+    decided_at = math.inf
+
+    def decided(self, decision: Decision) -> None:
+        self.decided_at = min(self.decided_at, time.process_time())
+        super().decided(decision)
+
+
 async def _play(
     config: str, manifests: Iterable[Manifest], seed: int = 0, until: float = math.inf
-) -> tuple[Report, float]:
-    """And the CPU seconds that the run took, once the objects were loaded."""
+) -> tuple[Report, dict[str, float]]:
+    """And the CPU seconds from the pods' arrival."""
     items = [
         Item.of(each | {"metadata": each["metadata"] | {"uid": str(number)}}, "generated")
         for number, each in enumerate(manifests)
     ]
-    simulation = Simulation(load_configuration(_CONFIGS / f"{config}.yaml"), items, seed=seed)
+    simulation = _Timed(load_configuration(_CONFIGS / f"{config}.yaml"), items, seed=seed)
     began = time.process_time()
     await simulation.run_until(until)
-    seconds, report = time.process_time() - began, simulation.report()
+    seconds = {
+        "CPU to plan, s": simulation.decided_at - began,
+        "With every bind or refusal, s": time.process_time() - began,
+    }
+    report = simulation.report()
     await simulation.close()
     if simulation.errors:
         raise simulation.errors[0]
@@ -97,7 +112,7 @@ def speed(repeats: int, path: Path | None) -> None:
                 if report.summary.placed != expected:
                     raise click.ClickException(f"{case}: {report.summary.placed} pods were placed")
                 if number:
-                    record.add(case, config, {"CPU, s": seconds})
+                    record.add(case, config, seconds)
     record.print_table()
 
 
