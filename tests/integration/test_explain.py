@@ -84,6 +84,16 @@ async def test_pending_and_bound_pods_with_the_daemons_record(cluster):
         assert (row["place"], row["waiting"], row["reason"]) == (1, 2, reason)
     assert (await berth.get("/tables"))[0] == 403
 
+    # The gang's second member gets this node once the pod's deadline has passed.
+    spec = {"nodeName": "busy", "activeDeadlineSeconds": 600}
+    await cluster.create(make_pod("batch", requests={"cpu": 7}, **spec))
+    busy = await cluster.create(make_node("busy", allocatable={"cpu": 7}))
+    for source in (), daemon:
+        found = (await explain(*source, command="queues"))["gang_estimates"]["default/train"]
+        assert (found["seconds"], found["is_latest"]) == (600, True)
+        assert [each["pod"] for each in found["waits_for"]] == ["default/batch"]
+    await cluster.delete(busy)
+
     # A new pod of the same name must not be given the old one's record.
     await cluster.delete(web_pod)
     await cluster.create(make_pod("web", schedulerName="other"))

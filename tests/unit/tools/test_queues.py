@@ -6,10 +6,12 @@ import pytest
 from click.testing import CliRunner
 
 from berth.cli import main
+from berth.engine.actions.gang import backtracking, search
 from berth.testing import make_node, make_pod
-from tests.support.gangs import RACK, annotations, gang, job, racks
+from tests.support.gangs import RACK, VOLCANO, annotations, gang, job, pod_group, racks
 from tests.support.live import configuration
 from tests.support.paths import ROOT
+from tests.support.trees import tight_problem
 
 BATCH = ROOT / "config" / "batch.yaml"
 GATED = {"schedulingGates": [{"name": "admission"}]}
@@ -163,3 +165,75 @@ def test_only_the_gang_that_has_the_hold_is_told_so(berth, priority, year, holde
         for member in f"{name}-0", f"{name}-1":
             assert ("Room is held for it." in message(member)) == (name == holder)
     assert "room held for a waiting gang" in message("small")
+
+
+def serving(**sizes):
+    """A gang of whole-node pods, with each subgroup in one rack."""
+    pods = []
+    for name, size in sizes.items():
+        notes = annotations("serve", sum(sizes.values())) | {
+            "berth.scheduler/subgroup": name,
+            "berth.scheduler/subgroup-size": str(size),
+            "berth.scheduler/subgroup-topology": RACK,
+        }
+        pods += [
+            make_pod(f"{name}-{n}", requests={"cpu": 4}, annotations=notes) for n in range(size)
+        ]
+    return pods
+
+
+def test_the_level_that_falls_short_leads_the_explanation(berth):
+    objects = [*racks(a=3, b=3), *serving(prefill=1, decode=4)]
+
+    found = berth("explain", objects, "prefill-0", "-o", "json")["gang"]
+    lines = berth("explain", objects, "prefill-0").splitlines()
+
+    assert found["shortfall"] == "the best rack has 3 of the 4 nodes that decode needs"
+    assert (found["subgroups"], found["search_limit_reached"]) == ({}, False)
+    assert lines[1] == "The best rack has 3 of the 4 nodes that decode needs."
+
+
+def test_a_gang_that_fits_shows_each_subgroups_domain(berth):
+    objects = [*racks(a=2, b=3), *serving(prefill=2, decode=3)]
+
+    found = berth("explain", objects, "prefill-0", "-o", "json")["gang"]
+
+    assert found["subgroups"] == {"prefill": [f"{RACK}=a"], "decode": [f"{RACK}=b"]}
+    assert f"  decode: in {RACK}=b" in berth("explain", objects, "prefill-0")
+
+
+def test_a_search_that_reaches_its_limit_does_not_say_that_nothing_fits(berth, monkeypatch):
+    monkeypatch.setattr(backtracking, "_AT_ONCE", 20)
+    monkeypatch.setattr(backtracking, "_LEAST_SHARE", 40)
+    monkeypatch.setattr(search, "Budget", lambda: backtracking.Budget(visits=40))
+    case = tight_problem(1, 8)
+    for pod in case.root.pods:
+        pod["metadata"]["annotations"] = annotations("g", case.needed)
+
+    found = berth("explain", [*case.nodes, *case.root.pods], "p0", "-o", "json")
+    text = berth("explain", [*case.nodes, *case.root.pods], "p0")
+
+    assert found["gang"]["search_limit_reached"]
+    assert "reached its limit" in text.splitlines()[0]
+    assert "does not fit" not in text
+
+
+@pytest.mark.parametrize(("cpu", "fits"), [(4, True), (5, False)])
+def test_stand_ins_for_pods_yet_to_be_made_are_not_shown_as_pods(berth, cpu, fits):
+    objects = [
+        make_node("n"),
+        pod_group(VOLCANO, "app", minMember=1, minResources={"cpu": str(cpu)}),
+        make_pod(
+            "driver", requests={"cpu": 1}, annotations={"scheduling.k8s.io/group-name": "app"}
+        ),
+    ]
+
+    found = berth("explain", objects, "driver", "-o", "json")
+    text = berth("explain", objects, "driver")
+
+    shown = found["gang"]
+    assert (shown["waiting"], list(shown["placements"])) == (1, ["default/driver"])
+    assert (shown["unborn"], shown["unborn_nodes"]) == (1, ["n"] * fits)
+    assert (shown["stopped_at"], shown["is_stopped_at_unborn"]) == (None, not fits)
+    assert ("those of a pod yet to be made" in text) != fits
+    assert fits or any("add a node" in step for e in found["changes"] for step in e["steps"])

@@ -191,6 +191,7 @@ def _notes_on_pod(subject: Subject, answer: Answer, profile: Profile) -> Iterato
         f"{other.key} on {node.name}"
         for node in map(cluster.node_at, sorted(refused & {*cluster.nominations.rows().tolist()}))
         for other in cluster.nominations.ahead_of(pod, node.name)
+        if not cluster.nominations.held_for(other)
     ]
     if promises:
         yield f"Room that is held for preempting pods counts as used: {some(promises)}."

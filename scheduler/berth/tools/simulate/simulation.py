@@ -117,14 +117,13 @@ class Simulation(MemoryHost):
                 return
             due = self.engine.next_deadline()
             horizon = _WAIT_HORIZON if queue.sizes[QueueState.IN_FLIGHT] else _RETRY_HORIZON
-            reading = self._meter.next_reading
+            idle = self.time - self.changed_at
             if self._agenda.next_time == math.inf and due > self.changed_at + horizon:
-                if (due := self._overtime.next_time()) == math.inf:
-                    return
-                reading = math.inf
-            if (idle := self.time - self.changed_at) > _LONG_IDLE:
-                due = max(due, self.time + idle / 50)
-            if (due := min(due, self._agenda.next_time, reading)) > moment:
+                due = self._overtime.next_time(self.time, idle)
+            else:
+                due = max(due, self.time + idle / 50) if idle > _LONG_IDLE else due
+                due = min(due, self._agenda.next_time, self._meter.next_reading)
+            if due > moment or due == math.inf:
                 return
             self.time = max(self.time, due)
 

@@ -4,7 +4,12 @@ from berth.engine.reports import Tables
 from berth.phrases import some
 from berth.terminal import Terminal
 
-_TITLES = {"tenants": "Tenants", "gangs": "Waiting gangs", "holds": "Room held"}
+_TITLES = {
+    "tenants": "Tenants",
+    "gangs": "Waiting gangs",
+    "holds": "Room held",
+    "unborn": "Room held for members that do not exist yet",
+}
 # Left to the JSON, so that a table fits a terminal.
 _HIDDEN = {"first_pod", "reason"}
 _PERCENTAGES = {("tenants", "share"), ("tenants", "use"), ("tenants", "debt")}
