@@ -10,6 +10,7 @@ from berth.framework.objects import KubeObject
 from berth_plugins.batch.gangs.keys import (
     KAI_GROUP,
     KUEUE_GROUP,
+    KUEUE_GROUP_SIZE,
     KUEUE_MARKS,
     KUEUE_PLACEMENTS,
     KUEUE_SET_GROUP,
@@ -116,7 +117,10 @@ def gang_key(pod: Pod) -> GangKey | None:
 def _pod_set(pod: Pod) -> GangKey | None:
     """What Kueue would have admitted as one, if the pod or its Job shows all of that."""
     meta = pod.metadata
-    if KUEUE_PLACEMENTS.isdisjoint(meta.annotations) or not KUEUE_MARKS.isdisjoint(meta.labels):
+    is_asked = KUEUE_GROUP_SIZE in meta.annotations or not KUEUE_PLACEMENTS.isdisjoint(
+        meta.annotations
+    )
+    if not is_asked or not KUEUE_MARKS.isdisjoint(meta.labels):
         return None
     if name := meta.labels.get(KUEUE_GROUP):
         return GangKey(meta.namespace, name, Source.KUEUE)

@@ -1,6 +1,6 @@
 """Volcano's HyperNodes, as a forest whose leaves are nodes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from berth.framework import Cluster, Level, NodeInfo
@@ -11,6 +11,10 @@ from berth_plugins.batch.gangs.topology.patterns import Patterns
 
 #: A gang names a tier by one of these, by `NAMED` and its name, or by its number.
 LOWEST, HIGHEST, NAMED = "lowest", "highest", "named "
+# So many selectors may have to be matched against one node for each of its labels.
+_MAX_ALIKE = 100
+
+_Label = tuple[str, str] | None
 
 
 class Forest:
@@ -24,7 +28,7 @@ class Forest:
         self._parents: dict[str, str] = {}
         self._by_name: dict[str, set[str]] = {}
         #: By one label that the selector needs, or by None.
-        self._by_label: dict[tuple[str, str] | None, list[tuple[LabelSelector, str]]] = {}
+        self._by_label: dict[_Label, list[tuple[LabelSelector, str]]] = {}
         self._patterns = Patterns()
         self._leaves: dict[str, tuple[Mapping[str, str], str]] = {}
         self._names: dict[str, int] = {}
@@ -41,8 +45,10 @@ class Forest:
         }
 
     def levels(self) -> list[Level]:
-        """The widest first. Reading their columns matches any new nodes."""
-        return [level for level in self._levels.values() if level.ids.values is not None]
+        """The widest first. Any new nodes are matched now, which may add to `faults`."""
+        for level in self._levels.values():
+            level.ids.refresh()
+        return list(self._levels.values())
 
     def level(self, name: str) -> Level:
         """That of the highest tier that the name allows. Raises `NoLevelError`."""
@@ -99,12 +105,28 @@ class Forest:
             elif rule.exact_match:
                 self._by_name.setdefault(rule.exact_match.name, set()).add(name)
             elif rule.label_match is not None:
-                label = next(iter(rule.label_match.match_labels.items()), None)
-                self._by_label.setdefault(label, []).append((rule.label_match, name))
+                fault = self._index(rule.label_match, name)
             elif not (rule.regex_match and self._patterns.add(rule.regex_match.pattern, name)):
                 fault = "has no selector, or a pattern that is not valid or is too large"
             if fault:
                 self.faults[name] = f"spec.members[{index}] {fault}, so Berth leaves it out."
+
+    def _index(self, selector: LabelSelector, owner: str) -> str:
+        """File it under the rarest labels of which a node must have one. Says why not."""
+
+        def crowd(labels: Sequence[_Label]) -> int:
+            return max((len(self._by_label.get(each, ())) for each in labels), default=0)
+
+        choices: list[Sequence[_Label]] = [
+            [(each.key, value) for value in each.values]
+            for each in selector.requirements
+            if each.operator == "In"
+        ]
+        if crowd(labels := min(choices, key=crowd, default=[None])) >= _MAX_ALIKE:
+            return f"has a selector that no label's value tells from {_MAX_ALIKE} others"
+        for label in labels:
+            self._by_label.setdefault(label, []).append((selector, owner))
+        return ""
 
     def _adopt(self, name: str, parent: HyperNode) -> str:
         """Says why not. Every cycle has a member whose tier is not lower than its parent's."""

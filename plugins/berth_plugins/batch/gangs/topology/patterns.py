@@ -45,7 +45,7 @@ class Patterns:
             if not compiler.is_done or len(code := compiler.code()) > _MAX_INSTRUCTIONS:
                 return self.is_spent
         except CelError:
-            self._spend(_MAX_INSTRUCTIONS)
+            self._spend(made // 10 + 1000)
             return False
         self._starts.append(len(self._code))
         self._code += [*code, (_MATCH, owner)]
