@@ -76,6 +76,10 @@ class IncompleteError(Exception):
     """Some members do not exist yet. Its text follows the gang's name."""
 
 
+class IncompleteSpareError(IncompleteError):
+    """The same for a subgroup that the gang can run without."""
+
+
 class MissingError(Exception):
     """The gang names an object that does not exist. Its text follows the gang's name."""
 

@@ -30,6 +30,7 @@ from berth_plugins.batch.gangs.apis.native import Composites
 from berth_plugins.batch.gangs.conditions import Conditions
 from berth_plugins.batch.gangs.description import (
     IncompleteError,
+    IncompleteSpareError,
     MalformedError,
     MissingError,
     NoLevelError,
@@ -175,6 +176,8 @@ class Gang(Plugin):
             if refusal or terms is None:
                 return refusal
             return self._unborn.complete(gang, pod, self._gather(gang, terms, pod))
+        except IncompleteSpareError as error:
+            return Status.waiting("WaitingForGangMembers", f"gang {key} {error}.")
         except IncompleteError as error:
             return self._wait(gang, "WaitingForGangMembers", str(error))
         except NoLevelError as error:
@@ -341,7 +344,7 @@ class Gang(Plugin):
             task_of,
             tree if tree and (tree.levels or tree.subgroups) else None,
             is_spare,
-            partial(self._attempt_failed, gang),
+            partial(self._attempt_failed, gang, is_spare),
         )
 
     def _wait(self, gang: Members, condition: str, problem: str) -> Status:
@@ -356,9 +359,10 @@ class Gang(Plugin):
                 self.context.retry(uid)
         return Status.waiting(condition, message)
 
-    def _attempt_failed(self, gang: Members, message: str) -> None:
+    def _attempt_failed(self, gang: Members, is_spare: bool, message: str) -> None:
         gang.was_tried = True
-        self._progress.note_failure(gang, message)
+        if not is_spare:
+            self._progress.note_failure(gang, message)
 
     def _wants_room(self, pod: Pod, event: Event[Any]) -> bool:
         key = gang_key(pod)

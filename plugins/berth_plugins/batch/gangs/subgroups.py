@@ -9,6 +9,7 @@ from typing import NamedTuple
 from berth.framework import Cluster, Pod, Subgroup
 from berth_plugins.batch.gangs.description import (
     IncompleteError,
+    IncompleteSpareError,
     MalformedError,
     Part,
     Path,
@@ -132,6 +133,8 @@ class Roster:
         try:
             branch.check(needed)
         except IncompleteError as error:
+            if branch is not self.root:
+                raise IncompleteSpareError(str(error)) from error
             if self.faults:
                 raise MalformedError(next(iter(self.faults.values()))) from error
             raise

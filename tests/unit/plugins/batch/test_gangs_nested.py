@@ -91,7 +91,7 @@ async def test_racks_of_one_name_in_two_blocks_are_two_racks(api):
     pods = pairs(member)
     harness = await settled(*network(a1=1, a2=3, b1=1, b2=3), *objects, *pods)
     assert nodes_of(harness, pods) == [None] * 4
-    assert {each.condition for each in last_words(harness, pods)} == {"Unschedulable"}
+    assert all("does not fit" in each.message for each in last_words(harness, pods))
 
     harness.put(blocks(b1=2)[1])
     harness.advance(20)
@@ -138,7 +138,7 @@ async def test_a_gang_wakes_when_its_topology_comes_or_changes(api):
     harness.put(*wrong, *hypernodes("a1"))
     harness.advance(20)
     await harness.settle()
-    assert {each.condition for each in last_words(harness, pods)} == {"Unschedulable"}
+    assert all("does not fit" in each.message for each in last_words(harness, pods))
 
     harness.put(*layouts("a1", "a2"))
     harness.advance(20)
