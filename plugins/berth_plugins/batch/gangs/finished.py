@@ -12,7 +12,7 @@ from berth.framework import Cluster, Event, Pod
 from berth.framework.objects import OwnerReference
 from berth_plugins.batch.gangs.jobs import JOBS, Job
 from berth_plugins.batch.gangs.pod_groups import Members, PodGroups
-from berth_plugins.batch.gangs.terms import GangKey, gang_key
+from berth_plugins.batch.gangs.terms import GangKey, Source, gang_key
 from berth_plugins.common.counters import count_down
 
 
@@ -61,7 +61,7 @@ class Finished:
         for owner, count in record.owners.items():
             if owner is not None and (job := self._job(gang.key, owner)) is not None:
                 jobs[job.uid], by_job[job.uid] = job, count
-            elif owner is not None and owner in gang.owners:
+            elif owner is not None and (owner in gang.owners or gang.key.source is Source.OWNER):
                 own += count
             elif owner is None:
                 bare += count

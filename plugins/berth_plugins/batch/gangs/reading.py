@@ -145,6 +145,8 @@ def _topology(written: Topology | None, notes: Mapping[str, str]) -> Topology | 
     if own and own.required and not (written and written.levels):
         return own._replace(name=keys.TOPOLOGY)
     asked = [*filter(None, [written, kai.topology_in(notes), volcano.topology_in(notes)])]
+    if len({each.catalog for each in asked if each.required}) > 1:
+        raise MalformedError("it has a required topology in two schedulers' words. Keep one")
     chosen = next((each for each in asked if each.required), None)
     if chosen is None and own and own.preferred:
         return own

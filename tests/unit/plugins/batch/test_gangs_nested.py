@@ -45,6 +45,7 @@ from tests.support.topologies import (
 APIS = [by_annotations, by_volcano, by_kai, by_kueue, by_native]
 each_api = pytest.mark.parametrize("api", APIS)
 PODSET, INDEX = "kueue.x-k8s.io/podset-", "batch.kubernetes.io/job-completion-index"
+KAI_REQUIRED = "kai.scheduler/topology-required-placement"
 IN_VOLCANO, IN_KAI = {"scheduling.k8s.io/group-name": "g"}, {"pod-group-name": "g"}
 
 
@@ -338,7 +339,7 @@ async def test_volcanos_annotations_count_on_the_workload_too():
     [
         ([pod_group(VOLCANO, "g", minMember=2, networkTopology={"mode": "hard"})], IN_VOLCANO),
         ([], annotations("g", 2) | {f"{PODSET}required-topology": "unknown"}),
-        ([], annotations("g", 2) | {"kai.scheduler/topology-required-placement": "unknown"}),
+        ([], annotations("g", 2) | {KAI_REQUIRED: "unknown"}),
     ],
 )
 async def test_berths_annotation_replaces_another_apis_level(objects, notes):
@@ -401,6 +402,10 @@ SLICES = f"{PODSET}slice-required-topology-constraints"
         (lone(berths(1, gang_levels="a a")), "one twice"),
         (lone(berths(1, subgroup_by="rank")), "subgroup-size is missing"),
         (lone(berths(1, subgroup_by="part")), "lacks the label 'part'"),
+        (
+            lone({"volcano.sh/network-topology-mode": "hard", KAI_REQUIRED: "rack"}),
+            "two schedulers",
+        ),
         (lone({SLICES: "[" * 100_000}), "JSON list"),
         (lone({SLICES: '[{"topology":"a","size":3},{"topology":"b","size":2}]'}), "must divide"),
         (lone(berths(1, subgroup_size=1) | {f"{PODSET}required-topology": RACK}), "two kinds"),
