@@ -238,6 +238,9 @@ class Gang(Plugin):
         self._conditions.review(key)
         if event.new is None:
             self._unborn.group_deleted(key)
+            # It may have been what made the other groups of its parent invalid.
+            if source is Source.NATIVE and event.versions[0].spec.parent_composite_pod_group_name:
+                self._layout_changed(event)
         gangs, keys = self._pod_groups.gangs, [key]
         if source is Source.WORKLOAD:
             keys = [each for each in gangs if each._replace(name=each.object_name) == key]
@@ -248,7 +251,7 @@ class Gang(Plugin):
     def _layout_changed(self, event: Event[Any]) -> None:
         """Wake the gangs that may depend on a CompositePodGroup, a Topology or a HyperNode."""
         for gang in list(self._pod_groups.gangs.values()) if _is_news(event) else ():
-            if event.resource is COMPOSITES:
+            if event.resource not in TOPOLOGIES:
                 namespace = event.versions[0].namespace
                 may_depend = gang.key.source is Source.NATIVE and gang.key.namespace == namespace
             else:

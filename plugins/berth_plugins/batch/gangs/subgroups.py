@@ -19,7 +19,7 @@ from berth_plugins.batch.gangs.description import (
 from berth_plugins.batch.gangs.finished import Finished
 from berth_plugins.batch.gangs.pod_groups import Members, PodGroups
 from berth_plugins.batch.gangs.ranks import in_natural_order
-from berth_plugins.batch.gangs.reading import is_confined, path_of
+from berth_plugins.batch.gangs.reading import is_confined, known_terms, path_of
 from berth_plugins.batch.gangs.terms import GangKey, task_of
 from berth_plugins.batch.gangs.topology.levels import Resolved
 
@@ -123,6 +123,9 @@ class Roster:
         """The outermost of a member's subgroups that is not whole."""
         line = self._branches(self._entries[pod.uid].path)
         return next((each for each in line if not each.is_whole()), None)
+
+    def subgroups_of(self, pod: Pod) -> Path:
+        return entry.path if (entry := self._entries.get(pod.uid)) else ()
 
     def is_confined(self, pod: Pod) -> bool:
         """Whether the gang, or a subgroup that a member is in, has a topology."""
@@ -253,6 +256,10 @@ class Rosters:
             self._rosters |= {each: roster for each in keys if each in known}
         roster.update(terms)
         return roster
+
+    def subgroups_of(self, key: GangKey, pod: Pod) -> Path:
+        gang, terms = self._pod_groups.gangs.get(key), known_terms(self._cluster, key, pod)
+        return self.of(gang, terms).subgroups_of(pod) if gang and terms else ()
 
     def forget_faults(self) -> list[str]:
         """Returns the UIDs of the members that had one."""

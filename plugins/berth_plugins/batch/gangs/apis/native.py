@@ -1,8 +1,9 @@
 """Kubernetes' own PodGroup, CompositePodGroup and Workload."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any
 
-from berth.framework import Cluster, Pod
+from berth.framework import Cluster, Pod, Resource
 from berth_plugins.batch.gangs.description import (
     MAX_LEVELS,
     MalformedError,
@@ -28,7 +29,7 @@ _Group = NativePodGroup | CompositePodGroup
 @dataclass(frozen=True)
 class _Paths:
     #: By the PodGroup's name.
-    leaves: dict[str, Path] = field(default_factory=dict)
+    leaves: dict[str, Path]
 
     def __call__(self, pod: Pod) -> Path:
         named = pod.spec.scheduling_group
@@ -40,7 +41,8 @@ class Composites:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._tables = [cluster.objects(each) for each in (*NATIVE_GROUPS, COMPOSITES)]
+        resources: list[Resource[Any]] = [*NATIVE_GROUPS, COMPOSITES]
+        self._tables = [cluster.objects(each) for each in resources]
         self._versions: list[int] = []
         #: By namespace and the parent's name.
         self._children: dict[str, dict[str, list[_Group]]] = {}
@@ -65,7 +67,7 @@ class Composites:
         """The PodGroups below its outermost ancestor that is disrupted as one, or else itself."""
         self._refresh()
         above = ancestors(self._cluster, group)
-        groups: list[_Group] = [each for each in above if mode_of(each) is Disruption.ALL][:1]
+        groups = list[_Group](each for each in above if mode_of(each) is Disruption.ALL)[:1]
         seen = set()
         for each in groups:
             if isinstance(each, CompositePodGroup) and each.name not in seen:
