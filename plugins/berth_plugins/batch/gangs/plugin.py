@@ -305,7 +305,7 @@ class Gang(Plugin):
             raise IncompleteError(f"needs more members of the task {names}")
         tasks &= present
         # A pod that is asked about at the end of its trial has its room, and makes up no lack.
-        needed = max(short, tasks.total(), 1) + (pod.uid in gang.placed)
+        needed = max(short, tasks.total(), branch.lacking(), 1) + (pod.uid in gang.placed)
         return self._group(gang, terms, roster, in_order(members), needed, tasks, is_spare=is_spare)
 
     def _size_now(self, gang: Members, terms: Terms, present: int) -> int:

@@ -15,6 +15,7 @@ from berth_plugins.batch.gangs.description import (
     Path,
     Terms,
     Topology,
+    least_members,
 )
 from berth_plugins.batch.gangs.finished import Finished
 from berth_plugins.batch.gangs.pod_groups import Members, PodGroups
@@ -45,6 +46,12 @@ class Branch:
 
     def counts(self, when: int) -> bool:
         return bool(self.part.size or self.part.min_parts) and self.is_whole(when)
+
+    def lacking(self) -> int:
+        """The fewest more members that make it whole."""
+        size, parts = self.part.size - self.own[_NOW], self.part.min_parts - self.whole[_NOW]
+        children = (each.lacking() for each in self.children.values() if each.counts(_AT_BEST))
+        return least_members(max(size, 0), max(parts, 0), children)
 
     def usable(self) -> int:
         """How many members wait in subgroups that can be whole."""

@@ -92,6 +92,7 @@ async def test_racks_of_one_name_in_two_blocks_are_two_racks(api):
     pods = pairs(member)
     harness = await settled(*network(a1=1, a2=3, b1=1, b2=3), *objects, *pods)
     assert nodes_of(harness, pods) == [None] * 4
+    assert harness.plugin("Gang").group(harness.decisions[-1].pod).needed == 4
     assert all("does not fit" in each.message for each in last_words(harness, pods))
 
     harness.put(blocks(b1=2)[1])
