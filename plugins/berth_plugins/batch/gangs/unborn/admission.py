@@ -153,7 +153,7 @@ class Unborn:
                 del self._refused[gang.key]
 
     def _placed(self, gang: Members, group: Group, plan: _Plan) -> None:
-        plan.is_placed, seats = True, {}
+        plan.is_placed, seats = True, dict[str, Seat]()
         each, more = divmod(plan.pods, len(plan.stand_ins))
         for number, pod in enumerate(plan.stand_ins):
             if (node_name := self._cluster.nominated_node(pod.uid)) and len(seats) < MAX_STAND_INS:

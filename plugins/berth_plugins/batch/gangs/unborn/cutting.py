@@ -119,7 +119,8 @@ class Cutter:
         for pod, node_name in cluster.nominated.values():
             if pod.spec.priority >= priority and (node := cluster.nodes.get(node_name)):
                 free[node.row] -= np.array([pod.requests.get(n, 0) for n in names], np.int64)
-        return np.maximum(free, 0)
+        free[free < 0] = 0
+        return free
 
     def _scopes(self, leader: Pod, rest: Amounts, level: Level | None) -> Iterator[_Scope]:
         cluster = self._cluster
