@@ -6,8 +6,10 @@ from random import Random
 
 import pytest
 
+from berth.inputs.item import Item
+from berth.inputs.snapshot.allow_list import AllowList
 from berth.testing import make_node
-from berth_plugins.batch.gangs import reading, subgroups
+from berth_plugins.batch.gangs import Gang, reading, subgroups
 from berth_plugins.batch.gangs.topology.patterns import Patterns
 from tests.support.gangs import (
     RACK,
@@ -127,6 +129,21 @@ async def test_after_a_restart_a_member_joins_its_subgroup_or_waits(api, room, r
     harness = await settled(*nodes, *objects, *running, late := member("decode", 3))
 
     assert racks_of(harness, [late]) == [rack]
+
+
+@each_api
+async def test_a_snapshot_keeps_all_that_describes_the_gang(api):
+    objects, member = api("g")
+    pods, allowed = pairs(member), AllowList(Gang.watches)
+    kept = [
+        json.loads(allowed.trim(Item.of(each, "test")))
+        for each in (*layouts("a1", "a2", "b1", "b2"), *objects, *pods)
+    ]
+
+    harness = await settled(*blocks(a1=3, a2=1, b1=2, b2=2), *kept)
+
+    assert racks_of(harness, pods) in (["b1", "b1", "b2", "b2"], ["b2", "b2", "b1", "b1"])
+    assert allowed.left_out == set()
 
 
 @pytest.mark.parametrize("api", [by_volcano, by_kai, by_kueue])
