@@ -157,6 +157,17 @@ async def test_a_refusal_names_the_level_that_falls_short(parts, terms, said):
     assert not any(each.node for each in harness.decisions)
 
 
+async def test_a_refusal_counts_the_most_members_that_fitted_at_once():
+    job = Part("job", parts=[part("x", 2, required=RACK), part("y", 4, cpu=2, required=RACK)])
+
+    harness = await placed(nodes(a1=1, a2=3), Part(parts=[job]))
+
+    said = (
+        "5 of the 6 members that it needs fit. Its subgroups do not all fit with each in one rack"
+    )
+    assert said in harness.decisions[-1].message
+
+
 async def test_a_level_that_no_node_has_is_named():
     harness = await placed([make_node("bare")], part("w", 1, required=RACK))
 

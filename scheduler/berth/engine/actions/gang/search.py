@@ -10,7 +10,7 @@ from berth.engine.actions.gang.backtracking import Backtracking, Budget, Compute
 from berth.engine.actions.gang.descent import Descent, Outcome
 from berth.engine.actions.gang.goal import Goal
 from berth.engine.actions.gang.prospects import Prospects, Steps, shape_of
-from berth.engine.actions.gang.shortfall import shortfall
+from berth.engine.actions.gang.shortfall import crowding, shortfall
 from berth.engine.actions.gang.tree import Branch, settle, tree_of
 from berth.engine.actions.gang.trial import NO_ROOM, Culprit, Trial
 from berth.engine.cycle.choosing import Chooser
@@ -156,6 +156,8 @@ class GangSearch:
         self._note_refusals({kind.sample: kind.plugins for kind in root.offered})
         if any(branch.terms.required for branch in root):
             self.shortfall = shortfall(areas, root, areas.everywhere.rows)
+        if not (self.shortfall or self._budget.was_spent):
+            self.shortfall = crowding(root)
         if evicts := self._may_evict:
             areas.allow_evictions()
         # PostFilter gets to see one failure, since it may cure more than a lack of room.
@@ -223,6 +225,8 @@ class GangSearch:
         self._chores += trial.chores
         # What fits only if others leave says nothing about the room that there is now.
         is_final = trial.is_complete or trial.is_hopeless
+        if not is_final:
+            trial.report_furthest()
         if self.best is None or is_final or _comes_closer(trial, self.best):
             self.best = trial
         if not is_final:

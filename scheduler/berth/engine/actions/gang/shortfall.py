@@ -40,3 +40,10 @@ def shortfall(areas: Areas, branch: Branch, rows: Ints, where: str = "the cluste
     if pods and all(room.slots(kind, rows).max() <= 1 for kind in branch.offered):
         return f"{where} has {pods:,} of the {size:,} nodes that {name} needs"
     return f"{where} has room for {pods:,} of the {size:,} pods that {name} needs"
+
+
+def crowding(root: Branch) -> str:
+    """For when the counts allow each subgroup, and the search has found no room for them all."""
+    levels = [each.terms.required for child in root.children for each in child]
+    names = dict.fromkeys(each.name for each in levels if each)
+    return f"its subgroups do not all fit with each in one {' or '.join(names)}" if names else ""

@@ -68,6 +68,8 @@ class Trial:
         self.on_move: Callable[[QueuedPodInfo, str, int], None] = lambda member, node, pods: None
         # By UID, the nodes to try first, in place of the members' nominations.
         self._planned: dict[str, str] = {}
+        # The most members that fitted before a part was undone, and who stopped them.
+        self._furthest: tuple[list[Reservation], Culprit | None] = [], None
 
     @property
     def is_hopeless(self) -> bool:
@@ -147,6 +149,8 @@ class Trial:
         return Mark(self.transaction.checkpoint(), len(self.placed))
 
     def undo(self, mark: Mark) -> None:
+        if self.culprit and len(self.placed) > len(self._furthest[0]):
+            self._furthest = self.fitted, self.culprit
         self.transaction.rollback(mark.checkpoint)
         del self.placed[mark.placed :]
         if self.remedies:
@@ -154,6 +158,11 @@ class Trial:
             self.remedies = {state: each for state, each in self.remedies.items() if state in kept}
             self.restore_victims()
             self.evict_victims()
+
+    def report_furthest(self) -> None:
+        """Once it has failed and been rolled back, stand for the moment at which most fitted."""
+        if len(self._furthest[0]) > len(self.fitted):
+            self.placed, self.culprit = self._furthest
 
     def prove(self, plan: "Trial") -> Steps:
         """Place the members of a plan that has been rolled back, with all of its victims gone."""
