@@ -39,7 +39,8 @@ def test_each_permission_names_what_needs_it():
     needs = described(configuration, config_map=("ops", "settings"))
 
     assert needs["delete pods"] == ["DefaultPreemption"]
-    assert needs["patch pods/status"] == ["scheduling", "DynamicResources", "DefaultPreemption"]
+    writers = ["scheduling", "Gang", "DynamicResources", "DefaultPreemption"]
+    assert needs["patch pods/status"] == writers
     assert needs["patch resourceclaims.resource.k8s.io/status"] == ["DynamicResources"]
     assert needs["watch namespaces"] == ["InterPodAffinity"]
     assert needs["create tokenreviews.authentication.k8s.io"] == ["serving"]

@@ -148,6 +148,7 @@ async def test_a_leader_preempts_for_the_whole_or_not_at_all():
     await after(harness, group("a", cpu=8), seconds=10)
     await after(harness, seconds=10)
     assert not any(map(harness.get, low))
+    assert sum(len(each.victims) for each in harness.decisions) == 2
     assert held(harness) == {"default/a": {"cpu": "4"}}
 
 

@@ -279,6 +279,12 @@ class GangAction:
         one_of_each_shape = {shape_of(member): member for member in reversed(members)}
         listeners = {speaker.first, *one_of_each_shape.values(), *search.refused_by}
         shortage = self._shortage(search) if len(members) == len(search.members) else None
+        # A stand-in gets no decision to show its victims in.
+        victims = dict(refusal.victims)
+        for uid in [uid for uid in victims if uid in search.group.unborn]:
+            first = speaker.first.pod.uid
+            victims[first] = victims.get(first, ()) + victims.pop(uid)
+        refusal = refusal._replace(victims=victims)
         for member in members:
             told = failure.code, failure.condition, self._nominator.node_of(member.pod)
             blockers = _blockers(search, member, failure, listens=member in listeners)
