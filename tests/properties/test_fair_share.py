@@ -1,16 +1,19 @@
 """Random tenants, quotas and gangs, in the simulator."""
 
+import os
 from collections import Counter
+from itertools import count
 from random import Random
 
 import pytest
 
-from berth.testing import make_node, make_pod
+from berth.testing import Harness, make_node, make_pod
 from berth.tools.simulate.simulation import Simulation
-from tests.support.gangs import gang
+from tests.support.gangs import annotations, gang
 from tests.support.simulated import simulated, timed
+from tests.support.twins import lingering
 from tests.unit.plugins.batch.test_fair_share import BATCH, cluster, namespace, quota, running
-from tests.unit.plugins.batch.test_fair_share_limits import queue, queued
+from tests.unit.plugins.batch.test_fair_share_limits import QUEUE_NAME, queue, queued
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -88,3 +91,79 @@ async def test_a_queues_use_is_that_of_its_descendants_however_they_were_moved(s
         if all(lines.values()):
             expected = {f"queue/{q}": sum(own[x] for x in own if q in lines[x]) for q in own}
             assert await running(harness, 64) == expected
+
+
+def random_queues(random):
+    """Two levels, with ceilings, guarantees and weights."""
+    ceilings = {
+        "top": random.randint(8, 14),
+        "a": random.randint(6, 10),
+        "c": random.randint(6, 16),
+    }
+    queues = []
+    for name in "top", "a", "b", "c":
+        spec = {"weight": random.randint(1, 3), "parent": "top" if name in "ab" else ""}
+        if name in ceilings:
+            spec["capability"] = {"cpu": ceilings[name]}
+        if name != "top" and random.random() < 0.4:
+            spec["deserved"] = {"cpu": random.randint(1, 4)}
+        queues.append(queue(name, **spec))
+    return ceilings, queues
+
+
+def random_job(random, name):
+    size, priority = random.choice([1, 1, 2, 3]), random.choice([0, 0, 5])
+    requests = {"cpu": random.randint(1, 2), "memory": f"{random.choice([1, 1, 4])}Gi"}
+    notes = (annotations(name, size) if size > 1 else {}) | {QUEUE_NAME: random.choice("abc")}
+    options = {"requests": requests, "annotations": notes, "priority": priority}
+    return [make_pod(f"{name}-{n}", **options) for n in range(size)]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("BERTH_QUEUE_SEEDS", "12"))))
+async def test_reclaims_come_to_rest_and_none_is_in_vain(seed):
+    """Victims leave one at a time, and their jobs come back as a controller would bring them."""
+    random = Random(seed)
+    ceilings, queues = random_queues(random)
+    harness = lingering(Harness(config=BATCH, seed=seed))
+    harness.put(*queues, *(make_node(n, allocatable={"cpu": 5, "memory": "8Gi"}) for n in "xyz"))
+    jobs, serials = {}, count()
+
+    def state_of(pod):
+        now = harness.get(pod)
+        is_leaving = now is None or now["metadata"].get("deletionTimestamp")
+        return "leaving" if is_leaving else "running" if now["spec"].get("nodeName") else "waiting"
+
+    async def come_to_rest():
+        for _ in range(60):
+            await harness.settle()
+            harness.advance(11)
+            await harness.settle()
+            assert not harness.errors
+            used = Counter()
+            for pod, _ in harness.plugin("FairShare").cluster.placements.values():
+                name = pod.annotations[QUEUE_NAME]
+                used.update(dict.fromkeys([name, "top" * (name in "ab")], pod.requests["cpu"]))
+            assert all(used[name] <= 1000 * ceiling for name, ceiling in ceilings.items())
+            assert all(len(set(map(state_of, pods))) == 1 for pods in jobs.values())
+            if not (evicted := [n for n, pods in jobs.items() if state_of(pods[0]) == "leaving"]):
+                return
+            job = random.choice(evicted)
+            harness.delete(*jobs.pop(job))
+            name = f"{job.partition('.')[0]}.{next(serials)}"
+            jobs[name] = random_job(Random(f"{seed}/{job.partition('.')[0]}"), name)
+            harness.put(*jobs[name])
+        pytest.fail("the evictions go on")
+
+    for number in range(14):
+        jobs[f"j{number}"] = random_job(Random(f"{seed}/j{number}"), f"j{number}")
+        harness.put(*jobs[f"j{number}"])
+        before = len(harness.decisions)
+        await come_to_rest()
+        news = harness.decisions[before:]
+        evictors = {each.pod.uid for each in news if any(not v.terminating for v in each.victims)}
+        assert evictors <= {each.pod.uid for each in news if each.node}
+    while jobs:
+        running = [name for name, pods in jobs.items() if state_of(pods[0]) == "running"]
+        assert running, "there is room, and nothing runs"
+        harness.delete(*jobs.pop(random.choice(running)))
+        await come_to_rest()

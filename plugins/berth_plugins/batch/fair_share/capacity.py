@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from berth.framework import PODS, Attempt, Change, Hint, Point, Status
+from berth.framework import PODS, Attempt, Change, Diagnosis, Hint, OnlyNodes, Point, Remedy, Status
 from berth_plugins.batch.fair_share.quotas import Quotas
-from berth_plugins.batch.fair_share.terms import QUOTAS
+from berth_plugins.batch.fair_share.terms import KUEUE, QUOTAS
 from berth_plugins.upstream.preemption import DefaultPreemption
-from berth_plugins.upstream.preemption.budgets import BUDGETS
 from berth_plugins.upstream.preemption.protection import SYSTEM_CRITICAL
 
 
@@ -16,19 +15,21 @@ class CapacityScheduling(Quotas, DefaultPreemption):
     extension_points = {Point.PRE_ENQUEUE, Point.PRE_FILTER, Point.POST_FILTER}
     inseparable = {Point.PRE_ENQUEUE}
     also_listed_at = {Point.RESERVE}
-    watches = (*Quotas.watches, BUDGETS)
+    calls = (*Quotas.calls, *DefaultPreemption.calls)
 
     def hints(self) -> Sequence[Hint]:
         return [Hint(PODS, Change.DELETED | Change.RESOURCES), *super().hints()]
 
-    def pre_filter(self, attempt: Attempt) -> Status | None:
+    def pre_filter(self, attempt: Attempt) -> Status | OnlyNodes | None:
         """As there, a namespace borrows only what other quotas have been guaranteed."""
         pod, quotas = attempt.pod, self.cluster.objects(QUOTAS)
         status, wanted = super().pre_filter(attempt), self.ledger.demand(pod)
-        if status or pod.spec.priority >= SYSTEM_CRITICAL or not quotas.in_namespace(pod.namespace):
+        if isinstance(status, Status) or pod.spec.priority >= SYSTEM_CRITICAL:
             return status
-        if self.ledger.tenant_of(pod).stays_within_guarantee(wanted):
-            return None
+        own = self.ledger.tenant_of(pod)
+        is_exempt = own.name == KUEUE or not quotas.in_namespace(pod.namespace)
+        if is_exempt or own.stays_within_guarantee(wanted):
+            return status
         tenants = {self.ledger.tenant(each.namespace) for each in quotas}
         guaranteed = {name for each in tenants for name in wanted.keys() & each.terms.guarantee}
         for name in sorted(guaranteed):
@@ -36,4 +37,8 @@ class CapacityScheduling(Quotas, DefaultPreemption):
             if sum(each.used[name] for each in tenants) + wanted[name] > sum(pool):
                 message = f"the namespaces with a quota would pass the sum of their min of {name}"
                 return Status.waiting("OverQuota", message)
-        return None
+        return status
+
+    def preview_post_filter(self, attempt: Attempt, diagnosis: Diagnosis) -> Remedy | None:
+        remedy = super().preview_post_filter(attempt, diagnosis)
+        return remedy or DefaultPreemption.preview_post_filter(self, attempt, diagnosis)

@@ -1,15 +1,25 @@
 """What each tenant uses, waits for and is owed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import NamedTuple
 
-from berth.framework import Cluster, Node, Placement, Pod
+from berth.framework import Cluster, Group, Node, Placement, Pod
 from berth_plugins.batch.fair_share.devices import CLAIMED_PREFIX, ClaimKey, Devices, claims_of
 from berth_plugins.batch.fair_share.tenant import Standing, Tenant, add
-from berth_plugins.batch.fair_share.terms import QUEUE_PREFIX, QUOTAS, ROOT, Terms, read_terms
-from berth_plugins.batch.gangs.objects import QUEUE_NAME, VOLCANO_GROUPS
-from berth_plugins.batch.gangs.terms import Source, gang_key
+from berth_plugins.batch.fair_share.terms import (
+    KAI_PREFIX,
+    KUEUE,
+    LOCAL_QUEUES,
+    QUEUE_PREFIX,
+    QUOTAS,
+    ROOT,
+    Terms,
+    is_queue,
+    read_terms,
+)
+from berth_plugins.batch.gangs.objects import KAI_GROUPS, QUEUE_NAME, VOLCANO_GROUPS
+from berth_plugins.batch.gangs.terms import GangKey, Source, gang_key
 
 _ACCRUAL_SECONDS = 1.0
 _FEW_TENANTS = 20
@@ -17,6 +27,12 @@ _FEW_TENANTS = 20
 _EVICTION_SECONDS = 60.0
 # Each pod is booked at every level.
 _MAX_LEVELS = 100
+_KAI_QUEUE = "kai.scheduler/queue"
+# Kueue puts these on the pods of the work that it has admitted.
+_KUEUE_ANNOTATION = "kueue.x-k8s.io/workload"
+_KUEUE_LABELS = frozenset(
+    f"kueue.x-k8s.io/{name}" for name in ("cluster-queue-name", "managed", "podset")
+)
 
 
 class _Charge(NamedTuple):
@@ -28,6 +44,20 @@ class _Charge(NamedTuple):
     amounts: Mapping[str, int] | None
     is_leaving: bool = False
     claims: Iterable[ClaimKey] = ()
+    priority: int = 0
+
+
+class Claimant(NamedTuple):
+    """Pods that have the same right to their tenant's quota."""
+
+    tenant: str
+    namespace: str
+    priority: int
+    gang: GangKey | None
+
+
+def work_of(pod: Pod) -> Hashable:
+    return gang_key(pod) or pod.uid
 
 
 class Ledger:
@@ -39,13 +69,24 @@ class Ledger:
         #: Those with a guarantee that is never lent.
         self.reservers: dict[str, Tenant] = {}
         self.root = Terms()
-        #: What all pods hold; those in Queues; and those in Queues, by their namespace.
+        #: What all pods hold; those in Volcano's Queues; and those in any Queue, by namespace.
         self.in_use: Counter[str] = Counter()
         self.in_any_queue: Counter[str] = Counter()
         self.in_queues: dict[str, Counter[str]] = {}
+        #: What the nominated pods will hold, stand-ins for a gang's future members among them.
+        self.promised: dict[Claimant, Counter[str]] = {}
+        #: The UIDs of the pods that are leaving, and of the others by tenant and priority.
+        self.leavers: dict[str, None] = {}
+        self.stayers: dict[str, dict[int, dict[str, None]]] = {}
+        #: By UID, when each pending pod came.
+        self.pending_since: dict[str, float] = {}
+        #: The group of the pod that was last at PreFilter.
+        self.group: Group | None = None
+        #: It changes with any account or term.
+        self.version = 0
         #: How often a placed pod has changed tenant.
         self.moves = 0
-        #: Called when a claim in use comes to count for less.
+        #: Called when quota comes free though no pod has left.
         self.on_room: list[Callable[[], None]] = []
         self.now: Callable[[], float] = lambda: 0.0
         self.window = 600.0
@@ -55,21 +96,37 @@ class Ledger:
         #: For each claim, the charges of the placed pods that use it, by UID.
         self._users: dict[ClaimKey, dict[str, _Charge]] = {}
         self._claim_charges: dict[ClaimKey, dict[str, _Charge]] = {}
+        self._promises: dict[str, tuple[Claimant, dict[str, int]]] = {}
+        self._members: tuple[Group | None, dict[str, frozenset[tuple[str, int]]]] = None, {}
         self._condemned: dict[str, float] = {}
         self._allocatable: Counter[str] = Counter()
         self._accrued_at: float | None = None
         self._changes = 0
         cluster.follow_placed(self._placed_changed)
         cluster.follow_committed(self._committed)
+        cluster.follow_nominated(self._nominated_changed)
         cluster.follow_pending(self._pending_changed)
         cluster.follow_nodes(self._node_changed)
 
     def name_of(self, pod: Pod) -> str:
-        queue = pod.annotations.get(QUEUE_NAME)
+        labels, annotations = pod.labels, pod.annotations
+        is_kueues = _KUEUE_ANNOTATION in annotations or not _KUEUE_LABELS.isdisjoint(labels)
+        # Anyone can label a pod, and only an administrator can hand a namespace to Kueue.
+        if is_kueues and self._cluster.objects(LOCAL_QUEUES).in_namespace(pod.namespace):
+            return KUEUE
+        queue, kai_queue = annotations.get(QUEUE_NAME), labels.get(_KAI_QUEUE)
         if (key := gang_key(pod)) and key.source is Source.VOLCANO:
             group = self._cluster.objects(VOLCANO_GROUPS).get(key.name, key.namespace)
             queue = (group.spec.queue if group else "") or queue
-        return QUEUE_PREFIX + queue if queue else pod.namespace
+        elif key and key.source is Source.KAI:
+            kai_group = self._cluster.objects(KAI_GROUPS).get(key.name, key.namespace)
+            kai_queue = (kai_group.spec.queue if kai_group else "") or kai_queue
+        if queue:
+            return QUEUE_PREFIX + queue
+        return KAI_PREFIX + kai_queue if kai_queue else pod.namespace
+
+    def claimant(self, pod: Pod) -> Claimant:
+        return Claimant(self.name_of(pod), pod.namespace, pod.spec.priority, gang_key(pod))
 
     def tenant(self, name: str) -> Tenant:
         return self.tenants.get(name) or self._open(name)
@@ -105,6 +162,43 @@ class Ledger:
                 add(amounts, self._devices.amounts(key), 1)
         return amounts
 
+    def demand_of_work(self, pod: Pod, *, whole: bool = False) -> Counter[str]:
+        """With that of the members that its group needs, and unless `whole`, has not placed yet."""
+        total, group = Counter(self.demand(pod)), self.group
+        if group is None or group.needed < 2:
+            return total
+        if self._members[0] is not group:
+            shapes = {each.uid: frozenset(self.demand(each).items()) for each in group.members}
+            self._members = group, shapes
+        shapes = self._members[1]
+        if pod.uid not in shapes:
+            return total
+        placed = () if whole else shapes.keys() & self._cluster.placements.keys()
+        others = [shape for uid, shape in shapes.items() if uid != pod.uid and uid not in placed]
+        for shape, count in Counter(others[: max(group.needed - len(placed) - 1, 0)]).items():
+            add(total, dict(shape), count)
+        return total
+
+    def promised_to_others(self, pod: Pod) -> list[tuple[Claimant, Mapping[str, int]]]:
+        """Not what is promised to the pod or to its gang."""
+        if not self.promised:
+            return []
+        gang, (own, amounts) = gang_key(pod), self._promises.get(pod.uid, (None, {}))
+        return [
+            (each, total - Counter(amounts) if each == own else total)
+            for each, total in self.promised.items()
+            if gang is None or each.gang != gang
+        ]
+
+    def freed_by(self, pod: Pod, heir: Pod) -> dict[str, int]:
+        """What its tenant gets back if it leaves. A claim that another pod uses stays."""
+        charge = self._charges[pod.uid]
+        amounts = dict(charge.amounts or {})
+        for key in charge.claims:
+            if len(self._users[key]) == 1 and key not in claims_of(heir):
+                add(amounts, self._devices.amounts(key), 1)
+        return amounts
+
     def reread(self, name: str) -> None:
         """Call when an object that gives a tenant's terms has changed."""
         terms = read_terms(self._cluster, name)
@@ -118,17 +212,20 @@ class Ledger:
 
     def standing(self, tenant: Tenant) -> Standing:
         if tenant.standing is None:
-            used = tenant.used
-            parts = [
-                (amount / totals[name], name)
-                for totals in (self._allocatable, self._devices.totals)
-                for name in used.keys() & totals.keys()
-                if totals[name] and (amount := used[name] - used.get(CLAIMED_PREFIX + name, 0))
-            ]
-            use, resource = max(parts, default=(0.0, ""))
-            rank = not tenant.is_owed, (use - tenant.debt.value) / tenant.terms.weight
+            (use, resource), terms = self.dominant(tenant.used), tenant.terms
+            rank = not tenant.is_owed, -terms.priority, (use - tenant.debt.value) / terms.weight
             tenant.standing = Standing(use, resource, rank)
         return tenant.standing
+
+    def dominant(self, used: Mapping[str, int]) -> tuple[float, str]:
+        """The largest fraction of any resource, and that resource."""
+        parts = [
+            (amount / totals[name], name)
+            for totals in (self._allocatable, self._devices.totals)
+            for name in used.keys() & totals.keys()
+            if totals[name] and (amount := used[name] - used.get(CLAIMED_PREFIX + name, 0))
+        ]
+        return max(parts, default=(0.0, ""))
 
     def accrue(self, *, at_once: bool = False) -> None:
         """Book the time that has passed, at the accounts as they stood. Call it before a change."""
@@ -140,6 +237,7 @@ class Ledger:
             if now - since < max(_ACCRUAL_SECONDS, 0 if is_paid_for else self.window / 4):
                 return
         self._accrued_at, self._changes = now, 0
+        self.version += 1
         families: dict[str, list[Tenant]] = defaultdict(list)
         for tenant in sorted(self.tenants.values(), key=lambda each: len(each.path)):
             tenant.standing, tenant.share = None, 0.0
@@ -162,35 +260,74 @@ class Ledger:
     def recharge(self, uid: str) -> None:
         old, new = self._charges.pop(uid, None), self._charge_for(uid)
         self._changes += 1
+        if uid in self._promises:
+            self._promise(uid)
         if old is not None:
+            self._index(uid, old, is_present=False)
             self._book(old, -1)
             for key in old.claims:
                 del self._users[key][uid]
         if new is not None:
             self._charges[uid] = new
+            self._index(uid, new, is_present=True)
             self._book(new, 1)
             for key in new.claims:
                 self._users.setdefault(key, {})[uid] = new
         self._recharge_claims({key for each in (old, new) if each for key in each.claims})
         self.moves += bool(old and new and old.amounts and old.tenant != new.tenant)
 
+    def recharge_namespace(self, namespace: str) -> list[str]:
+        """Returns the UIDs of its pods."""
+        uids = [uid for uid, charge in self._charges.items() if charge.namespace == namespace]
+        for uid in uids:
+            self.recharge(uid)
+        return uids
+
     def claim_changed(self, key: ClaimKey) -> None:
         if self._recharge_claims([key]):
-            self._tell_of_room()
+            self.tell_of_room()
 
     def classes_changed(self) -> None:
         for uid, (pod, _) in self._cluster.placements.items():
             if any("/" in name for name in pod.requests):
                 self.recharge(uid)
         self._recharge_claims(list(self._users))
-        self._tell_of_room()
+        self.tell_of_room()
 
     def _committed(self, old: Placement | None, new: Placement | None) -> None:
         if old is not None and new is None:
             # A victim that was not bound yet goes back to the queue, and may be placed again.
             self._condemned.pop(old.pod.uid, None)
 
-    def _tell_of_room(self) -> None:
+    def _nominated_changed(self, old: Placement | None, new: Placement | None) -> None:
+        if nomination := new or old:
+            self._promise(nomination.pod.uid)
+
+    def _promise(self, uid: str) -> None:
+        self.version += 1
+        if (old := self._promises.pop(uid, None)) is not None:
+            add(self.promised[old[0]], old[1], -1)
+            if not self.promised[old[0]]:
+                del self.promised[old[0]]
+        if (new := self._cluster.nominated.get(uid)) is not None:
+            claimant, amounts = self._promises[uid] = self.claimant(new.pod), self.demand(new.pod)
+            add(self.promised.setdefault(claimant, Counter()), amounts, 1)
+
+    def _index(self, uid: str, charge: _Charge, *, is_present: bool) -> None:
+        if charge.amounts is None:
+            return
+        by_priority = self.stayers.setdefault(charge.tenant, {})
+        uids = self.leavers if charge.is_leaving else by_priority.setdefault(charge.priority, {})
+        if is_present:
+            uids[uid] = None
+        else:
+            del uids[uid]
+        if not by_priority.get(charge.priority, True):
+            del by_priority[charge.priority]
+        if not by_priority:
+            del self.stayers[charge.tenant]
+
+    def tell_of_room(self) -> None:
         for callback in self.on_room:
             callback()
 
@@ -218,7 +355,9 @@ class Ledger:
             pod = placement.pod
             name, is_leaving = self.name_of(pod), self.is_leaving(pod)
             amounts = self._devices.requested_by(pod, self._cluster.nodes.get(placement.node_name))
-            return _Charge(name, pod.namespace, amounts, is_leaving, claims_of(pod))
+            return _Charge(
+                name, pod.namespace, amounts, is_leaving, claims_of(pod), pod.spec.priority
+            )
         waiting = self._pending.get(uid)
         return _Charge(self.name_of(waiting), waiting.namespace, None) if waiting else None
 
@@ -228,14 +367,16 @@ class Ledger:
             for each in path:
                 each.pending += sign
             return
+        self.version += 1
         for each in path:
             each.standing = None
             add(each.used, amounts, sign)
             if charge.is_leaving:
                 add(each.leaving, amounts, sign)
         add(self.in_use, amounts, sign)
-        if charge.tenant != charge.namespace:
+        if charge.tenant.startswith(QUEUE_PREFIX):
             add(self.in_any_queue, amounts, sign)
+        if is_queue(charge.tenant):
             add(queued := self.in_queues.setdefault(charge.namespace, Counter()), amounts, sign)
             if not queued:
                 del self.in_queues[charge.namespace]
@@ -298,6 +439,7 @@ class Ledger:
 
     def _set_terms(self, tenant: Tenant, terms: Terms) -> None:
         tenant.terms, tenant.standing = terms, None
+        self.version += 1
         if terms.reserved:
             self.reservers[tenant.name] = tenant
         else:
@@ -307,6 +449,7 @@ class Ledger:
         add(self._allocatable, old.allocatable if old else {}, -1)
         add(self._allocatable, new.allocatable if new else {}, 1)
         self._changes += len(self.tenants)
+        self.version += 1
 
     def _placed_changed(self, old: Placement | None, new: Placement | None) -> None:
         if placement := new or old:
@@ -317,9 +460,11 @@ class Ledger:
         self.accrue()
         if new is not None:
             self._pending[new.uid] = new
+            self.pending_since.setdefault(new.uid, self.now())
             self.recharge(new.uid)
         elif old is not None:
             self._pending.pop(old.uid, None)
+            self.pending_since.pop(old.uid, None)
             self.recharge(old.uid)
 
 

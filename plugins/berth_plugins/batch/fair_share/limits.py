@@ -1,18 +1,29 @@
 """Whether its tenant's terms, and what is set aside for others, let a pod run."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from berth.framework import Cluster, Pod, Status
 from berth.framework.objects import format_amount
-from berth_plugins.batch.fair_share.devices import CLASS_PREFIX
 from berth_plugins.batch.fair_share.ledger import Ledger
 from berth_plugins.batch.fair_share.tenant import Tenant
-from berth_plugins.batch.fair_share.terms import QUOTAS, ROOT, UNSUPPORTED, Terms
+from berth_plugins.batch.fair_share.terms import (
+    KUEUE,
+    QUEUE_PREFIX,
+    QUOTAS,
+    ROOT,
+    UNSUPPORTED,
+    Terms,
+    is_queue,
+)
 from berth_plugins.batch.fair_share.unsupported import KOORDINATOR
+from berth_plugins.batch.gangs.objects import PodGroup
+from berth_plugins.batch.gangs.terms import GangKey, Source
 
 QUOTA_NAME = f"{KOORDINATOR}/name"
+#: Amounts that are not in use, and count against a ceiling all the same.
+Kept = Sequence[Mapping[str, int]]
 
 
 class Limit(NamedTuple):
@@ -22,27 +33,79 @@ class Limit(NamedTuple):
     accounts: list[Counter[str]]
 
 
-def limits_on(ledger: Ledger, pod: Pod) -> Iterator[Limit]:
+def limits_on(ledger: Ledger, tenant: str, namespace: str) -> Iterator[Limit]:
     """A namespace's ceiling covers all its pods, or joining a Queue would be a way around it."""
-    own = ledger.tenant_of(pod)
-    if own.name != pod.namespace:
+    if tenant.startswith(QUEUE_PREFIX):
         yield Limit(ROOT, ledger.root, [ledger.in_any_queue])
-        yield from (Limit(each.name, each.terms, [each.used]) for each in own.path)
-    if own.name == pod.namespace or ledger.has_quota(pod.namespace):
-        namespace = ledger.tenant(pod.namespace)
-        queued = ledger.in_queues.get(pod.namespace, Counter())
-        yield Limit(namespace.name, namespace.terms, [namespace.used, queued])
+    if is_queue(tenant):
+        yield from (
+            Limit(each.name, each.terms, [each.used]) for each in ledger.tenant(tenant).path
+        )
+    if tenant == namespace or (tenant != KUEUE and ledger.has_quota(namespace)):
+        own = ledger.tenant(namespace)
+        yield Limit(own.name, own.terms, [own.used, ledger.in_queues.get(namespace, Counter())])
 
 
-def over_ceiling(limit: Limit, wanted: Mapping[str, int]) -> Status | None:
-    ceiling = limit.terms.ceiling
-    for name, amount in wanted.items() if ceiling else ():
-        if name in ceiling and sum(each[name] for each in limit.accounts) + amount > ceiling[name]:
-            most = format_amount(name, ceiling[name])
-            return Status.waiting(
-                "OverQuota", f"{limit.name} would pass its ceiling of {most} {name}"
-            )
-        if name.startswith(CLASS_PREFIX) and (key := limit.terms.capacity_ceilings.get(name)):
+def is_under(ledger: Ledger, limit: str, tenant: str, namespace: str) -> bool:
+    """Whether such a pod counts against the limit of that name."""
+    if limit == ROOT:
+        return tenant.startswith(QUEUE_PREFIX)
+    if not is_queue(limit):
+        return namespace == limit and tenant != KUEUE
+    return tenant == limit or any(each.name == limit for each in ledger.tenant(tenant).path)
+
+
+def promised_under(ledger: Ledger, limit: Limit, pod: Pod) -> list[Mapping[str, int]]:
+    """The quota of nominated pods, which only their own tenant's more urgent pods may take."""
+    own, priority = ledger.name_of(pod) if ledger.promised else "", pod.spec.priority
+    return [
+        amounts
+        for each, amounts in ledger.promised_to_others(pod)
+        if (each.tenant != own or each.priority >= priority)
+        and is_under(ledger, limit.name, each.tenant, each.namespace)
+    ]
+
+
+def excess(limit: Limit, wanted: Mapping[str, int], kept: Kept = ()) -> dict[str, int]:
+    """By how much each resource would pass the ceiling."""
+    ceiling, accounts = limit.terms.ceiling, [*limit.accounts, *kept]
+    return {
+        name: over
+        for name, amount in wanted.items()
+        if name in ceiling
+        and (over := sum([each.get(name, 0) for each in accounts]) + amount - ceiling[name]) > 0
+    }
+
+
+def has_room(
+    ledger: Ledger,
+    group: PodGroup,
+    wanted: Mapping[str, int],
+    admitted: Iterable[tuple[PodGroup, Mapping[str, int]]],
+) -> bool:
+    """Under each of a PodGroup's ceilings, beside what other groups were admitted for."""
+    limits = limits_on(ledger, _tenant_of(group), group.namespace)
+    if not (limited := [each for each in limits if each.terms.ceiling]):
+        return True
+    claims = [(_tenant_of(each), each.namespace, amounts) for each, amounts in admitted]
+    own = GangKey(group.namespace, group.name, Source.VOLCANO)
+    claims += [
+        (c.tenant, c.namespace, each) for c, each in ledger.promised.items() if c.gang != own
+    ]
+    for limit in limited:
+        kept = [each for t, namespace, each in claims if is_under(ledger, limit.name, t, namespace)]
+        if excess(limit, {name: amount for name, amount in wanted.items() if amount}, kept):
+            return False
+    return True
+
+
+def _tenant_of(group: PodGroup) -> str:
+    return QUEUE_PREFIX + group.spec.queue if group.spec.queue else group.namespace
+
+
+def limits_capacity(limit: Limit, wanted: Mapping[str, int]) -> Status | None:
+    for name in wanted if limit.terms.capacity_ceilings else ():
+        if key := limit.terms.capacity_ceilings.get(name):
             message = (
                 f"{limit.name} limits {key}, and Berth counts devices, not their capacity. "
                 f"Limit {name} in its place"

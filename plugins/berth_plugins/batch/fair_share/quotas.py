@@ -1,6 +1,7 @@
 """Ceilings, guarantees and reports, which FairShare and CapacityScheduling share."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from math import inf
@@ -10,36 +11,57 @@ from berth.framework import (
     NODES,
     PODS,
     Attempt,
+    Call,
     Change,
     Context,
+    Diagnosis,
     Event,
     EvictionRule,
     Hint,
+    OnlyNodes,
+    Placement,
     Plugin,
     Pod,
     Reading,
+    Remedy,
     Resource,
     Status,
     Table,
 )
 from berth.framework.objects import NAMESPACES
+from berth_plugins.batch.fair_share.ceilings import OVER_QUOTA, Ceilings
 from berth_plugins.batch.fair_share.ledger import Ledger
 from berth_plugins.batch.fair_share.limits import (
     QUOTA_NAME,
+    has_room,
+    limits_capacity,
     limits_on,
     names_another_quota,
-    over_ceiling,
     takes_reserved,
 )
-from berth_plugins.batch.fair_share.reclaim import eviction_rule, is_promised_room
-from berth_plugins.batch.fair_share.terms import QUEUE_PREFIX, QUEUES, QUOTAS, WEIGHT
+from berth_plugins.batch.fair_share.min_run_times import MinRunTimes
+from berth_plugins.batch.fair_share.quota_holds import QuotaHolds
+from berth_plugins.batch.fair_share.reclaim import eviction_rule, is_promised_room, reclaimed_nodes
+from berth_plugins.batch.fair_share.statuses import Statuses
+from berth_plugins.batch.fair_share.terms import (
+    KAI_PREFIX,
+    KAI_QUEUES,
+    LOCAL_QUEUES,
+    MIN_RUN_TIME,
+    QUEUE_PREFIX,
+    QUEUES,
+    QUOTAS,
+    WEIGHT,
+)
 from berth_plugins.batch.fair_share.unsupported import RULE_ANNOTATIONS
+from berth_plugins.batch.fair_share.weights import Weights
 from berth_plugins.batch.gangs.holds import Holds
-from berth_plugins.batch.gangs.objects import VOLCANO_GROUPS, PodGroup
+from berth_plugins.batch.gangs.objects import KAI_GROUPS, VOLCANO_GROUPS, PodGroup
 from berth_plugins.batch.gangs.phases import Phases
 from berth_plugins.batch.gangs.pod_groups import PodGroups
-from berth_plugins.batch.gangs.terms import GangKey, Source
+from berth_plugins.batch.gangs.terms import GangKey, Source, gang_key
 from berth_plugins.upstream.dynamic_resources.model import CLAIMS, CLASSES, SLICES
+from berth_plugins.upstream.preemption.budgets import BUDGETS
 from berth_plugins.upstream.preemption.protection import SYSTEM_CRITICAL
 from berth_plugins.upstream.preemption.waiters import Waiters
 
@@ -56,8 +78,12 @@ _GAUGES = {
 
 class Quotas(Plugin):
     watches: ClassVar[Sequence[Resource[Any]]] = (
-        *(NAMESPACES, QUOTAS, QUEUES, VOLCANO_GROUPS),
-        *(CLAIMS, CLASSES, SLICES),
+        *(NAMESPACES, QUOTAS, QUEUES, VOLCANO_GROUPS, KAI_QUEUES, KAI_GROUPS, LOCAL_QUEUES),
+        *(CLAIMS, CLASSES, SLICES, BUDGETS),
+    )
+    calls: ClassVar[Sequence[Call]] = (
+        Call("patch", QUOTAS, "status"),
+        Call("patch", QUEUES, "status"),
     )
 
     def __init__(self, args: Any, context: Context) -> None:
@@ -68,22 +94,32 @@ class Quotas(Plugin):
         self._pod_groups = self.cluster.shared(PodGroups)
         self._phases = self.cluster.shared(Phases)
         self._phases.may_admit = self._has_an_open_queue
+        self._phases.has_room = partial(has_room, self.ledger)
+        self.cluster.follow_committed(self._committed)
+        self._ceilings = Ceilings(context)
+        self._quota_holds = self.cluster.shared(QuotaHolds)
+        self._weights = self.cluster.shared(Weights)
+        self._min_run_times = self.cluster.shared(MinRunTimes)
+        self._min_run_times.serve(context)
+        self.cluster.shared(Statuses).serve(context)
         self._preemptors = self.cluster.shared(Waiters)
         self._holds = self.cluster.shared(Holds)
-        self._holds.is_promised_room = partial(is_promised_room, self.cluster, self.ledger)
+        self._holds.is_promised_room = partial(is_promised_room, self.ledger)
         self._holds.has_guarantee = lambda pod: self.ledger.tenant_of(pod).has_guarantee
 
     def hints(self) -> Sequence[Hint]:
         return [
             Hint(PODS, Change.DELETED | Change.RESOURCES, self._frees_quota),
             Hint(NODES, Change.ADDED | Change.RESOURCES, self._may_be_unreserved),
+            Hint(NODES, Change.ADDED | Change.UPDATED, self._may_evict),
+            Hint(BUDGETS, Change.UPDATED | Change.DELETED, self._may_evict),
             Hint(SLICES, Change.ADDED, self._may_be_unreserved),
         ]
 
     def observe(self, event: Event[Any]) -> None:
         resource, item = event.resource, event.versions[0]
         super().observe(event)
-        if resource not in Quotas.watches or resource is SLICES:
+        if resource not in Quotas.watches or resource in (SLICES, BUDGETS):
             return
         if _terms_in(event, event.old) == _terms_in(event, event.new):
             return
@@ -91,17 +127,26 @@ class Quotas(Plugin):
             self.ledger.claim_changed((item.namespace, item.name))
         elif resource is CLASSES:
             self.ledger.classes_changed()
-        elif resource is VOLCANO_GROUPS:
-            gang = self._pod_groups.gangs.get(GangKey(item.namespace, item.name, Source.VOLCANO))
+        elif resource is LOCAL_QUEUES:
+            # Only a namespace's first and last make a difference.
+            if len(self.cluster.objects(LOCAL_QUEUES).in_namespace(item.namespace)) <= 1:
+                for uid in self.ledger.recharge_namespace(item.namespace):
+                    self.context.retry(uid)
+                self.context.retry_rejected()
+        elif resource in (VOLCANO_GROUPS, KAI_GROUPS):
+            source = Source.KAI if resource is KAI_GROUPS else Source.VOLCANO
+            gang = self._pod_groups.gangs.get(GangKey(item.namespace, item.name, source))
             for uid in [*gang.pending, *gang.placed] if gang else ():
                 self.ledger.recharge(uid)
                 self.context.retry(uid)
             if gang and gang.placed:
                 self._preemptors.wake()
         else:
-            queue = resource is QUEUES and QUEUE_PREFIX + item.name
+            prefix = {QUEUES: QUEUE_PREFIX, KAI_QUEUES: KAI_PREFIX}.get(resource)
+            queue = prefix and prefix + item.name
             name = queue or (item.namespace if resource is QUOTAS else item.name)
             self.ledger.reread(name)
+            self._quota_holds.release(name)
             self.context.retry_rejected()
             if (tenant := self.ledger.tenant(name)).has_guarantee:
                 # They may be waiting for more room than they now need.
@@ -110,37 +155,63 @@ class Quotas(Plugin):
             if resource is not NAMESPACES:
                 # Guarantees decide who may evict whom.
                 self._preemptors.wake()
-            if self._holds.current is not None:
+                self._min_run_times.terms_changed()
+                self._phases.room_changed()
+            if self._holds.current:
                 self._holds.changed()
             if queue:
                 self._queue_changed(queue, is_new=event.old is None)
 
-    def pre_filter(self, attempt: Attempt) -> Status | None:
-        pod = attempt.pod
+    def pre_filter(self, attempt: Attempt) -> Status | OnlyNodes | None:
+        pod, self.ledger.group = attempt.pod, attempt.group
         if pod.spec.priority >= SYSTEM_CRITICAL:
             return None
         wanted = self.ledger.demand(pod)
-        for limit in limits_on(self.ledger, pod):
+        for limit in limits_on(self.ledger, self.ledger.name_of(pod), pod.namespace):
             if refusal := limit.terms.refusal:
                 if limit.terms.culprit:
                     self.context.warn(*limit.terms.culprit, *refusal)
                 return Status.waiting(*refusal)
-            if status := over_ceiling(limit, wanted):
+            if status := self._ceilings.check(limit, pod, wanted) or limits_capacity(limit, wanted):
                 return status
-        return names_another_quota(self.cluster, pod) or takes_reserved(self.ledger, pod, wanted)
+        status = names_another_quota(self.cluster, pod) or takes_reserved(self.ledger, pod, wanted)
+        if status is None and (taken := reclaimed_nodes(self.cluster, self.ledger, pod)):
+            return OnlyNodes(frozenset(self.cluster.nodes.keys() - taken))
+        return status
 
     def pre_filter_key(self, pod: Pod) -> Hashable | None:
         # What a claim costs depends on who else holds it.
-        if pod.spec.resource_claims:
+        if pod.spec.resource_claims or any(self._quota_holds.of(pod)):
             return None
+        # Whether it can evict depends on the nodes that it could run on.
+        spec = id(pod.spec) if self._ceilings.may_act(pod) else None
         tenant = pod.namespace, self.ledger.name_of(pod), pod.labels.get(QUOTA_NAME)
-        return tenant, frozenset(self.ledger.demand(pod).items())
+        return tenant, spec, pod.spec.preemption_policy, frozenset(self.ledger.demand(pod).items())
+
+    def post_filter(self, attempt: Attempt, diagnosis: Diagnosis) -> Remedy | None:
+        remedy = self.preview_post_filter(attempt, diagnosis)
+        if remedy is None or remedy.start is None:
+            return remedy
+        remedy.start(())
+        return replace(remedy, start=None)
+
+    def preview_post_filter(self, attempt: Attempt, diagnosis: Diagnosis) -> Remedy | None:
+        refusal = diagnosis.pod_rejection
+        is_own = refusal and refusal.plugin == self.context.plugin_name
+        if refusal and is_own and refusal.status.condition == OVER_QUOTA:
+            return self._ceilings.remedy(attempt, diagnosis)
+        return None
+
+    def note_failure(self, pod: Pod, reason: str, message: str) -> None:
+        self._weights.wake_when_behind(pod)
 
     def reach(self, pod: Pod) -> float:
-        return inf if self.ledger.tenant_of(pod).terms.guarantee else -inf
+        if self.ledger.tenant_of(pod).terms.guarantee:
+            return inf
+        return pod.spec.priority + 1 if self._weights.may_take(pod) else -inf
 
     def eviction_rule(self, preemptor: Pod) -> EvictionRule | None:
-        return eviction_rule(self.cluster, self.ledger, preemptor)
+        return eviction_rule(self.cluster, preemptor, at_ceiling=self._ceilings.is_lifted)
 
     def tables(self) -> Iterator[Table]:
         yield Table("tenants", self._rows())
@@ -192,9 +263,20 @@ class Quotas(Plugin):
 
     def _frees_quota(self, pod: Pod, event: Event[Pod]) -> bool:
         ledger, other = self.ledger, event.versions[0]
-        if ledger.reservers or ledger.root.ceiling or pod.namespace == other.namespace:
+        # A guarantee that was being taken back may have kept it off a node.
+        if ledger.reservers or not other.spec.node_name:
             return True
-        return ledger.tenant_of(pod).path[0] is ledger.tenant_of(other).path[0]
+        is_near = ledger.root.ceiling or pod.namespace == other.namespace
+        if is_near or ledger.tenant_of(pod).path[0] is ledger.tenant_of(other).path[0]:
+            return gang_key(pod) is not None or not self._ceilings.is_stuck(pod)
+        return self._ceilings.may_act(pod)
+
+    def _may_evict(self, pod: Pod, event: Event[Any]) -> bool:
+        return self._ceilings.may_act(pod)
+
+    def _committed(self, old: Placement | None, new: Placement | None) -> None:
+        if old is not None and (new is None or new.pod.requests != old.pod.requests):
+            self._phases.room_changed()
 
     def _may_be_unreserved(self, pod: Pod, event: Event[Any]) -> bool:
         return bool(self.ledger.reservers)
@@ -205,12 +287,14 @@ def _terms_in(event: Event[Any], item: Any) -> object:
         return None
     if event.resource is NAMESPACES:
         return item.annotations.get(WEIGHT)
-    if event.resource is VOLCANO_GROUPS:
+    if event.resource is LOCAL_QUEUES:
+        return True
+    if event.resource in (VOLCANO_GROUPS, KAI_GROUPS):
         return item.spec.queue or None
     if event.resource is CLAIMS:
         return item.spec, item.status.allocation
     if event.resource is CLASSES:
         return item.spec
     # Koordinator keeps a quota's use in annotations, and Volcano in the status.
-    marks = [item.labels, *map(item.annotations.get, RULE_ANNOTATIONS)]
+    marks = [item.labels, *map(item.annotations.get, (*RULE_ANNOTATIONS, MIN_RUN_TIME))]
     return item.spec, item.status.get("state"), marks

@@ -1,59 +1,107 @@
-"""Whom a pod may evict, where tenants have guarantees."""
+"""Whom a pod may evict, where tenants have guarantees, weights or minimum run times."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
 from berth.framework import Cluster, EvictionRule, Pod
 from berth_plugins.batch.fair_share.ledger import Ledger
+from berth_plugins.batch.fair_share.min_run_times import MinRunTimes
 from berth_plugins.batch.fair_share.tenant import add
+from berth_plugins.batch.fair_share.weights import Weights
 from berth_plugins.batch.gangs.terms import Disruption, disruption_of, gang_key
+from berth_plugins.batch.gangs.unborn.stand_ins import is_stand_in
 from berth_plugins.upstream.preemption.protection import SYSTEM_CRITICAL
 
 
-def eviction_rule(cluster: Cluster, ledger: Ledger, preemptor: Pod) -> EvictionRule | None:
-    """Only a pod that stays within its guarantee reclaims, so no victim can strike back."""
-    priority, own = preemptor.spec.priority, ledger.tenant_of(preemptor)
+def eviction_rule(cluster: Cluster, preemptor: Pod, *, at_ceiling: bool) -> EvictionRule | None:
+    """Only a pod that stays within its guarantee or share reclaims, so no victim can strike back.
+
+    At a ceiling, priority counts only within the pod's own tenant.
+    """
+    ledger, priority = cluster.shared(Ledger), preemptor.spec.priority
+    if priority >= SYSTEM_CRITICAL:
+        return None
+    own, weights = ledger.tenant_of(preemptor), cluster.shared(Weights)
     others = [each for each in ledger.tenants.values() if each is not own]
-    protected = frozenset(each.name for each in others if each.terms.guarantee)
+    protected = frozenset(each.name for each in others if at_ceiling or each.terms.guarantee)
+    may_reclaim = own.terms.guarantee or weights.applies_to(own)
+    claimed = _claimed(ledger, preemptor) if may_reclaim else Counter()
     lenders: frozenset[str] = frozenset()
-    if own.terms.guarantee and own.stays_within_guarantee(_claimed(cluster, ledger, preemptor)):
+    if own.stays_within_guarantee(claimed):
         # A pod that is leaving anyway is the best victim of all.
         lenders = frozenset(
             each.name
             for each in others
             if each.terms.is_reclaimable and (each.borrows(each.used) or each.leaving["pods"])
         )
-    if priority >= SYSTEM_CRITICAL or not (protected or lenders):
+    givers = weights.givers(own, claimed) - lenders
+    young, young_to_others = cluster.shared(MinRunTimes).young()
+    if not (protected or lenders or givers or young or young_to_others or at_ceiling):
         return None
 
-    def may_evict(pod: Pod) -> bool:
-        if (name := ledger.name_of(pod)) in lenders:
-            return pod.spec.priority < SYSTEM_CRITICAL
+    def is_outranked(pod: Pod, name: str) -> bool:
         return pod.spec.priority < priority and name not in protected
 
-    return EvictionRule(
-        (priority, lenders, protected, ledger.moves),
-        may_evict,
-        _Loans(cluster, ledger, own.name).are_all_borrowed,
-        ledger.condemn,
-        only_lower=not lenders,
-    )
+    def may_evict(pod: Pod) -> bool:
+        name = ledger.name_of(pod)
+        if pod.uid in (young if name == own.name else young_to_others) and not pod.terminating:
+            return False
+        if name in lenders:
+            return pod.spec.priority < SYSTEM_CRITICAL
+        # A more urgent victim would take its room back by priority.
+        return is_outranked(pod, name) or (name in givers and pod.spec.priority <= priority)
+
+    def is_taken_by_weight(pod: Pod) -> bool:
+        return (name := ledger.name_of(pod)) in givers and not is_outranked(pod, name)
+
+    loans = _Loans(cluster, ledger, own.name)
+
+    def allows(victims: Sequence[Pod]) -> bool:
+        return loans.are_all_borrowed(victims) and (
+            not givers or weights.stay_ahead(own, claimed, victims, is_taken_by_weight)
+        )
+
+    # It matters whose pods are its own only where some are young.
+    ages = (own.name, young, young_to_others) if young or young_to_others else None
+    key = priority, lenders, givers, protected, ledger.moves, ages
+    return EvictionRule(key, may_evict, allows, ledger.condemn, not (lenders or givers))
 
 
-def is_promised_room(cluster: Cluster, ledger: Ledger, pod: Pod, rival: Pod) -> bool:
+def is_promised_room(ledger: Ledger, pod: Pod, rival: Pod) -> bool:
     """Whether the pod stays within a guarantee that its rival has no part in."""
     shared = ledger.tenant_of(rival).path
     apart = [t for t in ledger.tenant_of(pod).path if t.terms.guarantee and t not in shared]
-    wanted = _claimed(cluster, ledger, pod) if apart else {}
+    wanted = _claimed(ledger, pod) if apart else {}
     return any(each.stays_within_guarantee(wanted) for each in apart)
 
 
-def _claimed(cluster: Cluster, ledger: Ledger, pod: Pod) -> Counter[str]:
-    """The pod's demand, and that of its tenant's pods for which room is already being made."""
-    total, name = Counter(ledger.demand(pod)), ledger.name_of(pod)
-    for uid, (other, _) in cluster.nominated.items():
-        if uid != pod.uid and ledger.name_of(other) == name:
-            total.update(ledger.demand(other))
+def reclaimed_nodes(cluster: Cluster, ledger: Ledger, pod: Pod) -> set[str]:
+    """Where less urgent pods wait for their guarantee, which priority may not take from them."""
+    own, priority = ledger.tenant_of(pod), pod.spec.priority
+    owed = {
+        each.tenant
+        for each, amounts in ledger.promised.items()
+        if each.priority < priority
+        and each.tenant != own.name
+        and ledger.tenant(each.tenant).stays_within_guarantee(amounts)
+    }
+    if not owed or own.stays_within_guarantee(_claimed(ledger, pod)):
+        return set()
+    return {
+        node_name
+        for other, node_name in cluster.nominated.values()
+        if other.spec.priority < priority
+        and not is_stand_in(other)
+        and ledger.name_of(other) in owed
+    }
+
+
+def _claimed(ledger: Ledger, pod: Pod) -> Counter[str]:
+    """The demand of the pod or its gang, and of its tenant's pods that room is being made for."""
+    total, name = ledger.demand_of_work(pod), ledger.name_of(pod)
+    for each, amounts in ledger.promised_to_others(pod):
+        if each.tenant == name:
+            total.update(amounts)
     return total
 
 

@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
+from math import ceil
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -25,9 +26,9 @@ def add(account: dict[str, int], amounts: Mapping[str, int], sign: int) -> None:
 class Debt:
     """The mean of a shortfall over a sliding window. A surplus pays it off, and earns no credit."""
 
-    def __init__(self) -> None:
+    def __init__(self, periods: Iterable[list[float]] = ()) -> None:
         # When each period began and ended, and the shortfall's integral over it.
-        self._periods: deque[list[float]] = deque()
+        self._periods: deque[list[float]] = deque(periods)
         self.value = 0.0
 
     def advance(self, since: float, now: float, shortfall: float, window: float) -> None:
@@ -46,13 +47,19 @@ class Debt:
             first = area * min(1, (end - start) / (end - began))
             self.value = max(sum(map(_AREA, islice(periods, 1, None)), first) / window, 0.0)
 
+    def periods(self, most: int) -> list[list[float]]:
+        """Each with its start, its end and its area. Neighbours are joined to make so few."""
+        periods, size = list(self._periods), max(ceil(len(self._periods) / most), 1)
+        runs = (periods[start : start + size] for start in range(0, len(periods), size))
+        return [[run[0][0], run[-1][1], sum(map(_AREA, run))] for run in runs]
+
 
 class Standing(NamedTuple):
     #: A tenant's largest fraction of any resource, and which resource that is.
     use: float
     resource: str
     #: Among its siblings, the lowest goes first.
-    rank: tuple[bool, float]
+    rank: tuple[bool, int, float]
 
 
 @dataclass(eq=False)

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from berth.framework import Cluster, Resource
-from berth.framework.objects import NAMESPACES, NANO, KubeObject, parse_quantity
+from berth.framework.objects import NAMESPACES, NANO, KubeObject, parse_duration, parse_quantity
 from berth_plugins.batch.fair_share.unsupported import (
     KOORDINATOR,
     capacity_ceilings,
     ceiling_rule,
     queue_rule,
     quota_rule,
+    value_at,
 )
 from berth_plugins.batch.gangs.description import MalformedError
 
@@ -19,10 +20,18 @@ WEIGHT = "berth.scheduler/weight"
 QUEUE_PREFIX = "queue/"
 #: The Queue above all others. It limits them together, and is no tenant's parent.
 ROOT = QUEUE_PREFIX + "root"
+#: The same for KAI's Queues.
+KAI_PREFIX = "kai/"
+#: The tenant of all the work that Kueue has admitted, which has no terms.
+KUEUE = "kueue/admitted"
+MIN_RUN_TIME = "berth.scheduler/min-run-time"
 NO_QUEUE, UNSUPPORTED = "WaitingForQueue", "UnsupportedRule"
 # A quota is read in one go, on the event loop.
 _MAX_RESOURCES = 10_000
 _MAX_AMOUNT = 2**62
+#: KAI's name for a resource, with the usual one and the size of KAI's unit.
+_KAI_RESOURCES = {"cpu": ("cpu", 1), "memory": ("memory", 10**6), "gpu": ("nvidia.com/gpu", 1)}
+_KAI_PRIORITY = 100
 
 
 class Quota(KubeObject, frozen=True):
@@ -33,6 +42,18 @@ class Quota(KubeObject, frozen=True):
 QUOTAS = Resource("scheduling.x-k8s.io/v1alpha1", "ElasticQuota", "elasticquotas", Quota, True)
 QUEUES = Resource(
     "scheduling.volcano.sh/v1beta1", "Queue", "queues", Quota, optional=True, cluster_wide=True
+)
+KAI_QUEUES = Resource(
+    "scheduling.run.ai/v2", "Queue", "queues", Quota, optional=True, cluster_wide=True
+)
+LOCAL_QUEUES = Resource(
+    "kueue.x-k8s.io/v1beta2",
+    "LocalQueue",
+    "localqueues",
+    KubeObject,
+    optional=True,
+    auxiliary=True,
+    older_versions=("kueue.x-k8s.io/v1beta1",),
 )
 
 
@@ -50,6 +71,14 @@ class Terms(NamedTuple):
     reserved: Mapping[str, int] = {}
     #: By a device class's name in quotas, a key of the ceiling that limits its capacity.
     capacity_ceilings: Mapping[str, str] = {}
+    #: Among its siblings, the highest goes first.
+    priority: int = 0
+    #: For how long its pods run before its own may evict them, and before others'. None inherits.
+    min_run_seconds: tuple[float | None, float | None] = None, None
+
+
+def is_queue(tenant: str) -> bool:
+    return tenant.startswith((QUEUE_PREFIX, KAI_PREFIX))
 
 
 def read_terms(cluster: Cluster, tenant: str) -> Terms:
@@ -61,6 +90,11 @@ def read_terms(cluster: Cluster, tenant: str) -> Terms:
             if queue is None and name not in ("default", "root"):
                 return Terms(refusal=(NO_QUEUE, f"there is no Queue {name[:253]!a}. Create it"))
             return _queue_terms(queue) if queue else Terms()
+        if tenant.startswith(KAI_PREFIX):
+            resource, name = KAI_QUEUES, tenant.removeprefix(KAI_PREFIX)
+            item = queue = cluster.objects(KAI_QUEUES).get(name)
+            missing = NO_QUEUE, f"KAI has no Queue {name[:253]!a}. Create it"
+            return _kai_terms(queue) if queue else Terms(refusal=missing)
         resource, item = NAMESPACES, cluster.objects(NAMESPACES).get(tenant)
         terms = Terms(_weight_of(item) if item else 1.0)
         for number, quota in enumerate(cluster.objects(QUOTAS).in_namespace(tenant)):
@@ -84,7 +118,7 @@ def _quota_terms(quota: Quota) -> Terms:
     is_lent = quota.labels.get(f"{KOORDINATOR}/allow-lent-resource") != "false"
     terms = Terms(
         guarantee=least, ceiling=most, is_reclaimable=True, reserved={} if is_lent else least
-    )
+    )._replace(min_run_seconds=_min_run_seconds(quota))
     return _checked(terms, QUOTAS, quota, quota_rule(quota))
 
 
@@ -109,8 +143,65 @@ def _queue_terms(queue: Quota) -> Terms:
         spec.get("reclaimable") is not False,
         None if state == "Open" else ("QueueClosed", f"the Queue {queue.name} is not open"),
         reserved=reserved,
+        priority=_priority(spec.get("priority", 0)),
+        min_run_seconds=_min_run_seconds(queue),
     )
     return _checked(terms, QUEUES, queue, queue_rule(queue, spec))
+
+
+def _kai_terms(queue: Quota) -> Terms:
+    spec, guarantee, ceiling, weights = queue.spec, {}, {}, {}
+    for key, (name, unit) in _KAI_RESOURCES.items():
+        quota, limit, weights[key] = (
+            _kai_number(spec, key, field) for field in ("quota", "limit", "overQuotaWeight")
+        )
+        if quota >= 0:
+            guarantee[name] = int(quota * unit)
+        # With no limit, a queue gets nothing beyond its quota.
+        if (most := limit or quota) >= 0:
+            ceiling[name] = int(most * unit)
+    parent = spec.get("parentQueue")
+    own, others = (
+        _seconds(f"spec.{field}", spec.get(field))
+        for field in ("preemptMinRuntime", "reclaimMinRuntime")
+    )
+    terms = Terms(
+        min(max(weights["gpu"], 0.001), 1e6),
+        guarantee if any(guarantee.values()) else {},
+        ceiling,
+        f"{KAI_PREFIX}{parent}" if parent else "",
+        is_reclaimable=True,
+        priority=_priority(spec.get("priority", _KAI_PRIORITY)) - _KAI_PRIORITY,
+        min_run_seconds=(own, others),
+    )
+    return _checked(terms, KAI_QUEUES, queue, "")
+
+
+def _kai_number(spec: Mapping[str, Any], key: str, field: str) -> float:
+    value = value_at(spec, "resources", key, field) or 0
+    if not isinstance(value, int | float) or not (value == -1 or 0 <= value <= 1e12):
+        raise MalformedError(
+            f"spec.resources.{key}.{field} is {ascii(value)[:40]}. Give a number, or -1 for any"
+        )
+    return value
+
+
+def _priority(value: object) -> int:
+    if not isinstance(value, int):
+        raise MalformedError(f"spec.priority is {ascii(value)[:40]}. Give a whole number")
+    return value
+
+
+def _min_run_seconds(item: Quota) -> tuple[float | None, float | None]:
+    seconds = _seconds(f"the annotation {MIN_RUN_TIME}", item.annotations.get(MIN_RUN_TIME))
+    return seconds, seconds
+
+
+def _seconds(field: str, value: object) -> float | None:
+    try:
+        return None if value is None else parse_duration(str(value)[:40])
+    except ValueError:
+        raise MalformedError(f"{field} is {ascii(value)[:40]}. Write it like 90s or 10m") from None
 
 
 def _checked(terms: Terms, resource: Resource[Any], item: Quota, unsupported: str) -> Terms:

@@ -20,7 +20,7 @@ _UNCOUNTED = ("limits.", "count/")
 
 def queue_rule(queue: KubeObject, spec: Mapping[str, Any]) -> str:
     for kind in "nodeGroupAffinity", "nodeGroupAntiAffinity":
-        if _at(spec, "affinity", kind, _REQUIRED):
+        if value_at(spec, "affinity", kind, _REQUIRED):
             return (
                 f"spec.affinity.{kind} is a required rule, {_NOT_IMPLEMENTED}. Move it into the "
                 "pods' node affinity, on the label volcano.sh/nodegroup-name"
@@ -67,7 +67,7 @@ def capacity_ceilings(names: Iterable[str]) -> dict[str, str]:
     return {f"deviceclass/{rest}": name[:317] for name, _, found, rest in parts if found}
 
 
-def _at(value: object, *path: str) -> object:
+def value_at(value: object, *path: str) -> object:
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value
