@@ -16,6 +16,8 @@ profiles:
       # JobSets, LeaderWorkerSets, RayClusters and Kubeflow's jobs. See docs/guides/operators.md.
       - name: Gang
         args: {groupByOwner: true}
+      - name: FairShare
+        args: {reclaimByWeight: true}
       - name: DefaultPreemption
         args: {preemptForDevices: true}
       # Spreading leaves a little room on every node, which only tenants with small pods can use.

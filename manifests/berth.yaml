@@ -39,6 +39,20 @@ metadata:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: "berth"
 ---
+# Source: berth/templates/debts.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "berth-debts"
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+  annotations:
+    # An upgrade, which finds it there and so leaves it out, must not clear the debts.
+    helm.sh/resource-policy: keep
+
+---
 # Source: berth/templates/scheduler.yaml
 apiVersion: v1
 kind: ConfigMap
@@ -151,12 +165,21 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/status, resourceclaims/binding]
     verbs: [patch]
-  - apiGroups: [scheduling.volcano.sh]
+  - apiGroups: [scheduling.run.ai, scheduling.volcano.sh]
     resources: [queues]
+    verbs: [list, watch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [localqueues]
     verbs: [list, watch]
   - apiGroups: [scheduling.x-k8s.io]
     resources: [elasticquotas]
     verbs: [list, watch]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [queues/status]
+    verbs: [patch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [elasticquotas/status]
+    verbs: [patch]
   - apiGroups: [jobset.x-k8s.io]
     resources: [jobsets]
     verbs: [list, watch]
@@ -235,6 +258,27 @@ subjects:
     name: berth
     namespace: "kube-system"
 ---
+# Source: berth/templates/debts.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: berth-berth-debts
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+rules:
+  - apiGroups:
+    - ""
+    resourceNames:
+    - berth-debts
+    resources:
+    - configmaps
+    verbs:
+    - list
+    - watch
+    - patch
+---
 # Source: berth/templates/hints.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -302,6 +346,24 @@ rules:
     - get
     - list
     - watch
+---
+# Source: berth/templates/debts.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth-berth-debts
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: berth-berth-debts
+subjects:
+  - kind: ServiceAccount
+    name: berth
+    namespace: "kube-system"
 ---
 # Source: berth/templates/hints.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -88,12 +88,23 @@ rules:
     verbs: [patch]
   {{- end }}
   {{- if or .Values.rbac.allPlugins (regexMatch "FairShare|CapacityScheduling" (toJson .Values)) }}
-  - apiGroups: [scheduling.volcano.sh]
+  - apiGroups: [scheduling.run.ai, scheduling.volcano.sh]
     resources: [queues]
+    verbs: [list, watch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [localqueues]
     verbs: [list, watch]
   - apiGroups: [scheduling.x-k8s.io]
     resources: [elasticquotas]
     verbs: [list, watch]
+  {{- if not .Values.shadow }}
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [queues/status]
+    verbs: [patch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [elasticquotas/status]
+    verbs: [patch]
+  {{- end }}
   {{- end }}
   {{- if or .Values.rbac.allPlugins (contains "groupByOwner" (toJson .Values)) }}
   - apiGroups: [jobset.x-k8s.io]

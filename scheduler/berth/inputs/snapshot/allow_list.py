@@ -49,6 +49,8 @@ _ANNOTATIONS = (
     "preemption-toleration.scheduling.x-k8s.io/*",
     "volcano.sh/task-spec",
     "volcano.sh/preemptable",
+    "volcano.sh/cooldown-time",
+    "kueue.x-k8s.io/workload",
     "volcano.sh/network-topology-*",
     "volcano.sh/nodegroup-resource-limits",
     "quota.scheduling.koordinator.sh/*",
