@@ -294,6 +294,13 @@ async def test_a_new_engine_holds_what_is_left_until_the_same_time(is_leader_fir
     assert harness.node_of("other") == "n"
 
 
+async def test_a_new_engine_releases_the_room_of_a_group_that_was_deleted_meanwhile():
+    before = await settled(node("n", 8), group("a", cpu=8), leader := member("a", "a", 2))
+    harness = await settled(node("n", 8), before.get(leader))
+
+    assert (held(harness), record_on(harness, leader)["reason"]) == ({}, "GroupDeleted")
+
+
 @pytest.mark.parametrize("message", ["", "{", '{"version":2,"until":1}', '{"version":1}'])
 async def test_a_record_that_cannot_be_read_holds_nothing(message):
     condition = {"type": "berth.scheduler/RoomHeld", "status": "True", "message": message}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from berth.framework import PODS, ApiError, Cluster, Context, Placement, Pod
 from berth_plugins.batch.gangs.pod_groups import PodGroups
-from berth_plugins.batch.gangs.terms import GangKey, gang_key
+from berth_plugins.batch.gangs.terms import GangKey, find_group, gang_key
 from berth_plugins.batch.gangs.unborn import record
 from berth_plugins.batch.gangs.unborn.record import Record
 from berth_plugins.batch.gangs.unborn.room import Room
@@ -126,6 +126,10 @@ class Rooms:
 
     async def _keep_time(self) -> None:
         try:
+            # All objects are listed by now, and some may have been deleted while no Berth ran.
+            for key in [key for key in self.held if key.source.resources]:
+                if find_group(self._context.cluster, key) is None:
+                    self.end(key, "GroupDeleted")
             while self.held:
                 first = min(self.held.values(), key=lambda room: room.until)
                 self._alarm = asyncio.Future()
