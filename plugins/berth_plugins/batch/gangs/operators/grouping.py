@@ -50,7 +50,7 @@ class OwnedGangs:
         if self._context is None:
             self._context = context
             self._cluster.shared(Templates).expected = self._expected
-            self._cluster.shared(job_set.Leaders)
+            self._cluster.shared(job_set.ChildJobs)
             self._cluster.follow_pending(self._pending_changed)
             self._pod_groups.listeners.append(self._members_changed)
 

@@ -126,19 +126,28 @@ class _Parts:
         return (Part(name, size, topology=Topology(topology) if topology else None),)
 
 
-class Leaders:
+class ChildJobs:
     """Get it from `cluster.shared` before any pod is bound."""
 
     def __init__(self, cluster: Cluster) -> None:
         #: The UIDs of the JobSets' Jobs whose first pod is bound.
-        self.bound = Counter[str]()
+        self.led = Counter[str]()
+        self._signals = [cluster.objects(JOBS).signal, cluster.objects(JOB_SETS).signal]
+        self._last: tuple[object, Mapping[str, int]] = None, {}
         cluster.follow_committed(self._committed)
+
+    def waves(self, asked: Asked, found: JobSet, jobs: Sequence[_Jobs]) -> Mapping[str, int]:
+        """The last answer is kept, since each of a gang's binds asks again."""
+        basis = asked.gang.key, len(asked.succeeded), [each.version for each in self._signals]
+        if self._last[0] != basis:
+            self._last = basis, dict(_waves(asked, found, jobs))
+        return self._last[1]
 
     def _committed(self, old: Placement | None, new: Placement | None) -> None:
         if new and (job := _led_by(new.pod)):
-            self.bound[job] += 1
+            self.led[job] += 1
         if old and (job := _led_by(old.pod)):
-            count_down(self.bound, job)
+            count_down(self.led, job)
 
 
 def _led_by(pod: Pod) -> str:
@@ -168,7 +177,8 @@ def _demand(asked: Asked, found: JobSet) -> Demand:
     jobs = [each for each in found.jobs.values() if each.stage == stage]
     present = {each.name.removeprefix(f"{found.name}-") for each in gang.owners if each}
     present.add(_job_of(asked.pod))
-    waves = dict(_waves(asked, found, jobs))
+    children = asked.cluster.shared(ChildJobs)
+    waves = children.waves(asked, found, jobs)
     begun = {name.rpartition("-")[0] for name in (*present, *waves)}
     due = [each for each in jobs if each.name in begun or not each.waits]
     sizes = {each.name: 1 if each.topology else each.size for each in due}
@@ -186,8 +196,7 @@ def _demand(asked: Asked, found: JobSet) -> Demand:
         return Demand(terms, partial(_later, asked.pod, jobs, {each.name for each in coming}))
     # An exclusive Job's followers are refused until its leader is bound.
     others = {n: min(wave, sizes[n.rpartition("-")[0]]) for n, wave in waves.items()}
-    led = asked.cluster.shared(Leaders).bound
-    for owner in (each for each in gang.owners if each and each.uid in led):
+    for owner in (each for each in gang.owners if each and each.uid in children.led):
         name = owner.name.removeprefix(f"{found.name}-")
         if topologies.get(replicated := name.rpartition("-")[0]):
             others[name] = waves.get(name, found.jobs[replicated].size)
