@@ -196,7 +196,7 @@ async def test_the_pods_of_an_earlier_run_do_not_count(expand, owner, label):
 
 
 @pytest.mark.parametrize(
-    "owner", [job_set("x", replicated("a", 2, 2)), training_job("TFJob", "x", TORCH)]
+    "owner", [job_set("x", replicated("a", 2, 2)), training_job("TFJob", "x", TORCH), mpi()]
 )
 async def test_a_replacement_does_not_wait_for_members_that_have_succeeded(expand, owner):
     objects, pods = expand(owner)
