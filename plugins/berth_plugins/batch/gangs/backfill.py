@@ -84,8 +84,10 @@ class Backfill(Plugin):
         shape = Shape.of(pod)
         # The holder cannot use the room that is kept for this pod either.
         has_room = bool(self.cluster.nominated_node(pod.uid) or self._rooms.of(pod))
-        for hold in holds.binding(shape):
-            if (has_room or holds.is_promised_room(pod, hold.member)) != (shape in hold.exempt):
+        ahead = () if has_room else holds.ahead_of(pod)
+        for hold in holds.current.values():
+            is_exempt = hold not in ahead or holds.is_promised_room(pod, hold.member)
+            if hold.priority >= shape.priority and is_exempt != (shape in hold.exempt):
                 hold.exempt ^= {shape}
                 holds.signal.bump()
         if shape.deadline:
@@ -109,7 +111,7 @@ class Backfill(Plugin):
         return cluster.derive(takes_held_room, amounts, columns)
 
     def rejection(self, key: Shape, code: int) -> Status:
-        kinds = {"pod" if isinstance(h.owner, Shape) else "gang" for h in self._holds_against(key)}
+        kinds = {"pod" if isinstance(h.name, str) else "gang" for h in self._holds_against(key)}
         whom = " or ".join(sorted(kinds)) or "pod"
         return Status.unschedulable(f"node(s) had room held for a waiting {whom}")
 
@@ -178,8 +180,9 @@ class Backfill(Plugin):
     def _holds_against(self, shape: Shape) -> tuple[Hold, ...]:
         return tuple(
             hold
-            for hold in self._holds.binding(shape)
-            if shape not in hold.exempt
+            for hold in self._holds.current.values()
+            if hold.priority >= shape.priority
+            and shape not in hold.exempt
             and not (shape.deadline and shape.deadline <= self._seconds_to_spare(hold))
         )
 
@@ -212,6 +215,8 @@ class Backfill(Plugin):
         ranking = Ranking(holds, holds.end_of, NEVER, follows_priority=False)
         if group is None:
             ranking = ranking.sparing(None, holds.is_replica_of_a_server)
+            # If large pods only followed each other, they would never get more of the nodes.
+            ranking = ranking._replace(prefers_several=self._turns.has_peers(pod))
         else:
             # Its own members, which the trial has placed, would be the cheapest to suppose gone.
             key = gang_key(pod)
@@ -221,6 +226,11 @@ class Backfill(Plugin):
             leavers.devices = self._devices
             if (node := self._devices.soon_free(pod, diagnosis, rows)) is not None:
                 return Eviction(node.name, (), 0)
+        if ranking.prefers_several and (own := holds.current.get(pod.uid)):
+            # It would otherwise move on just before its node is free.
+            node = self.cluster.nodes.get(own.nodes[0])
+            if node and node.row in rows and not leavers.check(node, leavers.evictable(node)):
+                rows = rows[rows == node.row]
         if (candidates := attempt.data.get(self)) is not None:
             candidates.resume(leavers)
         elif group is not None and (runner_up := self._runner_up(group, leavers)) is not None:

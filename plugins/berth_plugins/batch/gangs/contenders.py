@@ -20,7 +20,6 @@ class Shape(NamedTuple):
     """All that Backfill's filter reads of a pod."""
 
     demand: tuple[tuple[str, int], ...]
-    claims: Hashable
     priority: int
     deadline: int | None
     gang: GangKey | None
@@ -32,7 +31,7 @@ class Shape(NamedTuple):
         demand, spec = tuple(item for item in demand_of(pod).items() if item[1]), pod.spec
         tenant = pod.namespace, pod.annotations.get(QUEUE_NAME)
         deadline = spec.active_deadline_seconds
-        return cls(demand, spec.resource_claims, spec.priority, deadline, gang_key(pod), tenant)
+        return cls(demand, spec.priority, deadline, gang_key(pod), tenant)
 
 
 def demand_of(pod: Pod) -> dict[str, int]:
@@ -67,8 +66,8 @@ class Contender:
     called_at: float | None = None
 
     @property
-    def owner(self) -> GangKey | Shape:
-        """Who may use its hold. Like pods stand in for each other."""
+    def likeness(self) -> GangKey | Shape:
+        """Equal for pods whose holds would fare alike."""
         return self.name if isinstance(self.name, GangKey) else Shape.of(self.pod)
 
     @property

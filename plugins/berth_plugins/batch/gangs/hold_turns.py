@@ -13,6 +13,7 @@ from berth_plugins.batch.gangs.contenders import Contender, Contenders, Shape, p
 from berth_plugins.batch.gangs.holds import SOME_DAY, UNLIKELY, Hold, Holds
 from berth_plugins.batch.gangs.pod_groups import Members, PodGroups
 from berth_plugins.batch.gangs.terms import GangKey, gang_key
+from berth_plugins.common.counters import count_down
 
 #: How often a holder chooses its nodes again, and how late a pod or a contender may be.
 GRACE_SECONDS = 30.0
@@ -37,11 +38,11 @@ class HoldTurns:
         self._holds, self._pod_groups = cluster.shared(Holds), cluster.shared(PodGroups)
         self._contenders = Contenders()
         self._profiles: dict[str, tuple[Context, BackfillArgs]] = {}
-        #: The owners whose holds have lapsed, while they must go without.
+        #: The gangs and the shapes of pod whose holds have lapsed, while they must go without.
         self._resting: set[GangKey | Shape] = set()
         self._serials = count()
         self.plans = 0
-        self._pending = 0
+        self._pending: Counter[Hashable] = Counter()
         #: The first two sizes of pod that the queue has had since it was last empty.
         self._sizes: set[Hashable] = set()
         self._holds.on_release.append(self._call_next)
@@ -60,7 +61,11 @@ class HoldTurns:
         return Contender(name, pod, pool_of(self._cluster, pod), rank)
 
     def is_resting(self, contender: Contender) -> bool:
-        return contender.owner in self._resting
+        return contender.likeness in self._resting
+
+    def has_peers(self, pod: Pod) -> bool:
+        """Whether other pods of its size are waiting."""
+        return self._pending[_size_of(pod)] > 1
 
     def has_turn(self, contender: Contender) -> bool:
         return self._is_open_to(contender) and self._contenders.is_first(contender)
@@ -83,8 +88,8 @@ class HoldTurns:
         self._contenders.add(contender)
         if (hold := holds.current.get(name)) is None:
             member = min((each.pod for each in plan), key=lambda pod: pod.spec.priority)
-            hold = holds.current[name] = Hold(name, contender.owner, member, context.now())
-            context.spawn(self._lapse_later(hold))
+            hold = holds.current[name] = Hold(name, member, context.now())
+            context.spawn(self._lapse_later(hold, contender.likeness))
         before, self.plans = hold.amounts, self.plans + 1
         hold.cover(self._cluster, plan)
         awaited = [pod for each in plan for pod in each.victims]
@@ -176,7 +181,7 @@ class HoldTurns:
         elif was_first:
             self._call_next()
 
-    async def _lapse_later(self, hold: Hold) -> None:
+    async def _lapse_later(self, hold: Hold, likeness: GangKey | Shape) -> None:
         context, args = self._profile_of(hold.member)
         limit = context.now() + args.max_hold_seconds
         while True:
@@ -192,10 +197,10 @@ class HoldTurns:
             if await context.wait(hold.ended, min(seconds, args.max_server_wait_seconds)):
                 return
         if not hold.ended.done():
-            self._resting.add(hold.owner)
+            self._resting.add(likeness)
             self._leave(hold.name)
             await context.sleep(args.max_hold_seconds)
-            self._resting.discard(hold.owner)
+            self._resting.discard(likeness)
             for uid in self._uids_of(hold.name):
                 context.retry(uid)
 
@@ -207,25 +212,26 @@ class HoldTurns:
             self._leave(gang.key)
 
     def _pending_changed(self, old: Pod | None, new: Pod | None) -> None:
-        self._pending += (new is not None) - (old is not None)
+        if new is not None:
+            self._pending[_size_of(new)] += 1
         if old is not None:
+            count_down(self._pending, _size_of(old))
             self._leave(old.uid)
         if not self._pending:
             self._sizes.clear()
         elif new is not None and len(self._sizes) < 2:
-            self._sizes.add(Shape.of(new)[:2])
+            self._sizes.add(_size_of(new))
             if len(self._sizes) == 2:
                 self._call_next()
 
     def _placed_changed(self, old: Placement | None, new: Placement | None) -> None:
-        holds = self._holds.current
         if old is None and new is not None:
-            pod, node_name = new
-            self._leave(pod.uid)
-            for hold in [each for each in holds.values() if isinstance(each.owner, Shape)]:
-                if node_name in hold.amounts["pods"] and hold.owner == Shape.of(pod):
-                    self._holds.release(hold.name)
+            self._leave(new.pod.uid)
         elif new is None and old is not None:
-            for hold in holds.values():
+            for hold in self._holds.current.values():
                 if old.pod.uid in hold.awaited:
                     hold.advanced_at = self._profile_of(hold.member)[0].now()
+
+
+def _size_of(pod: Pod) -> Hashable:
+    return frozenset(pod.requests.items()), pod.spec.resource_claims

@@ -14,7 +14,7 @@ from berth.framework import Cluster, Column, Placement, Planned, Pod, Signal, ke
 from berth.framework.kernels import Ints
 from berth.framework.objects import NOT_STARTED, start_time
 from berth_plugins.batch.gangs.contenders import DEVICES, Shape, demand_of
-from berth_plugins.batch.gangs.terms import GangKey
+from berth_plugins.batch.gangs.terms import GangKey, gang_key
 from berth_plugins.upstream.dynamic_resources.extended import ClassResources
 
 # Later than any date. A pod that runs to completion is likelier to end than a server is.
@@ -25,7 +25,6 @@ SOME_DAY, UNLIKELY, NEVER = 2**41, 2**42, 2**43
 class Hold:
     #: The gang, or the pod's UID.
     name: GangKey | str
-    owner: GangKey | Shape
     #: One of the least important.
     member: Pod
     #: When it began, and then when a pod that it waits for last ended, by the engine's clock.
@@ -42,7 +41,7 @@ class Hold:
     pools: set[Hashable] = field(default_factory=set)
     #: By resource, the amount that is held on each node.
     amounts: dict[str, Counter[str]] = field(default_factory=dict)
-    #: The pods that a guarantee or a nomination lets in, as of their last attempts.
+    #: The shapes whose last attempts were those of pods that may use the room, such as its own.
     exempt: set[Shape] = field(default_factory=set)
     ended: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
@@ -53,9 +52,6 @@ class Hold:
     @property
     def nodes(self) -> list[str]:
         return list(self.amounts["pods"])
-
-    def is_for(self, shape: Shape) -> bool:
-        return self.owner == (shape if isinstance(self.owner, Shape) else shape.gang)
 
     def cover(self, cluster: Cluster, plan: Sequence[Planned]) -> None:
         classes = cluster.shared(ClassResources).classes
@@ -107,13 +103,13 @@ class Holds:
         self._columns.clear()
         self.signal.bump()
 
-    def binding(self, shape: Shape) -> list[Hold]:
+    def ahead_of(self, pod: Pod) -> list[Hold]:
         """Those whose room it must leave. Of two holders of one priority, the later yields."""
-        found, is_holder = [], False
+        found, is_holder, names = [], False, (pod.uid, gang_key(pod))
         for hold in self.current.values():
-            if hold.is_for(shape):
+            if hold.name in names:
                 is_holder = True
-            elif hold.priority >= shape.priority + is_holder:
+            elif hold.priority >= pod.spec.priority + is_holder:
                 found.append(hold)
         return found
 

@@ -47,6 +47,8 @@ class Ranking(NamedTuple):
     of: Callable[[Pod], int]
     limit: int
     follows_priority: bool = True
+    #: Whether the nodes on which one pod's leaving is enough come last.
+    prefers_several: bool = False
 
     def sparing(self, key: Hashable, is_spared: Callable[[Pod], bool]) -> "Ranking":
         def of(pod: Pod) -> int:
@@ -86,6 +88,7 @@ class Search:
         self._cluster, self._rows = cluster, rows
         salt = zlib.crc32(f"{attempt.pod.key}/{attempt.number}".encode())
         self._lots = (cluster.name_hash.values[rows] ^ salt) * 0x2545F4914F6CDD1D
+        self._prefers_several = ranking.prefers_several
         self._copies: dict[int, tuple[str, list[Pod]]] = {}
 
         table = cluster.pod_table
@@ -157,6 +160,8 @@ class Search:
             return
         lots = self._lots
         is_outside = lots > (lots.max() if last_of_sample is None else last_of_sample)
+        if self._prefers_several:
+            is_outside |= self._harm[kernels.VICTIMS] < 2
         measures = [is_outside, *self._harm, lots]
         # The first nearly always serves, so finding it alone beats sorting them all.
         tied = leads

@@ -281,3 +281,30 @@ async def test_members_get_the_devices_that_were_kept_for_them():
     await cluster.add("other")
 
     assert ((await cluster.schedule(worker)).node, cluster.node_of("other")) == ("n", None)
+
+
+@pytest.mark.parametrize(("waiting", "held"), [(1, "a"), (2, "b")])
+async def test_several_large_pods_drain_a_further_node_and_keep_to_it(waiting, held):
+    harness, first = Harness("Backfill"), running("first", "b", 2)
+    harness.put(*map(make_node, "ab"), running("large", "a", 4), first, running("second", "b", 2))
+    harness.put(*(make_pod(f"big-{n}", requests={"cpu": 4}) for n in range(waiting)))
+    await harness.schedule(make_pod("other", requests={"cpu": 3}))
+    assert holds_of(harness) == {"big-0": [held]}
+
+    harness.put(make_node("c"), running("c1", "c", 2), running("c2", "c", 2))
+    harness.advance(60)
+    harness.delete(first)
+    await harness.settle()
+
+    assert waiting == 1 or holds_of(harness) == {"big-0": ["b"]}
+
+
+async def test_a_newer_pod_of_the_same_size_does_not_take_the_holders_room():
+    harness, last = Harness("Backfill"), running("last", "a")
+    harness.put(make_node("a"), last, make_pod("old", requests={"cpu": 4}))
+    await harness.schedule(make_pod("small", requests={"cpu": 1}))
+
+    harness.delete(last)
+    await harness.schedule(make_pod("new", requests={"cpu": 4}))
+
+    assert (harness.node_of("old"), harness.node_of("new")) == ("a", None)
