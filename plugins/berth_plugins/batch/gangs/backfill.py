@@ -103,7 +103,7 @@ class Backfill(Plugin):
         cluster, demand = self.cluster, dict(key.demand)
         if not self._classes.classes.keys().isdisjoint(demand):
             demand[DEVICES] = 1
-        amounts, columns = [], []
+        amounts, columns = list[int](), list[Column]()
         for name, amount in demand.items():
             if (held := self._holds.column(holds, name)) is not None:
                 amounts.append(amount)

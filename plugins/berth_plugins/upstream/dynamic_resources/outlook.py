@@ -150,13 +150,13 @@ class Outlook:
             ahead = {
                 uid: each for uid, each in ahead.items() if holder(nominated[uid].pod) != group
             }
+        holdings = {uid: each.holdings for uid, each in ahead.items()}
+        # What is kept for a claim that it shares is kept for it too.
         own = set(PodClaims.of(pod).keys) if ahead else set()
-        return {
-            uid: tuple([h for h in each.holdings if h.claim_uid not in shared])
-            if (shared := own and set(map(_promised_for, own.intersection(each.claims))))
-            else each.holdings
-            for uid, each in ahead.items()
-        }
+        for uid in [uid for uid, each in ahead.items() if not own.isdisjoint(each.claims)]:
+            shared = set(map(_promised_for, own))
+            holdings[uid] = tuple([each for each in holdings[uid] if each.claim_uid not in shared])
+        return holdings
 
     def _promise(self, pod: Pod, node_name: str) -> _Promise:
         node, reader = self._cluster.nodes.get(node_name), self.readers.get(pod.spec.scheduler_name)
