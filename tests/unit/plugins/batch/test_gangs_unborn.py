@@ -10,6 +10,7 @@ from berth_plugins.batch.gangs.unborn.stand_ins import Templates, asking, blank,
 from tests.support.gangs import (
     RACK,
     SIG,
+    VOLCANO,
     Meddler,
     gang,
     last_words,
@@ -308,3 +309,60 @@ async def test_a_record_that_cannot_be_read_holds_nothing(message):
     harness = await settled(node("n", 8), group("a", cpu=8), leader, plain("other", 6))
 
     assert harness.node_of("other") == "n"
+
+
+def queue(name, cpu=None, **spec):
+    spec |= {"capability": {"cpu": cpu}} if cpu else {}
+    return {"apiVersion": VOLCANO, "kind": "Queue", "metadata": {"name": name}, "spec": spec}
+
+
+def in_queue(name, queue, cpu):
+    return pod_group(VOLCANO, name, minMember=1, queue=queue, minResources={"cpu": cpu})
+
+
+async def test_held_room_counts_against_the_ceiling_for_other_work():
+    other = plain("other", 2, annotations={"scheduling.volcano.sh/queue-name": "q"})
+    cluster = node("n", 64), queue("q", 8), in_queue("a", "q", 7), in_queue("big", "q", 9)
+    harness = await settled(*cluster, member("big", "big", 1), plugins=["FairShare"])
+    await after(harness, member("a", "a", 2))
+    await after(harness, other)
+    await after(harness, worker := member("a-1", "a", 5))
+    assert [harness.node_of(n) for n in ("big", "a", "other", "a-1")] == [None, "n", None, "n"]
+
+    harness.delete(worker)
+    await after(harness, seconds=10)
+    assert harness.node_of("other") == "n"
+
+
+@pytest.mark.parametrize("end", ["deleted", "finished", "idle"])
+async def test_a_group_is_inqueue_only_while_its_ancestors_have_room(end):
+    def phases():
+        return [harness.get(each).get("status", {}).get("phase") for each in groups]
+
+    harness = Harness("FairShare", args={"Gang": {"writeVolcanoPhases": True}})
+    queues = queue("top", 10), queue("p", parent="top"), queue("q", parent="top")
+    groups = in_queue("a", "p", 6), in_queue("b", "q", 6), in_queue("c", "q", 4)
+    await after(harness, node("n", 64), *queues, *groups)
+    assert phases() == ["Inqueue", None, "Inqueue"]
+
+    if end == "deleted":
+        harness.delete(groups[0])
+        groups = groups[1:]
+    elif end == "finished":
+        await after(harness, leader := member("a", "a", 2))
+        assert phases() == ["Running", None, "Inqueue"]
+        harness.put(harness.get(leader) | {"status": {"phase": "Succeeded"}})
+    await after(harness, seconds=601 if end == "idle" else 0)
+    assert phases()[-2:] == ["Inqueue", "Inqueue"]
+
+
+async def test_a_time_out_gives_the_queue_its_room_back():
+    args = {"Gang": {"writeVolcanoPhases": True, "unbornTimeoutSeconds": 30}}
+    harness, later = Harness("FairShare", args=args), in_queue("b", "q", 4)
+    other = plain("other", 2, annotations={"scheduling.volcano.sh/queue-name": "q"})
+    await after(harness, node("n", 64), queue("q", 8), in_queue("a", "q", 7), member("a", "a", 2))
+    await after(harness, later, other)
+    assert (harness.node_of("other"), harness.get(later).get("status")) == (None, None)
+
+    await after(harness, seconds=31)
+    assert (harness.node_of("other"), harness.get(later)["status"]) == ("n", {"phase": "Inqueue"})
