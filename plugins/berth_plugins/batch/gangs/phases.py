@@ -16,6 +16,8 @@ from berth_plugins.batch.gangs.pod_groups import Members
 from berth_plugins.batch.gangs.status_writer import StatusWriter, Write
 from berth_plugins.batch.gangs.terms import GangKey, Source
 from berth_plugins.batch.gangs.unborn.promises import Promised, Promises
+from berth_plugins.batch.gangs.unborn.room import Room
+from berth_plugins.batch.gangs.unborn.rooms import Rooms
 
 _LAPSE_SECONDS = 600.0
 
@@ -37,6 +39,7 @@ class Phases(StatusWriter):
         self._admitted: dict[GangKey, str] = {}
         self._will_look = False
         self._wakes_at = inf
+        cluster.shared(Rooms).listeners.append(self._held_room_changed)
 
     def serve(self, context: Context, *, takes_unclaimed: bool = False) -> None:
         super().serve(context)
@@ -52,6 +55,10 @@ class Phases(StatusWriter):
         if self._without_room and not self._will_look:
             self._will_look = True
             self._context.spawn(self._look_again())
+
+    def _held_room_changed(self, room: Room) -> None:
+        self.review(room.key)
+        self.room_changed()
 
     @property
     def _context(self) -> Context:
