@@ -204,10 +204,12 @@ def test_a_pod_that_needs_a_server_beside_it_is_not_told_never():
 
 
 def test_a_pod_with_no_known_end_makes_it_a_latest_time_only_if_it_is_in_the_way():
-    def beside_a_server(cpu):
-        return estimate(running("web", 2), running("a", 2, duration="1h"), waiting("p", cpu))
-
-    sooner = beside_a_server(2)
+    sooner = estimate(
+        running("web", 2),
+        running("a", 2, duration="1h"),
+        waiting("p", 2, duration="1m"),
+        waiting("later", 2),
+    )
     no_sooner = estimate(running("web", 1), running("a", 3, duration="1h"), waiting("p", 2))
 
     assert (sooner["message"], sooner["in_the_way"]) == ("in 1h at the latest.", ["default/web"])

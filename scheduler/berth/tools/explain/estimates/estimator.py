@@ -183,7 +183,7 @@ class _Wording:
         is_sooner = best[0].seconds < seconds if best else self._best.is_cut_short and seconds > 0
         last = {end.basis for end in ends if end.seconds == round(seconds, 3)}
         is_latest = is_sooner or bool(seconds and last and last <= _UPPER_BOUNDS)
-        blockers = self._reasons.in_the_way(best) if best and is_sooner else []
+        blockers = self._reasons.in_the_way(best, starts[0].number) if best and is_sooner else []
         message = f"in {span(seconds)} at the latest" if is_latest else f"in about {span(seconds)}"
         if seconds and not last:
             message += ", when a hold or a minimum run time ends"

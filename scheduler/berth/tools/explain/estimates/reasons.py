@@ -1,5 +1,6 @@
 """What a start rests on, read from a forecast that has ended."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,6 +10,8 @@ from berth.tools.explain.estimates.forecast import Forecast, Start
 from berth.tools.explain.estimates.report import End
 from berth.tools.explain.placing import workload_name
 from berth.tools.simulate.pods import is_tied_to_its_node
+
+_MOST_RIVALS = 100
 
 
 class Reasons:
@@ -50,29 +53,32 @@ class Reasons:
         names = dict.fromkeys(self._name(each.pod) for each in earlier)
         return [name for name in names if name not in own]
 
-    def in_the_way(self, best: Sequence[Start]) -> list[str]:
-        """The pods with no known end that hold what it gets in the best case, the largest first."""
-        by_node, own = defaultdict(list), {each.pod.key for each in best}
+    def in_the_way(self, best: Sequence[Start], before: float = math.inf) -> list[str]:
+        """The pods with no known end that hold what it gets in the best case, the largest first.
+
+        Of those that wait too, only the first `before` to start count.
+        """
+
+        def is_earlier(key: str) -> bool:
+            return (start := self._forecast.starts.get(key)) is None or start.number < before
+
+        by_node = defaultdict(list)
         for each in best:
             by_node[each.node].append(each.pod)
-        there = {
-            node: [pod for pod in self._endless_on[node] if pod.key not in own] for node in by_node
-        }
-        if users := [
-            pod.key for node in by_node for pod in self._crowding(node, there[node], by_node[node])
-        ]:
+        there = {n: [pod for pod in self._endless_on[n] if is_earlier(pod.key)] for n in by_node}
+        if users := [pod.key for n in by_node for pod in self._crowding(n, there[n], by_node[n])]:
             return users
         # There is room, so they hold something else, such as a quota or a port.
-        pod = best[0].pod
-        if (like := (pod.namespace, frozenset(best[0].spare))) not in self._rivals:
-            endless = (each for pods in self._endless_on.values() for each in pods)
+        namespace, wanted = like = best[0].pod.namespace, frozenset(best[0].spare)
+        if like not in self._rivals:
+            endless = (pod for pods in self._endless_on.values() for pod in pods)
             self._rivals[like] = [
-                each.key
-                for each in endless
-                if each.namespace == pod.namespace and all(map(each.requests.get, like[1]))
-            ]
-        rivals = [key for key in self._rivals[like] if key not in own]
-        return rivals or [each.key for pods in there.values() for each in pods]
+                pod.key
+                for pod in endless
+                if pod.namespace == namespace and all(map(pod.requests.get, wanted))
+            ][:_MOST_RIVALS]
+        rivals = [*filter(is_earlier, self._rivals[like])]
+        return rivals or [pod.key for pods in there.values() for pod in pods]
 
     def _crowding(self, name: str, endless: list[Pod], newcomers: list[Pod]) -> list[Pod]:
         node = self._forecast.engine.cluster.nodes[name]

@@ -17,12 +17,12 @@ _BASES = {
     Basis.PREEMPTION: "is preempted, and ends within {}",
 }
 _OUTLOOKS = {
-    Outlook.STARTS: "start",
-    Outlook.UNKNOWN: "cannot be known",
-    Outlook.NEVER: "never fit",
-    Outlook.HELD: "wait for more than room",
-    Outlook.EXPIRES: "fail first",
-    Outlook.LIMIT: "are past the forecast's limit",
+    Outlook.STARTS: "starting",
+    Outlook.UNKNOWN: "unknown",
+    Outlook.NEVER: "never fitting",
+    Outlook.HELD: "waiting for more than room",
+    Outlook.EXPIRES: "failing first",
+    Outlook.LIMIT: "past the forecast's limit",
 }
 
 

@@ -24,10 +24,12 @@ _DETAILS, _RANKED = 4, 5
 def print_pod(terminal: Terminal, found: Explanation, left: int = 1) -> None:
     """`left` is how many replicas of its workload do not fit."""
     terminal.line(_headline(found), "bold red" if found.node is None else "bold green")
+    message = found.message
     if found.gang is not None and (shortfall := found.gang.shortfall) and found.node is None:
-        terminal.line(f"{shortfall[0].upper()}{shortfall[1:]}.", "bold")
+        terminal.line(lead := f"{shortfall[0].upper()}{shortfall[1:]}.", "bold")
+        message = message.replace(f" {lead}", "")
     if found.outcome in (PodOutcome.UNSCHEDULABLE, PodOutcome.REFUSED):
-        terminal.line(found.message)
+        terminal.line(message)
     if found.gang is not None and found.outcome is not PodOutcome.BOUND:
         _print_gang(terminal, found.gang)
     if found.estimate is not None:
