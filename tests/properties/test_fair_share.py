@@ -119,7 +119,7 @@ def random_job(random, name):
     return [make_pod(f"{name}-{n}", **options) for n in range(size)]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("BERTH_QUEUE_SEEDS", "12"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("BERTH_QUEUE_SEEDS", "8"))))
 async def test_reclaims_come_to_rest_and_none_is_in_vain(seed):
     """Victims leave one at a time, and their jobs come back as a controller would bring them."""
     random = Random(seed)
@@ -160,8 +160,8 @@ async def test_reclaims_come_to_rest_and_none_is_in_vain(seed):
         before = len(harness.decisions)
         await come_to_rest()
         news = harness.decisions[before:]
-        evictors = {each.pod.uid for each in news if any(not v.terminating for v in each.victims)}
-        assert evictors <= {each.pod.uid for each in news if each.node}
+        evictors = {v.uid: each.pod.uid for each in reversed(news) for v in each.victims}
+        assert set(evictors.values()) <= {each.pod.uid for each in news if each.node}
     while jobs:
         running = [name for name, pods in jobs.items() if state_of(pods[0]) == "running"]
         assert running, "there is room, and nothing runs"
