@@ -1,8 +1,20 @@
 """CapacityScheduling, for profiles that were written for scheduler-plugins."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from berth.framework import PODS, Attempt, Change, Diagnosis, Hint, OnlyNodes, Point, Remedy, Status
+from berth.framework import (
+    PODS,
+    Attempt,
+    Call,
+    Change,
+    Diagnosis,
+    Hint,
+    OnlyNodes,
+    Point,
+    Remedy,
+    Status,
+)
 from berth_plugins.batch.fair_share.quotas import Quotas
 from berth_plugins.batch.fair_share.terms import KUEUE, QUOTAS
 from berth_plugins.upstream.preemption import DefaultPreemption
@@ -15,7 +27,10 @@ class CapacityScheduling(Quotas, DefaultPreemption):
     extension_points = {Point.PRE_ENQUEUE, Point.PRE_FILTER, Point.POST_FILTER}
     inseparable = {Point.PRE_ENQUEUE}
     also_listed_at = {Point.RESERVE}
-    calls = (*Quotas.calls, *DefaultPreemption.calls)
+
+    @classmethod
+    def calls_with(cls, args: Any) -> Sequence[Call]:
+        return (*Quotas.calls, *DefaultPreemption.calls_with(args))
 
     def hints(self) -> Sequence[Hint]:
         return [Hint(PODS, Change.DELETED | Change.RESOURCES), *super().hints()]

@@ -18,7 +18,14 @@ from berth.framework import (
 )
 from berth.framework.objects import format_amount
 from berth_plugins.batch.fair_share.ledger import Ledger
-from berth_plugins.batch.fair_share.limits import Kept, Limit, excess, limits_on, promised_under
+from berth_plugins.batch.fair_share.limits import (
+    OVER_QUOTA,
+    Kept,
+    Limit,
+    excess,
+    limits_on,
+    promised_under,
+)
 from berth_plugins.batch.fair_share.quota_holds import QuotaHolds
 from berth_plugins.batch.fair_share.quota_victims import Lack, QuotaVictims
 from berth_plugins.batch.fair_share.reclaim import eviction_rule
@@ -27,7 +34,6 @@ from berth_plugins.batch.gangs.terms import gang_key
 from berth_plugins.upstream.preemption import DefaultPreemption
 from berth_plugins.upstream.preemption.waiters import Waiters
 
-OVER_QUOTA = "OverQuota"
 _HELD = "The quota that comes free is held for it"
 _NO_VICTIMS = "The pods that it may evict hold too little of that"
 _NO_NODE = "No node would have room for it after an eviction"
@@ -143,7 +149,8 @@ class Ceilings:
         """With None, nobody is gone, and the ceilings are lifted instead."""
         data, self.is_lifted = attempt.data, gone is None
         # A search that has stepped aside may be resumed only for the same question.
-        attempt.data = data.setdefault((self, gone and tuple([p.uid for p in gone])), dict(data))
+        question = None if gone is None else tuple([pod.uid for pod in gone])
+        attempt.data = data.setdefault((self, question), dict(data))
         try:
             return diagnosis.suppose(gone or (), evicts=evicts)
         finally:

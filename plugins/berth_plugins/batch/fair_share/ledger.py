@@ -16,6 +16,7 @@ from berth_plugins.batch.fair_share.terms import (
     ROOT,
     Terms,
     is_queue,
+    is_unpreemptible,
     read_terms,
 )
 from berth_plugins.batch.gangs.objects import KAI_GROUPS, QUEUE_NAME, VOLCANO_GROUPS
@@ -45,6 +46,7 @@ class _Charge(NamedTuple):
     is_leaving: bool = False
     claims: Iterable[ClaimKey] = ()
     priority: int = 0
+    is_unpreemptible: bool = False
 
 
 class Claimant(NamedTuple):
@@ -355,9 +357,8 @@ class Ledger:
             pod = placement.pod
             name, is_leaving = self.name_of(pod), self.is_leaving(pod)
             amounts = self._devices.requested_by(pod, self._cluster.nodes.get(placement.node_name))
-            return _Charge(
-                name, pod.namespace, amounts, is_leaving, claims_of(pod), pod.spec.priority
-            )
+            rights = pod.spec.priority, is_unpreemptible(pod, name)
+            return _Charge(name, pod.namespace, amounts, is_leaving, claims_of(pod), *rights)
         waiting = self._pending.get(uid)
         return _Charge(self.name_of(waiting), waiting.namespace, None) if waiting else None
 
@@ -373,6 +374,8 @@ class Ledger:
             add(each.used, amounts, sign)
             if charge.is_leaving:
                 add(each.leaving, amounts, sign)
+            if charge.is_unpreemptible:
+                add(each.unpreemptible, amounts, sign)
         add(self.in_use, amounts, sign)
         if charge.tenant.startswith(QUEUE_PREFIX):
             add(self.in_any_queue, amounts, sign)
@@ -473,3 +476,4 @@ def _add_accounts(tenant: Tenant, other: Tenant, sign: int) -> None:
     tenant.pending += sign * other.pending
     add(tenant.used, other.used, sign)
     add(tenant.leaving, other.leaving, sign)
+    add(tenant.unpreemptible, other.unpreemptible, sign)

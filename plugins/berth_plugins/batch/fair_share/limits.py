@@ -16,11 +16,13 @@ from berth_plugins.batch.fair_share.terms import (
     UNSUPPORTED,
     Terms,
     is_queue,
+    is_unpreemptible,
 )
 from berth_plugins.batch.fair_share.unsupported import KOORDINATOR
 from berth_plugins.batch.gangs.objects import PodGroup
 from berth_plugins.batch.gangs.terms import GangKey, Source
 
+OVER_QUOTA = "OverQuota"
 QUOTA_NAME = f"{KOORDINATOR}/name"
 #: Amounts that are not in use, and count against a ceiling all the same.
 Kept = Sequence[Mapping[str, int]]
@@ -111,6 +113,17 @@ def limits_capacity(limit: Limit, wanted: Mapping[str, int]) -> Status | None:
                 f"Limit {name} in its place"
             )
             return Status.waiting(UNSUPPORTED, message)
+    return None
+
+
+def borrows_for_good(ledger: Ledger, pod: Pod, wanted: Mapping[str, int]) -> Status | None:
+    own = ledger.tenant_of(pod)
+    for each in own.path if is_unpreemptible(pod, own.name) else ():
+        terms = Terms(ceiling=each.terms.unpreemptible_ceiling)
+        for name in excess(Limit(each.name, terms, [each.unpreemptible]), wanted):
+            most = format_amount(name, terms.ceiling[name])
+            message = f"{each.name} would pass its quota of {most} {name} for non-preemptible pods"
+            return Status.waiting(OVER_QUOTA, message)
     return None
 
 

@@ -29,10 +29,12 @@ from berth.framework import (
     Table,
 )
 from berth.framework.objects import NAMESPACES
-from berth_plugins.batch.fair_share.ceilings import OVER_QUOTA, Ceilings
+from berth_plugins.batch.fair_share.ceilings import Ceilings
 from berth_plugins.batch.fair_share.ledger import Ledger
 from berth_plugins.batch.fair_share.limits import (
+    OVER_QUOTA,
     QUOTA_NAME,
+    borrows_for_good,
     has_room,
     limits_capacity,
     limits_on,
@@ -52,6 +54,7 @@ from berth_plugins.batch.fair_share.terms import (
     QUEUES,
     QUOTAS,
     WEIGHT,
+    is_unpreemptible,
 )
 from berth_plugins.batch.fair_share.unsupported import RULE_ANNOTATIONS
 from berth_plugins.batch.fair_share.weights import Weights
@@ -174,7 +177,11 @@ class Quotas(Plugin):
                 return Status.waiting(*refusal)
             if status := self._ceilings.check(limit, pod, wanted) or limits_capacity(limit, wanted):
                 return status
-        status = names_another_quota(self.cluster, pod) or takes_reserved(self.ledger, pod, wanted)
+        status = (
+            names_another_quota(self.cluster, pod)
+            or borrows_for_good(self.ledger, pod, wanted)
+            or takes_reserved(self.ledger, pod, wanted)
+        )
         if status is None and (taken := reclaimed_nodes(self.cluster, self.ledger, pod)):
             return OnlyNodes(frozenset(self.cluster.nodes.keys() - taken))
         return status
@@ -186,7 +193,8 @@ class Quotas(Plugin):
         # Whether it can evict depends on the nodes that it could run on.
         spec = id(pod.spec) if self._ceilings.may_act(pod) else None
         tenant = pod.namespace, self.ledger.name_of(pod), pod.labels.get(QUOTA_NAME)
-        return tenant, spec, pod.spec.preemption_policy, frozenset(self.ledger.demand(pod).items())
+        rights = pod.spec.preemption_policy, is_unpreemptible(pod, tenant[1])
+        return tenant, spec, rights, frozenset(self.ledger.demand(pod).items())
 
     def post_filter(self, attempt: Attempt, diagnosis: Diagnosis) -> Remedy | None:
         remedy = self.preview_post_filter(attempt, diagnosis)

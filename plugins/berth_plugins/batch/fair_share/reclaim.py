@@ -7,6 +7,7 @@ from berth.framework import Cluster, EvictionRule, Pod
 from berth_plugins.batch.fair_share.ledger import Ledger
 from berth_plugins.batch.fair_share.min_run_times import MinRunTimes
 from berth_plugins.batch.fair_share.tenant import add
+from berth_plugins.batch.fair_share.terms import is_unpreemptible
 from berth_plugins.batch.fair_share.weights import Weights
 from berth_plugins.batch.gangs.terms import Disruption, disruption_of, gang_key
 from berth_plugins.batch.gangs.unborn.stand_ins import is_stand_in
@@ -36,7 +37,8 @@ def eviction_rule(cluster: Cluster, preemptor: Pod, *, at_ceiling: bool) -> Evic
         )
     givers = weights.givers(own, claimed) - lenders
     young, young_to_others = cluster.shared(MinRunTimes).young()
-    if not (protected or lenders or givers or young or young_to_others or at_ceiling):
+    spares = young or young_to_others or any(each.unpreemptible for each in (own, *others))
+    if not (protected or lenders or givers or spares or at_ceiling):
         return None
 
     def is_outranked(pod: Pod, name: str) -> bool:
@@ -44,7 +46,8 @@ def eviction_rule(cluster: Cluster, preemptor: Pod, *, at_ceiling: bool) -> Evic
 
     def may_evict(pod: Pod) -> bool:
         name = ledger.name_of(pod)
-        if pod.uid in (young if name == own.name else young_to_others) and not pod.terminating:
+        is_young = pod.uid in (young if name == own.name else young_to_others)
+        if (is_young or is_unpreemptible(pod, name)) and not pod.terminating:
             return False
         if name in lenders:
             return pod.spec.priority < SYSTEM_CRITICAL

@@ -54,7 +54,7 @@ class Statuses:
         tables = self._cluster.objects(QUOTAS), self._cluster.objects(QUEUES)
         self._quiet_until = {u: t for u, t in self._quiet_until.items() if t > context.now()}
         seen = self._ledger.version, len(self._quiet_until), [t.signal.version for t in tables]
-        if not self._is_writing and seen != self._seen and any(map(len, tables)):
+        if not self._is_writing and seen != self._seen and any(map(any, tables)):
             self._is_writing, self._seen = True, seen
             context.spawn(self._write(context))
 

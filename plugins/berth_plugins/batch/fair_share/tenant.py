@@ -71,6 +71,8 @@ class Tenant:
     used: Counter[str] = field(default_factory=Counter)
     #: The part of `used` that is terminating, or about to be.
     leaving: Counter[str] = field(default_factory=Counter)
+    #: The part that cannot be evicted.
+    unpreemptible: Counter[str] = field(default_factory=Counter)
     pending: int = 0
     #: Whether its parent was refused, for making a circle or too many levels.
     is_misplaced: bool = False

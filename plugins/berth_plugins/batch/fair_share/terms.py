@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from berth.framework import Cluster, Resource
+from berth.framework import Cluster, Pod, Resource
 from berth.framework.objects import NAMESPACES, NANO, KubeObject, parse_duration, parse_quantity
 from berth_plugins.batch.fair_share.unsupported import (
     KOORDINATOR,
@@ -31,7 +31,8 @@ _MAX_RESOURCES = 10_000
 _MAX_AMOUNT = 2**62
 #: KAI's name for a resource, with the usual one and the size of KAI's unit.
 _KAI_RESOURCES = {"cpu": ("cpu", 1), "memory": ("memory", 10**6), "gpu": ("nvidia.com/gpu", 1)}
-_KAI_PRIORITY = 100
+#: A Queue's default priority, and that from which pods are not preemptible.
+_KAI_PRIORITY = _KAI_UNPREEMPTIBLE = 100
 
 
 class Quota(KubeObject, frozen=True):
@@ -75,10 +76,24 @@ class Terms(NamedTuple):
     priority: int = 0
     #: For how long its pods run before its own may evict them, and before others'. None inherits.
     min_run_seconds: tuple[float | None, float | None] = None, None
+    #: The most that its pods which cannot be evicted may hold.
+    unpreemptible_ceiling: Mapping[str, int] = {}
 
 
 def is_queue(tenant: str) -> bool:
     return tenant.startswith((QUEUE_PREFIX, KAI_PREFIX))
+
+
+def is_unpreemptible(pod: Pod, tenant: str) -> bool:
+    """In KAI's Queues such a pod is never evicted, and so may not borrow."""
+    if not tenant.startswith(KAI_PREFIX):
+        return False
+    if (mark := pod.labels.get("kai.scheduler/preemptibility")) in (
+        "preemptible",
+        "non-preemptible",
+    ):
+        return mark != "preemptible"
+    return pod.spec.priority >= _KAI_UNPREEMPTIBLE
 
 
 def read_terms(cluster: Cluster, tenant: str) -> Terms:
@@ -173,6 +188,7 @@ def _kai_terms(queue: Quota) -> Terms:
         is_reclaimable=True,
         priority=_priority(spec.get("priority", _KAI_PRIORITY)) - _KAI_PRIORITY,
         min_run_seconds=(own, others),
+        unpreemptible_ceiling=guarantee,
     )
     return _checked(terms, KAI_QUEUES, queue, "")
 

@@ -286,3 +286,17 @@ async def test_a_pod_group_is_admitted_once_every_ancestor_has_room():
     assert await phases() == ["Inqueue", None]
     harness.delete(running)
     assert await phases() == ["Inqueue", "Inqueue"]
+
+
+async def test_kais_non_preemptible_pods_stay_and_borrow_nothing():
+    labels = {"kai.scheduler/queue": "a"}
+    pods = [
+        make_pod("kept", requests={"cpu": 1}, labels=labels, priority=100, nodeName="n0"),
+        make_pod("beyond", requests={"cpu": 1}, labels=labels, priority=200),
+        make_pod("borrower", requests={"cpu": 1}, labels=labels, priority=50),
+        make_pod("large", requests={"cpu": 4}, priority=300),
+    ]
+    own = queue("a", resources={"cpu": {"quota": 1000, "limit": -1}}) | {"apiVersion": KAI}
+    harness = shared(own, *pods, nodes=[4])
+
+    assert await outcome(harness, *pods) == (set(), {"beyond", "large"})
