@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from berth.framework import PODS, ApiError, Context, Eviction, Pod
 from berth_plugins.batch.gangs.pod_groups import PodGroups
+from berth_plugins.batch.gangs.subgroups import Rosters
 
 _REASON = "PreemptionByScheduler"
 # Half of the writes that may be in flight, so that binds always have room.
@@ -24,6 +25,8 @@ class Evictor:
     def __init__(self, context: Context, on_spared: Callable[[Pod], None]) -> None:
         self._context, self._on_spared = context, on_spared
         self._pod_groups = context.cluster.shared(PodGroups)
+        # Searches read it, and it must follow the pods from the start.
+        context.cluster.shared(Rosters)
         self._turns = asyncio.Semaphore(_VICTIMS_AT_ONCE)
         # For each preemptor whose victims are being deleted: whether an event has tried to wake it.
         self._busy: dict[str, bool] = {}

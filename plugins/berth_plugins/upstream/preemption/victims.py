@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from berth.framework import Cluster, Diagnosis, Eviction, KeepsTogether, NodeInfo, Pod, Rejection
 from berth.framework.objects import start_time
+from berth_plugins.batch.gangs.subgroups import Rosters
 from berth_plugins.batch.gangs.terms import gang_key, task_of
 from berth_plugins.common.turns import Steps
 from berth_plugins.upstream.dynamic_resources.outlook import Horizon, Outlook
@@ -226,7 +227,8 @@ class Victims:
         """Equal for pods that have the same companions, so that a gang is weighed once."""
         if len(self.keepers) > 1 or (gang := gang_key(pod)) is None:
             return pod.uid
-        return gang, task_of(pod), pod.terminating
+        subgroups = self.cluster.shared(Rosters).subgroups_of(gang, pod)
+        return gang, subgroups, task_of(pod), pod.terminating
 
     def _violations(self, pods: Sequence[Pod]) -> list[bool]:
         return self.allowance.violations(pods) if self.allowance else [False] * len(pods)

@@ -517,3 +517,18 @@ def test_patterns_do_bounded_work():
         explodes.owners("".join(random.choices("ab", k=250)))
 
     assert (backtracks.is_spent, explodes.is_spent) == (False, True)
+
+
+@pytest.mark.parametrize("spare", "ab")
+async def test_the_victim_is_the_member_that_its_subgroup_can_spare(spare):
+    group = pod_group(KAI, "g", subGroups=[{"name": name, "minMember": 1} for name in "ab"])
+    pods = [
+        whole_node(name, {"kai.scheduler/subgroup-name": name[0]}, IN_KAI, nodeName=node)
+        for name, node in {"a0": "n", "b0": "n", f"{spare}1": "other"}.items()
+    ]
+    nodes = [make_node("n", labels={"k": "v"}, allocatable={"cpu": 8}), make_node("other")]
+    urgent = whole_node("urgent", priority=10, nodeSelector={"k": "v"})
+
+    harness = await settled(*nodes, group, *pods, urgent)
+
+    assert [p["metadata"]["name"] for p in pods if harness.get(p) is None] == [f"{spare}0"]
