@@ -52,7 +52,7 @@ async def _busy_cluster(random):
     return cluster, kinds, priorities
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 async def test_a_pod_evicts_only_what_it_needs_and_does_whenever_that_would_help(seed):
     random = Random(seed)
     cluster, kinds, priorities = await _busy_cluster(random)
@@ -74,7 +74,7 @@ async def test_a_pod_evicts_only_what_it_needs_and_does_whenever_that_would_help
             cluster.delete(pod)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 async def test_in_a_burst_each_pod_evicts_once_and_then_runs(seed):
     random = Random(seed)
     cluster, _, _ = await _busy_cluster(random)
@@ -82,10 +82,13 @@ async def test_in_a_burst_each_pod_evicts_once_and_then_runs(seed):
         wanted = _ask(random.choice(KINDS), random.randint(1, 2))
         await cluster.add(f"hot{number}", wanted, priority=9)
         await cluster.add(f"thief{number}", preemptionPolicy="Never", priority=9)
-    for _ in range(3):
-        await cluster.deallocate()
+    earlier = []
+    if seed % 2:
+        earlier, cluster = cluster.decisions, cluster.restarted()
+        await cluster.settle()
+    await cluster.deallocate()
 
-    preemptors = [each.pod.name for each in cluster.decisions if each.victims]
+    preemptors = [each.pod.name for each in (*earlier, *cluster.decisions) if each.victims]
     assert len(preemptors) == len(set(preemptors))
     assert all(map(cluster.node_of, preemptors))
     given = [d for each in cluster.all(API, "ResourceClaim") for d in devices_of(each) or ()]

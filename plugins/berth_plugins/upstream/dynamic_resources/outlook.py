@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from typing import NamedTuple
 
-from berth.framework import Attempt, Cluster, Context, NodeInfo, Pod
+from berth.framework import Attempt, Cluster, Context, NodeInfo, Placement, Pod
 from berth.framework.objects import ObjectMeta
 from berth_plugins.batch.gangs.unborn.rooms import Rooms
 from berth_plugins.upstream.dynamic_resources.allocator import (
@@ -30,6 +30,7 @@ from berth_plugins.upstream.dynamic_resources.waiters import ANY_DEVICE
 
 #: A search in a what-if cannot pause, since the what-if would be over by its next turn.
 STEPS_WITHOUT_PAUSE = 20_000
+_REORDERINGS = 3
 
 
 class Horizon(Enum):
@@ -103,14 +104,12 @@ class Outlook:
             return
         (pod, horizon), known = self._focus, self._promises
         unknown = [
-            (other, node_name)
-            for uid, (other, node_name) in self._cluster.nominated.items()
-            if uid not in known or known[uid].is_stale or known[uid].node_name != node_name
+            each
+            for uid, each in self._cluster.nominated.items()
+            if uid not in known or known[uid].is_stale or known[uid].node_name != each.node_name
         ]
-        for other, _ in unknown:
-            known.pop(other.uid, None)
-        for other, node_name in sorted(unknown, key=lambda each: -each[0].spec.priority):
-            known[other.uid] = self._promise(other, node_name)
+        if unknown:
+            self._promise_all(unknown)
         self._show(self._free_for(pod, horizon), self._promised_ahead_of(pod))
 
     def drop_void_promises(self) -> None:
@@ -158,6 +157,24 @@ class Outlook:
             holdings[uid] = tuple([each for each in holdings[uid] if each.claim_uid not in shared])
         return holdings
 
+    def _promise_all(self, nominated: list[Placement]) -> None:
+        """Each keeps its old devices until its turn, so that no earlier one can choose them."""
+        known, new = self._promises, [e for e in nominated if e.pod.uid not in self._promises]
+
+        def choose(some: list[Placement]) -> None:
+            for pod, node_name in sorted(some, key=lambda each: -each.pod.spec.priority):
+                known[pod.uid] = self._promise(pod, node_name)
+
+        choose(nominated)
+        # After a restart, one that had a choice may have taken all that would do for another.
+        for _ in range(_REORDERINGS):
+            if not 0 < sum(known[each.pod.uid].is_unmet for each in new) < len(new):
+                return
+            new.sort(key=lambda each: not known[each.pod.uid].is_unmet)
+            for each in new:
+                del known[each.pod.uid]
+            choose(new)
+
     def _promise(self, pod: Pod, node_name: str) -> _Promise:
         node, reader = self._cluster.nodes.get(node_name), self.readers.get(pod.spec.scheduler_name)
         if node is None or reader is None or not reader.concerns(pod):
@@ -176,10 +193,13 @@ class Outlook:
             return ()
         self._show(self._free_for(pod, Horizon.LEAVING), self._promised_ahead_of(pod))
         offer, picks = inventory.resource_slices.offer(node), list[Pick]()
+        # The node's own devices come first, since fewer pods can use them.
+        is_shared = [not each.spec.node_name for each in offer.resource_slices for _ in each.ids]
+        order = sorted(range(len(is_shared)), key=is_shared.__getitem__)
         try:
-            next(allocate(survey.demand, inventory.stock_in(offer), meter))
+            next(allocate(survey.demand, inventory.stock_in(offer).in_order(order), meter))
         except StopIteration as done:
-            picks = done.value or []
+            picks = [each._replace(device=order[each.device]) for each in done.value or ()]
         holdings: list[Holding] = []
         for number, claim in enumerate(claims):
             own = [each for each in picks if each.claim == number]

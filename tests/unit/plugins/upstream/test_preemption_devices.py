@@ -5,6 +5,7 @@ import pytest
 from berth.testing import make_node, make_pod
 from tests.support.device_preemption import ARGS, Devices
 from tests.support.devices import (
+    ATTRIBUTES,
     Slow,
     ask,
     claiming,
@@ -236,3 +237,20 @@ async def test_a_tenant_reclaims_a_device_from_a_pod_that_outranks_it():
     await cluster.deallocate()
 
     assert (cluster.victims(), cluster.node_of("mine", "owner")) == (["borrower"], "a")
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_a_preemptor_with_a_choice_leaves_another_the_only_device_that_it_can_use(restarts):
+    cluster = await with_gpus(a=3)
+    first, second, third = (ask(f"{ATTRIBUTES}.index == {index}") for index in range(3))
+    await cluster.add("dear", first, priority=1)
+    await cluster.add("cheap", second)
+    await cluster.add("any", ask(f"{ATTRIBUTES}.index < 2"), priority=9)
+    await cluster.add("choosy", first, priority=9)
+    if restarts:
+        cluster = cluster.restarted()
+
+    await cluster.add("bystander", third)
+    await cluster.deallocate()
+
+    assert [devices_of(cluster.claim(name)) for name in ("any", "choosy")] == [["d1"], ["d0"]]
