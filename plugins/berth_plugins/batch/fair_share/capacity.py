@@ -1,12 +1,11 @@
 """CapacityScheduling, for profiles that were written for scheduler-plugins."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from berth.framework import (
     PODS,
     Attempt,
-    Call,
     Change,
     Diagnosis,
     Hint,
@@ -27,10 +26,7 @@ class CapacityScheduling(Quotas, DefaultPreemption):
     extension_points = {Point.PRE_ENQUEUE, Point.PRE_FILTER, Point.POST_FILTER}
     inseparable = {Point.PRE_ENQUEUE}
     also_listed_at = {Point.RESERVE}
-
-    @classmethod
-    def calls_with(cls, args: Any) -> Sequence[Call]:
-        return (*Quotas.calls, *DefaultPreemption.calls_with(args))
+    calls: ClassVar[Any] = (*Quotas.calls, *DefaultPreemption.calls)
 
     def hints(self) -> Sequence[Hint]:
         return [Hint(PODS, Change.DELETED | Change.RESOURCES), *super().hints()]

@@ -12,6 +12,7 @@ from berth.framework import (
     Diagnosis,
     Eviction,
     EvictionRule,
+    Group,
     Pod,
     Remedy,
     Status,
@@ -30,7 +31,7 @@ from berth_plugins.batch.fair_share.quota_holds import QuotaHolds
 from berth_plugins.batch.fair_share.quota_victims import Lack, QuotaVictims
 from berth_plugins.batch.fair_share.reclaim import eviction_rule
 from berth_plugins.batch.fair_share.weights import Weights
-from berth_plugins.batch.gangs.terms import gang_key
+from berth_plugins.batch.gangs.terms import GangKey, gang_key
 from berth_plugins.upstream.preemption import DefaultPreemption
 from berth_plugins.upstream.preemption.waiters import Waiters
 
@@ -48,6 +49,9 @@ class Ceilings:
         self._waiters = self._cluster.shared(Waiters)
         #: Set while a node is sought for a pod that is over its ceilings.
         self.is_lifted = False
+        #: The gangs that were last stopped at a ceiling.
+        self._stopped: dict[GangKey, Group] = {}
+        self._cluster.follow_pending(self._pending_changed)
 
     def check(self, limit: Limit, pod: Pod, wanted: Mapping[str, int]) -> Status | None:
         if self.is_lifted or not limit.terms.ceiling:
@@ -56,21 +60,28 @@ class Ceilings:
         is_nominated = pod.uid in self._cluster.nominated
         if not (over := excess(limit, wanted, () if is_nominated else self._kept(limit, pod))):
             return None
+        if self._ledger.group is not None and (gang := gang_key(pod)):
+            self._stopped[gang] = self._ledger.group
         name = next(iter(over))
         most = format_amount(name, limit.terms.ceiling[name])
         message = f"{limit.name} would pass its ceiling of {most} {name}"
         if name not in excess(limit, wanted):
-            hold = self._holds.against(limit, pod)
-            gang = hold and gang_key(hold.member)
-            holder = hold and (f"gang {gang}" if gang else f"pod {hold.member.key}")
-            message += f", with what is held for {holder or 'other pods'}"
+            holder = "other pods"
+            if hold := self._holds.against(limit, pod):
+                holder = (
+                    f"gang {key}" if (key := gang_key(hold.member)) else f"pod {hold.member.key}"
+                )
+            message += f", with what is held for {holder}"
         is_open = is_nominated or self._may_evict(limit, pod) or self._holds.is_due(limit, pod)
         return Status.waiting(OVER_QUOTA, message, resolvable=is_open)
 
     def is_stuck(self, pod: Pod) -> bool:
         """Whether an attempt would end at a ceiling, with nothing to be done about it."""
-        ledger = self._ledger
-        ledger.group, wanted = None, ledger.demand(pod)
+        ledger, gang = self._ledger, gang_key(pod)
+        group = ledger.group = self._stopped.get(gang) if gang else None
+        if gang and not (group and self._is_indivisible(group)):
+            return False
+        wanted = ledger.demand_of_work(pod, whole=True)
         limits = limits_on(ledger, ledger.name_of(pod), pod.namespace)
         status = next(filter(None, (self.check(each, pod, wanted) for each in limits)), None)
         return status is not None and status.code is Code.UNRESOLVABLE
@@ -155,6 +166,19 @@ class Ceilings:
             return diagnosis.suppose(gone or (), evicts=evicts)
         finally:
             attempt.data, self.is_lifted = data, False
+
+    def _is_indivisible(self, group: Group) -> bool:
+        """Whether it needs the sum of its members' demands, on the same terms for all."""
+        members = group.members
+        if group.needed != len(members) or any(each.spec.resource_claims for each in members):
+            return False
+        policies = {each.spec.preemption_policy for each in members}
+        return len(policies) == len(set(map(self._ledger.claimant, members))) == 1
+
+    def _pending_changed(self, old: Pod | None, new: Pod | None) -> None:
+        for pod in filter(None, (old, new)) if self._stopped else ():
+            if gang := gang_key(pod):
+                self._stopped.pop(gang, None)
 
     def _kept(self, limit: Limit, pod: Pod) -> Kept:
         promised, hold = promised_under(self._ledger, limit, pod), self._holds.against(limit, pod)

@@ -62,7 +62,7 @@ from berth_plugins.batch.gangs.holds import Holds
 from berth_plugins.batch.gangs.objects import KAI_GROUPS, VOLCANO_GROUPS, PodGroup
 from berth_plugins.batch.gangs.phases import Phases
 from berth_plugins.batch.gangs.pod_groups import PodGroups
-from berth_plugins.batch.gangs.terms import GangKey, Source, gang_key
+from berth_plugins.batch.gangs.terms import GangKey, Source
 from berth_plugins.upstream.dynamic_resources.model import CLAIMS, CLASSES, SLICES
 from berth_plugins.upstream.preemption.budgets import BUDGETS
 from berth_plugins.upstream.preemption.protection import SYSTEM_CRITICAL
@@ -276,7 +276,7 @@ class Quotas(Plugin):
             return True
         is_near = ledger.root.ceiling or pod.namespace == other.namespace
         if is_near or ledger.tenant_of(pod).path[0] is ledger.tenant_of(other).path[0]:
-            return gang_key(pod) is not None or not self._ceilings.is_stuck(pod)
+            return not self._ceilings.is_stuck(pod)
         return self._ceilings.may_act(pod)
 
     def _may_evict(self, pod: Pod, event: Event[Any]) -> bool:

@@ -294,9 +294,37 @@ async def test_kais_non_preemptible_pods_stay_and_borrow_nothing():
         make_pod("kept", requests={"cpu": 1}, labels=labels, priority=100, nodeName="n0"),
         make_pod("beyond", requests={"cpu": 1}, labels=labels, priority=200),
         make_pod("borrower", requests={"cpu": 1}, labels=labels, priority=50),
-        make_pod("large", requests={"cpu": 4}, priority=300),
     ]
     own = queue("a", resources={"cpu": {"quota": 1000, "limit": -1}}) | {"apiVersion": KAI}
     harness = shared(own, *pods, nodes=[4])
 
-    assert await outcome(harness, *pods) == (set(), {"beyond", "large"})
+    assert await outcome(harness, *pods) == (set(), {"beyond"})
+
+    large = make_pod("large", requests={"cpu": 4}, priority=300)
+    harness.put(large)
+    assert await outcome(harness, *pods, large) == (set(), {"beyond", "large"})
+
+
+async def test_a_backlog_at_a_ceiling_sleeps_until_some_of_it_fits():
+    running = queued("q", 10, nodeName="n0")
+    backlog = [pod(f"w{n}", f"{4001 + n}m") for n in range(10)]
+    backlog += joined("q", [member for n in range(10) for member in gang(f"g{n}", 4)])
+    harness = shared(capped(10), *running, *backlog)
+    await harness.settle()
+
+    for each in running[:3]:
+        harness.delete(each)
+        assert await harness.settle() == []
+    harness.delete(running[3])
+    assert sum(bool(each.node) for each in await harness.settle()) == 4
+
+
+async def test_a_large_gang_evicts_one_pod_for_each_member():
+    pods = [*queued("q", 100, nodeName="n0"), *joined("q", gang("g", 70, priority=9))]
+    harness = shared(capped(100), *pods, nodes=[100])
+    await harness.settle()
+    harness.advance(10)
+
+    gone, waiting = await outcome(harness, *pods)
+
+    assert (len(gone), waiting) == (70, set())
