@@ -47,7 +47,7 @@ def test_the_documented_role_may_list_all_that_a_snapshot_holds():
     page = (ROOT / "docs/reference/inputs.md").read_text()
     role = yaml.safe_load(re.search(r"```yaml\n(apiVersion: rbac.*?)```", page, re.DOTALL)[1])
     allowed = {(g, r) for x in role["rules"] for g in x["apiGroups"] for r in x["resources"]}
-    listed = (each for resources in wanted(KINDS).values() for each in resources if not each.only)
+    listed = (each for resources in wanted(KINDS).values() for each in resources)
 
     assert allowed == {(each.api_version.rpartition("/")[0], each.plural) for each in listed}
 
