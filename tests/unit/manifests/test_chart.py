@@ -39,7 +39,9 @@ GPU, REST = {"name": "gpu", "pools": ["a100"]}, {"name": "rest"}
 
 def configs_in(rendered):
     maps = objects_in(rendered, "ConfigMap")
-    return {each["metadata"]["name"]: each["data"]["config.yaml"] for each in maps}
+    return {
+        each["metadata"]["name"]: each["data"]["config.yaml"] for each in maps if "data" in each
+    }
 
 
 def pod_template(rendered):
