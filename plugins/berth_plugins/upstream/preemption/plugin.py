@@ -80,7 +80,7 @@ class DefaultPreemption(Plugin):
     extension_points = {Point.PRE_ENQUEUE, Point.POST_FILTER}
     args_type = DefaultPreemptionArgs
     watches: ClassVar[Sequence[Resource[Any]]] = (BUDGETS, VOLCANO_GROUPS)
-    calls = (Call("patch", PODS, "status"), Call("delete", PODS))
+    calls: ClassVar[Sequence[Call]] = (Call("patch", PODS, "status"), Call("delete", PODS))
     args: DefaultPreemptionArgs
 
     def __init__(self, args: DefaultPreemptionArgs, context: Context) -> None:
