@@ -131,6 +131,13 @@ def applied_workloads(cluster: Inputs, inputs: Inputs, origins: Sequence[str]) -
             or any(pod.identity in new for pod, _ in owned.pods_of(item))
         ):
             found[item.identity] = _target(item, owned, made)
+    for item in (
+        i for i in inputs.items if i.kind_id in kinds.OPERATED and i.identity in inputs.applied
+    ):
+        # Volcano's Job shares its kind's name with Kubernetes' own.
+        is_own = (item.namespace, item.kind, item.name) not in owned.workloads
+        if is_own and (target := _target(item, owned, made)).pending:
+            found[item.identity] = target
     taken = {pod.identity for each in found.values() for pod in (*each.running, *each.pending)}
     given = inputs.applied - taken
     bare = {item.identity: item for item, _ in owned.pods if item.identity in given}
