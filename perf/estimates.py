@@ -31,6 +31,7 @@ from berth.tools.simulate.simulation import Simulation
 from berth.tools.simulate.timing import ARRIVAL, DURATION
 
 _GPU, _RACK = "example.com/gpu", "example.com/rack"
+_CONFIG_MAP = "v1", "ConfigMap"
 _EPOCH, _ARRIVALS_END = 1_800_000_000, 1800
 BATCH = Path(__file__).parent.parent / "config" / "batch.yaml"
 
@@ -66,6 +67,8 @@ class Pair(NamedTuple):
 class _Recorded(Simulation):
     """It notes when each pod first started."""
 
+    # So that FairShare saves its debts, as it does in a cluster.
+    is_live = True
     started: dict[str, float]
 
     def decided(self, decision: Decision) -> None:
@@ -98,7 +101,7 @@ def _objects(stream: Stream, nodes: int, jobs: int, seed: int) -> Iterator[Manif
 
 def _snapshot(simulation: _Recorded, error: float, seed: int) -> bytes:
     """With each job's stated run time up to `error` above or below the truth."""
-    objects = list(simulation.manifests(kinds.NODE).values())
+    objects = [m for kind in (kinds.NODE, _CONFIG_MAP) for m in simulation.manifests(kind).values()]
     for manifest in json.loads(json.dumps([*simulation.manifests(kinds.POD).values()])):
         meta, now = manifest["metadata"], simulation.time
         notes, job = meta["annotations"], meta["name"].partition("-")[0]
@@ -113,7 +116,7 @@ def _snapshot(simulation: _Recorded, error: float, seed: int) -> bytes:
             manifest["status"] = {"nominatedNodeName": node}
         objects.append(manifest)
     encoded = (json.dumps(each).encode() for each in objects)
-    return b"".join(encode([kinds.NODE, kinds.POD], encoded, simulation.timestamp()))
+    return b"".join(encode([kinds.NODE, kinds.POD, _CONFIG_MAP], encoded, simulation.timestamp()))
 
 
 async def _played(
