@@ -13,7 +13,7 @@ from berth.cli.reading import reading_options, run_reading
 def queues(*, output: str, **given: Any) -> None:
     """Show each tenant's share and use, and when each waiting gang or pod starts.
 
-    This only reads. Without --daemon it works them out from the cluster, and cannot know debts.
+    This only reads. Without --daemon it works them out from the cluster, and shows no debts.
     With it, the estimates are still worked out here, so pass the daemon's --config.
     """
     if given["daemon"] is not None and (given["sources"] or given["emulated_version"]):

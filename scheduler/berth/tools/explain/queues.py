@@ -72,7 +72,7 @@ async def run_queues(options: Options, progress: Progress | None = None) -> Queu
         row["debt"] = None
     if any(tables.values()):
         notes.append(
-            "This is how a Berth that started now would see it. Only --daemon knows debts."
+            "This is how a Berth that started now would see it. Only --daemon shows debts."
         )
     queues = Queues(tables=tables, notes=notes)
     await _add_estimates(queues, options, configuration, inputs, progress)
