@@ -27,8 +27,8 @@ class StandIns(Protocol):
     def held_for(self, stand_in: Pod) -> str:
         """The name of a nominated pod's group, which may not change, or "" for other pods."""
 
-    def heir_to(self, pod: Pod) -> str:
-        """The name of the group whose held room a pod may take, or ""."""
+    def open_to(self, pod: Pod) -> list[str]:
+        """The names of the groups whose held room a pod may take."""
 
 
 class Nominations:
@@ -44,8 +44,8 @@ class Nominations:
     def held_for(self, nominated: Pod) -> str:
         return next(filter(None, (each.held_for(nominated) for each in self.stand_ins)), "")
 
-    def heir_to(self, pod: Pod) -> str:
-        return next(filter(None, (each.heir_to(pod) for each in self.stand_ins)), "")
+    def open_to(self, pod: Pod) -> list[str]:
+        return [group for each in self.stand_ins for group in each.open_to(pod)]
 
     def on(self, node_name: str) -> Iterable[Pod]:
         return self._by_node.get(node_name, {}).values()
@@ -54,8 +54,8 @@ class Nominations:
         """The nominated pods whose room on this node the pod must leave free."""
         priority, uid = pod.spec.priority, pod.uid
         ahead = [p for p in self.on(node_name) if p.spec.priority >= priority and p.uid != uid]
-        if ahead and (group := self.heir_to(pod)):
-            return [each for each in ahead if self.held_for(each) != group]
+        if ahead and (groups := self.open_to(pod)):
+            return [each for each in ahead if self.held_for(each) not in groups]
         return ahead
 
     def add(self, pod: Pod, node_name: str) -> None:
@@ -88,7 +88,7 @@ class Nominations:
             return held
         promised = rows[places]
         counts = self._table.matrix(_rank, _rank, promised) >= _rank(pod)
-        if group := self.heir_to(pod):
+        for group in self.open_to(pod):
             counts &= self._table.matrix(StandIns, self._group_number, promised) != hash(group)
         if (own := self.by_uid.get(pod.uid)) and (node := self._nodes.by_name.get(own.node_name)):
             for index in np.flatnonzero(promised == node.row).tolist():

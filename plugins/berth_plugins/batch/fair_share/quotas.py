@@ -43,7 +43,12 @@ from berth_plugins.batch.fair_share.limits import (
 )
 from berth_plugins.batch.fair_share.min_run_times import MinRunTimes
 from berth_plugins.batch.fair_share.quota_holds import QuotaHolds
-from berth_plugins.batch.fair_share.reclaim import eviction_rule, is_promised_room, reclaimed_nodes
+from berth_plugins.batch.fair_share.reclaim import (
+    borrowed_rooms,
+    eviction_rule,
+    is_promised_room,
+    reclaimed_nodes,
+)
 from berth_plugins.batch.fair_share.statuses import Statuses
 from berth_plugins.batch.fair_share.terms import (
     KAI_PREFIX,
@@ -63,6 +68,7 @@ from berth_plugins.batch.gangs.objects import KAI_GROUPS, VOLCANO_GROUPS, PodGro
 from berth_plugins.batch.gangs.phases import Phases
 from berth_plugins.batch.gangs.pod_groups import PodGroups
 from berth_plugins.batch.gangs.terms import GangKey, Source
+from berth_plugins.batch.gangs.unborn.rooms import Rooms
 from berth_plugins.upstream.dynamic_resources.model import CLAIMS, CLASSES, SLICES
 from berth_plugins.upstream.preemption.budgets import BUDGETS
 from berth_plugins.upstream.preemption.protection import SYSTEM_CRITICAL
@@ -108,6 +114,7 @@ class Quotas(Plugin):
         self._preemptors = self.cluster.shared(Waiters)
         self._holds = self.cluster.shared(Holds)
         self._holds.is_promised_room = partial(is_promised_room, self.ledger)
+        self.cluster.shared(Rooms).lent_by = partial(borrowed_rooms, self.ledger)
         self._holds.has_guarantee = lambda pod: self.ledger.tenant_of(pod).has_guarantee
 
     def hints(self) -> Sequence[Hint]:

@@ -1,7 +1,7 @@
 """Whom a pod may evict, where tenants have guarantees, weights or minimum run times."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from berth.framework import Cluster, EvictionRule, Pod
 from berth_plugins.batch.fair_share.ledger import Ledger
@@ -10,6 +10,7 @@ from berth_plugins.batch.fair_share.tenant import add
 from berth_plugins.batch.fair_share.terms import is_unpreemptible
 from berth_plugins.batch.fair_share.weights import Weights
 from berth_plugins.batch.gangs.terms import Disruption, disruption_of, gang_key
+from berth_plugins.batch.gangs.unborn.room import Room
 from berth_plugins.batch.gangs.unborn.stand_ins import is_stand_in
 from berth_plugins.upstream.preemption.protection import SYSTEM_CRITICAL
 
@@ -76,6 +77,24 @@ def is_promised_room(ledger: Ledger, pod: Pod, rival: Pod) -> bool:
     apart = [t for t in ledger.tenant_of(pod).path if t.terms.guarantee and t not in shared]
     wanted = _claimed(ledger, pod) if apart else {}
     return any(each.stays_within_guarantee(wanted) for each in apart)
+
+
+def borrowed_rooms(ledger: Ledger, pod: Pod, rooms: Iterable[Room]) -> list[Room]:
+    """Of those held for unborn members, the ones whose pods it could evict if they ran."""
+
+    def is_borrowed(room: Room) -> bool:
+        holder = ledger.tenant_of(room.leader)
+        coming = sum(
+            (a for each, a in ledger.promised.items() if each.tenant == holder.name), Counter[str]()
+        )
+        is_above = holder.borrows(pod.requests, {name: -amount for name, amount in coming.items()})
+        return holder.terms.is_reclaimable and is_above
+
+    if not ledger.tenant_of(pod).has_guarantee:
+        return []
+    return [
+        each for each in rooms if is_promised_room(ledger, pod, each.leader) and is_borrowed(each)
+    ]
 
 
 def reclaimed_nodes(cluster: Cluster, ledger: Ledger, pod: Pod) -> set[str]:

@@ -144,10 +144,10 @@ class Outlook:
             if (promise := known.get(uid)) and promise.holdings and other.spec.priority >= priority
         }
         ahead.pop(pod.uid, None)
-        if ahead and (group := self._rooms.heir_to(pod)):
+        if ahead and (groups := self._rooms.open_to(pod)):
             holder, nominated = self._rooms.held_for, self._cluster.nominated
             ahead = {
-                uid: each for uid, each in ahead.items() if holder(nominated[uid].pod) != group
+                uid: each for uid, each in ahead.items() if holder(nominated[uid].pod) not in groups
             }
         holdings = {uid: each.holdings for uid, each in ahead.items()}
         # What is kept for a claim that it shares is kept for it too.

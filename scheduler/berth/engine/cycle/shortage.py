@@ -44,7 +44,7 @@ def shortage_of(
             rows &= filtered.verdicts != verdict
             gatekeepers.add(by)
     priority = max([each.pod.spec.priority for each in members])
-    if cluster.nominated and cluster.nominations.heir_to(queued.pod):
+    if cluster.nominated and cluster.nominations.open_to(queued.pod):
         # The count cannot tell its own room from that of other groups.
         priority += 1
     from_all = withheld.pop() if len(withheld) == 1 else None

@@ -366,3 +366,19 @@ async def test_a_time_out_gives_the_queue_its_room_back():
 
     await after(harness, seconds=31)
     assert (harness.node_of("other"), harness.get(later)["status"]) == ("n", {"phase": "Inqueue"})
+
+
+@pytest.mark.parametrize(("deserved", "is_let_in"), [(4, True), (8, False)])
+async def test_room_that_a_queue_has_borrowed_gives_way_to_a_guarantee(deserved, is_let_in):
+    def queue(name, cpu):
+        spec = {"deserved": {"cpu": cpu}}
+        return {"apiVersion": VOLCANO, "kind": "Queue", "metadata": {"name": name}, "spec": spec}
+
+    holder = group("a", cpu=8)
+    holder["spec"]["queue"] = "red"
+    objects = node("n", 8), queue("red", deserved), queue("blue", 4), holder, member("a", "a", 4)
+    harness = await settled(*objects, plugins=["FairShare"])
+
+    await after(harness, plain("owed", 4, annotations={"scheduling.volcano.sh/queue-name": "blue"}))
+
+    assert bool(harness.node_of("owed")) == is_let_in

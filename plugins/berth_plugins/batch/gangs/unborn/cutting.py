@@ -192,6 +192,6 @@ def _pieces(sample: Pod, rest: Amounts, units: int, pieces: int) -> list[Pod]:
     for number in range(pieces):
         before, after = up_to(number), up_to(number + 1)
         amounts = {name: after[name] - before[name] for name in rest}
-        name = f"{sample.name} (unborn member {number + 1} of {pieces})"
+        name = f"{sample.name} (minResources, part {number + 1} of {pieces})"
         found.append(asking(sample, name, amounts))
     return found

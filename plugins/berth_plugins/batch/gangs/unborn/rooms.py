@@ -27,6 +27,8 @@ class Rooms:
         self.held: dict[GangKey, Room] = {}
         #: Told of a room that is new, has shrunk or has ended.
         self.listeners: list[Callable[[Room], None]] = []
+        #: Which of some rooms a pod's guarantee lets it take.
+        self.lent_by: Callable[[Pod, Iterable[Room]], list[Room]] = lambda pod, rooms: []
         # By the leader's UID, even once ended, so that a late copy of its record revives nothing.
         self._by_leader: dict[str, Room] = {}
         self._stand_ins: dict[tuple[GangKey, str], Pod] = {}
@@ -51,8 +53,13 @@ class Rooms:
     def held_for(self, stand_in: Pod) -> str:
         return self._holders.get(stand_in.uid, "")
 
-    def heir_to(self, pod: Pod) -> str:
-        return f"gang {room.key}" if (room := self.of(pod)) else ""
+    def open_to(self, pod: Pod) -> list[str]:
+        """Its own gang's, and those that another tenant has borrowed from its guarantee."""
+        rooms = [
+            *filter(None, [self.of(pod)]),
+            *(self.lent_by(pod, self.held.values()) if self.held else ()),
+        ]
+        return [f"gang {each.key}" for each in rooms]
 
     def open(self, key: GangKey, leader: Pod, written: Record) -> None:
         self.end(key, "Replaced")

@@ -249,13 +249,15 @@ class GangSearch:
             self.refused_by.setdefault(member, set()).update(plugins)
 
     def _refusal(self, trial: Trial | None) -> GangRefusal:
-        name, needed = self.group.name, max(self.group.needed, self.root.size if self.root else 0)
+        name = f"a spare member of {self.group.name}" if self.group.is_spare else self.group.name
+        needed = max(self.group.needed, self.root.size if self.root else 0)
         if trial is None or (culprit := trial.culprit) is None:
             problem = self.shortfall or (_NO_DOMAIN if trial is None else _TOO_FEW)
             return GangRefusal(_no_room(f"{name} does not fit: {problem}.", ()), nominations={})
         member, cause = culprit.state.pod.name, culprit.failure
         if cause.code not in NO_ROOM:
-            failure = cause.reworded(f"{name} waits, since its member {member} does: {cause}")
+            since = "" if self.group.is_spare else f", since its member {member} does"
+            failure = cause.reworded(f"{name} waits{since}: {cause}")
             if not cause.is_resolvable:
                 return GangRefusal(failure, culprit)
             return _with_remedies(trial, failure)
