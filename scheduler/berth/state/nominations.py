@@ -89,7 +89,8 @@ class Nominations:
         promised = rows[places]
         counts = self._table.matrix(_rank, _rank, promised) >= _rank(pod)
         for group in self.open_to(pod):
-            counts &= self._table.matrix(StandIns, self._group_number, promised) != hash(group)
+            holders = self._table.matrix(StandIns, self._group_number, promised)[: len(counts)]
+            counts[: len(holders)] &= holders != hash(group)
         if (own := self.by_uid.get(pod.uid)) and (node := self._nodes.by_name.get(own.node_name)):
             for index in np.flatnonzero(promised == node.row).tolist():
                 uids = [each.uid for each in self._table.pods(node.row)]

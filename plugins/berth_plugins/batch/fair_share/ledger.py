@@ -283,7 +283,16 @@ class Ledger:
         uids = [uid for uid, charge in self._charges.items() if charge.namespace == namespace]
         for uid in uids:
             self.recharge(uid)
+        self.recharge_promises(namespace)
         return uids
+
+    def recharge_promises(self, namespace: str) -> None:
+        """Stand-ins have no charge of their own, and may be listed before their PodGroup."""
+        if any(each.namespace == namespace for each in self.promised):
+            for uid in [
+                u for u, (each, _) in self._promises.items() if each.namespace == namespace
+            ]:
+                self._promise(uid)
 
     def claim_changed(self, key: ClaimKey) -> None:
         if self._recharge_claims([key]):

@@ -150,6 +150,7 @@ class Quotas(Plugin):
                 self.ledger.recharge(uid)
                 self.context.retry(uid)
             if gang and gang.placed:
+                self.ledger.recharge_promises(item.namespace)
                 self._preemptors.wake()
         else:
             prefix = {QUEUES: QUEUE_PREFIX, KAI_QUEUES: KAI_PREFIX}.get(resource)

@@ -130,7 +130,7 @@ class Reading:
 
     def read(self, paths: Sequence[str]) -> None:
         for path in map(str, paths):
-            seen = self._sources.seen, len(self._sources.snapshots)
+            seen = self._sources.seen + self._sources.lists, len(self._sources.snapshots)
             for number, each in enumerate(self._sources.read(path)):
                 if (earlier := self.found.get(identity := each.item.identity)) is not None:
                     versions = self.replaced.setdefault(identity, [])
@@ -144,7 +144,7 @@ class Reading:
                     self.found.pop(identity, None)
                 (self._finished if has_ended else self.found)[identity] = each
                 self.report("Reading", number, len(self.found))
-            if seen == (self._sources.seen, len(self._sources.snapshots)):
+            if seen == (self._sources.seen + self._sources.lists, len(self._sources.snapshots)):
                 self._note_empty(path, is_last=path == str(paths[-1]))
         if paths and not self._sources.seen and not self._sources.snapshots:
             names = ", ".join("stdin" if path == "-" else str(path) for path in paths)

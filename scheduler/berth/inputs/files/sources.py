@@ -90,7 +90,7 @@ class Sources:
         older = {kind: wanted[newest] for kind, newest in self._newest.items()}
         self.fields = FieldCheck({**wanted, **older})
         self._generated_names = count(1)
-        self.seen = 0
+        self.seen = self.lists = 0
         self.skipped: Counter[KindId] = Counter()
         #: The objects that might make pods unseen, and whether each came from an API server.
         self.custom: list[tuple[Item, bool]] = []
@@ -134,7 +134,7 @@ class Sources:
         if kind.endswith("List") and (head.items or kind == "List"):
             if mistake := list_mistake(json):
                 raise InputError(f"{place.at(index)}: {kind}: {mistake}")
-            inner = place.inside(index)
+            inner, self.lists = place.inside(index), self.lists + 1
             if kind != "List":
                 inner = inner._replace(api_version=api_version, kind=kind.removesuffix("List"))
             return self._each(_members(head.items or _ABSENT), inner)

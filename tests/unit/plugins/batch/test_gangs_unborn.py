@@ -382,3 +382,29 @@ async def test_room_that_a_queue_has_borrowed_gives_way_to_a_guarantee(deserved,
     await after(harness, plain("owed", 4, annotations={"scheduling.volcano.sh/queue-name": "blue"}))
 
     assert bool(harness.node_of("owed")) == is_let_in
+
+
+async def test_held_room_counts_against_a_queue_that_is_listed_after_the_pods():
+    spec, in_lab = {"capability": {"cpu": 8}}, {"scheduling.volcano.sh/queue-name": "lab"}
+    lab = {"apiVersion": VOLCANO, "kind": "Queue", "metadata": {"name": "lab"}, "spec": spec}
+    holder, leader = group("a", cpu=8), member("a", "a", 2)
+    holder["spec"]["queue"] = "lab"
+    before = await settled(node("n", 64), lab, holder, leader, plugins=["FairShare"])
+
+    other = plain("other", 2, annotations=in_lab)
+    harness = await settled(
+        node("n", 64), before.get(leader), holder, lab, other, plugins=["FairShare"]
+    )
+
+    assert harness.node_of("other") is None
+
+
+async def test_a_member_takes_its_room_on_a_node_that_once_held_more():
+    large = group("b", cpu=9, pods=9)
+    harness = await settled(node("n", 64), large, member("b", "b", 1), plain("other", 1))
+    harness.delete(large)
+    await after(harness, group("a", cpu=3, pods=3), member("a", "a", 1))
+
+    await after(harness, member("a-1", "a", 1))
+
+    assert harness.node_of("a-1") == "n"
