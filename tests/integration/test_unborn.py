@@ -5,7 +5,7 @@ import subprocess
 
 from berth.testing import make_node, make_pod
 from berth.tools.sandbox.processes import berth_command
-from tests.support.gangs import VOLCANO, definition
+from tests.support.gangs import VOLCANO, definition, pod_group
 from tests.support.live import configuration, eventually
 from tests.support.unborn import group, member, record_of
 
@@ -44,6 +44,8 @@ async def test_room_is_held_across_a_restart_a_reload_and_a_snapshot(cluster, cr
     await eventually(lambda: berth.records("configuration applied"))
     await cluster.pending(await cluster.create(make_pod("late", requests={"cpu": 3})), HELD)
 
+    # It is left out, and does not keep the snapshot from opening.
+    await create_extra(pod_group(VOLCANO, "unreadable", subGroupPolicy=[None]))
     saved = str(cluster.folder / "cluster.json")
     await berth_says("snapshot", f"--kubeconfig={cluster.plane.kubeconfig}", "-o", saved)
     assert HELD in await berth_says("explain", "early", "--from", saved, "-o", "json")
@@ -52,4 +54,4 @@ async def test_room_is_held_across_a_restart_a_reload_and_a_snapshot(cluster, cr
     await cluster.bound(await cluster.create(make_pod("small", requests={"cpu": 2})))
     await cluster.bound(await cluster.create(member("executor", "spark", 4)))
     await record_says("Whole")
-    assert [each for each in berth.records() if each["level"] != "info"] == []
+    assert all("unreadable" in str(each) for each in berth.records() if each["level"] != "info")

@@ -64,7 +64,7 @@ class QuotaHolds:
     def is_due(self, limit: Limit, pod: Pod) -> bool:
         """Whether it has waited for long, and a smaller pod that came no earlier has gone first."""
         ledger, last = self._ledger, self._last.get(limit.name)
-        since, now = ledger.pending_since.get(pod.uid, inf), ledger.now()
+        since, now = self._pending_since(pod), ledger.now()
         if last is None or last.pending_since < since or now - since < self.after_seconds:
             return False
         hold = self.current.get(limit.name)
@@ -85,7 +85,7 @@ class QuotaHolds:
             self.bar(pod, _RECHECK_SECONDS)
             return
         self.release(limit.name)
-        rank = -pod.spec.priority, self._ledger.pending_since.get(pod.uid, inf), pod.key
+        rank = -pod.spec.priority, self._pending_since(pod), pod.key
         rank = next((each.rank for _, each in self.of(pod)), rank)
         hold = self.current[limit.name] = Hold(pod, wanted, rank)
         context.spawn(self._lapse_later(context, limit.name, hold))
@@ -98,6 +98,12 @@ class QuotaHolds:
         if (hold := self.current.pop(name, None)) is not None:
             hold.ended.set_result(None)
             self._ledger.tell_of_room()
+
+    def _pending_since(self, pod: Pod) -> float:
+        """A stand-in has waited for as long as its gang."""
+        ledger = self._ledger
+        pods = ledger.group.members if ledger.group and pod.uid in ledger.group.unborn else [pod]
+        return min(ledger.pending_since.get(each.uid, inf) for each in pods)
 
     def _held_by_servers(self, limit: Limit) -> Counter[str]:
         ledger, total = self._ledger, Counter[str]()

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from berth.errors import RunError
+from berth.errors import InputError, RunError
 from berth.framework.api import ApiError
 from berth.inputs.admission.quotas import with_settled_quotas
 from berth.inputs.inputs import Inputs
@@ -87,7 +87,8 @@ class Listing:
                 try:
                     async for page in reader.pages(resource, NOT_FAILED if kind == POD else ""):
                         for raw in page:
-                            yield as_item(resource, bytes(raw))
+                            if self._is_kept(item := as_item(resource, bytes(raw)), resources):
+                                yield item
                         count += len(page)
                         if self._progress is not None:
                             self._progress(f"Listing {resource.plural}", count)
@@ -116,6 +117,17 @@ class Listing:
                 f"Not allowed to list {', '.join(forbidden)}. Only new pods need those: "
                 "manifests and what-ifs may lack defaults, workloads, autoscalers or quotas."
             )
+
+    def _is_kept(self, item: Item, resources: list[Resource[Any]]) -> bool:
+        """As in the daemon, one tenant's unreadable object takes nothing from the others."""
+        try:
+            for each in resources:
+                if each.if_unreadable == "drop":
+                    item.decode(each.model)
+        except InputError as error:
+            self.notes.append(f"It is left out: {error}")
+            return False
+        return True
 
 
 def failure(deed: str, client: KubeClient, error: ApiError, right: str = "that right") -> RunError:

@@ -257,3 +257,15 @@ async def test_a_profile_for_coscheduling_works(points):
     assert all(nodes_of(harness, pods))
     (warning,) = parse_configuration(configuration(**config)).warnings
     assert "permitWaitingTimeSeconds: has no effect" in warning
+
+
+async def test_a_replacement_waits_while_the_running_members_are_in_no_domain():
+    first, second = gang("g", 2, cpu=4, topology=RACK)
+    first["spec"]["nodeName"] = "a0"
+    harness = await settled(make_node("a0"), *racks(b=2), first, second)
+    assert "has running pods that are in no rack" in last_words(harness, [second])[0].message
+
+    harness.put(*racks(a=2))
+    await harness.settle()
+
+    assert nodes_of(harness, [second]) == ["a1"]

@@ -1,6 +1,7 @@
 """Gangs whose other members are made only once their leader is bound."""
 
 import json
+from itertools import pairwise
 
 import pytest
 
@@ -408,3 +409,19 @@ async def test_a_member_takes_its_room_on_a_node_that_once_held_more():
     await after(harness, member("a-1", "a", 1))
 
     assert harness.node_of("a-1") == "n"
+
+
+async def test_quota_is_held_for_a_group_that_small_pods_overtake():
+    spec, in_lab = {"capability": {"cpu": 4}}, {"scheduling.volcano.sh/queue-name": "lab"}
+    lab = {"apiVersion": VOLCANO, "kind": "Queue", "metadata": {"name": "lab"}, "spec": spec}
+    holder, small = group("a", cpu=4), [plain(f"s{n}", 1, annotations=in_lab) for n in range(9)]
+    holder["spec"]["queue"] = "lab"
+    harness = await settled(node("n", 64), lab, holder, small[0], plugins=["FairShare"])
+    await after(harness, member("a", "a", 1), seconds=1)
+
+    for ending, coming in pairwise(small):
+        await after(harness, coming, seconds=40)
+        harness.delete(ending)
+        await after(harness, seconds=1)
+
+    assert harness.node_of("a") == "n"

@@ -15,6 +15,8 @@ from berth.state.kernel import Ints
 
 #: More than any group has members.
 PLENTY = 2**31
+#: The number of no domain.
+NOWHERE = -1
 
 
 class Parts(NamedTuple):
@@ -52,11 +54,11 @@ class Layout:
         return [each.row for each in nodes if each.row < self.width]
 
     def pin(self, branch: Branch, level: Level) -> int:
-        """The domain that has most of its placed members, or 0."""
-        found = Counter(
-            self.ids(level)[self.rows_of(branch.nodes)].tolist() if branch.nodes else ()
-        )
-        return max(found.keys() - {0}, key=lambda each: (found[each], -each), default=0)
+        """The domain that has most of its placed members, or `NOWHERE`. 0 if none is placed."""
+        if not (rows := self.rows_of(branch.nodes)):
+            return 0
+        found = Counter(self.ids(level)[rows].tolist())
+        return max(found.keys() - {0}, key=lambda each: (found[each], -each), default=NOWHERE)
 
     def divide(self, parts: Parts, level: Level, only: int = 0) -> tuple[Parts, Ints]:
         """By domain, leaving out nodes that are in none. Also the part that each new one is in."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from berth.engine.actions.gang.areas import Areas
-from berth.engine.actions.gang.room import Parts
+from berth.engine.actions.gang.room import NOWHERE, Parts
 from berth.engine.actions.gang.tree import Branch
 from berth.state.kernel import Ints
 
@@ -20,6 +20,8 @@ def shortfall(areas: Areas, branch: Branch, rows: Ints, where: str = "the cluste
     if level := branch.terms.required:
         pin = areas.layout.pin(branch, level)
         parts, _ = areas.layout.divide(Parts.whole(rows), level, pin)
+        if pin == NOWHERE:
+            return f"{name} has running pods that are in no {level.name}"
         if not parts.size:
             return f"no node is in a {level.name}, which {name} needs"
         whole = [np.minimum(room.copies(each[0], parts), len(each)) for each in classes]
