@@ -11,6 +11,25 @@ from tests.support.live import configuration, eventually
 from tests.support.twins import HEAVY_RUNTIME
 
 
+def key_of(pod):
+    return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
+
+
+def settled(workload, pods):
+    """No controller runs here, and the simulator would make or delete pods as one does."""
+    if workload["kind"] == "Service":
+        return workload
+    namespace, app = workload["metadata"]["namespace"], workload["metadata"]["name"]
+    metas = (each["metadata"] for each in pods)
+    own = [m for m in metas if (m["namespace"], m["labels"].get("app")) == (namespace, app)]
+    spec = workload["spec"] | {"replicas": len(own)}
+    if workload["kind"] == "StatefulSet":
+        spec["podManagementPolicy"] = "Parallel"
+        for ordinal, meta in enumerate(own):
+            meta["name"] = f"{app}-{ordinal}"
+    return workload | {"spec": spec}
+
+
 async def test_the_simulator_places_a_kubectl_dump_as_the_daemon_does(cluster):
     random = Generator(7)
     config = cluster.write(
@@ -21,14 +40,11 @@ async def test_the_simulator_places_a_kubectl_dump_as_the_daemon_does(cluster):
     await cluster.apply(HEAVY_RUNTIME)
     for name in NAMESPACES:
         await cluster.apply(random.namespace(name))
-    for workload in random.workloads():
-        # No controller runs here, and the simulator would make the pods that one owes.
-        scaled = {} if workload["kind"] == "Service" else {"replicas": 0}
-        await cluster.create(workload | {"spec": workload["spec"] | scaled})
     await cluster.create_all(random.node() for _ in range(25))
-    # After a start the daemon queues pods as they are listed, and the simulator by their age.
     pods = [random.pod() for _ in range(150)]
-    for pod in sorted(pods, key=lambda p: f"{p['metadata']['namespace']}/{p['metadata']['name']}"):
+    await cluster.create_all(settled(each, pods) for each in random.workloads())
+    # After a start the daemon queues pods as they are listed, and the simulator by their age.
+    for pod in sorted(pods, key=key_of):
         await cluster.create(pod)
     kinds = "namespaces,nodes,pods,services,replicasets,statefulsets,replicationcontrollers"
     dump = cluster.kubectl("get", kinds, "--all-namespaces", "-o", "yaml")
@@ -41,10 +57,11 @@ async def test_the_simulator_places_a_kubectl_dump_as_the_daemon_does(cluster):
 
     assert result.exit_code == 0, result.output
     simulated = json.loads(result.stdout)["placements"]
+    assert {p["pod"] for p in simulated} == set(map(key_of, pods))
 
     def first_attempts():
         found = {d["pod"]: d for d in berth.records("decision") if d["attempt"] == 1}
-        return len(found) == len(simulated) == 150 and found
+        return len(found) == len(pods) and found
 
     # Which events a retry has seen depends on the network, so first attempts are compared.
     live = await eventually(first_attempts)
