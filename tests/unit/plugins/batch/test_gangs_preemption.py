@@ -123,3 +123,27 @@ async def test_two_preemptors_do_not_both_take_a_gang_s_one_spare_member():
 
     assert all(nodes_of(harness, urgent))
     assert len(gone(harness, running)) == 3
+
+
+@pytest.mark.parametrize("topology", [None, RACK])
+async def test_a_member_that_is_replaced_while_victims_leave_gets_its_room_and_evicts_no_more(
+    topology,
+):
+    harness = lingering(Harness())
+    running = [low(f"in-a{n}", f"a{n}", priority=n) for n in range(3)]
+    *pods, successor = gang("g", 2, cpu=4, pods=3, priority=10, topology=topology)
+    pods[1]["spec"]["nodeSelector"] = {"kubernetes.io/hostname": "a1"}
+    harness.put(*racks(a=3), *running, *pods)
+    await harness.settle()
+    harness.put(successor, make_pod("rival", requests={"cpu": 4}, preemptionPolicy="Never"))
+    harness.delete(pods[0])
+
+    for victim in running[:2]:
+        harness.advance(10)
+        await harness.settle()
+        harness.delete(victim)
+        await harness.settle()
+        assert harness.node_of("rival") is None
+
+    assert nodes_of(harness, [successor, pods[1]]) == ["a0", "a1"]
+    assert "deletionTimestamp" not in harness.get(running[2])["metadata"]

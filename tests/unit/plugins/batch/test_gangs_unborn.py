@@ -20,6 +20,7 @@ from tests.support.gangs import (
     racks,
     settled,
 )
+from tests.support.twins import lingering
 from tests.support.unborn import GPU, group, held, member, record_on
 
 
@@ -425,3 +426,30 @@ async def test_quota_is_held_for_a_group_that_small_pods_overtake():
         await after(harness, seconds=1)
 
     assert harness.node_of("a") == "n"
+
+
+@pytest.mark.parametrize("upset", ["birth", "restart"])
+async def test_the_quota_that_victims_leave_stays_held_for_the_whole(upset):
+    in_lab = {"scheduling.volcano.sh/queue-name": "lab"}
+    cluster = *(node(f"n{n}", 2) for n in range(6)), queue("lab", 6), in_queue("a", "lab", 6)
+    victims = [plain(f"v{n}", 2, annotations=in_lab, nodeName=f"n{n}") for n in range(3)]
+    members = [member(f"a-{n}", "a", 2, priority=9) for n in range(3)]
+    harness = lingering(Harness("FairShare"))
+    await after(harness, *cluster, *victims, members[0])
+    await after(harness, seconds=5)
+    nominated = last_words(harness, members[:1])[0].nominated_node
+    if upset == "birth":
+        await after(harness, members[1])
+    else:
+        status = {"nominatedNodeName": nominated}
+        leaving, harness = [*map(harness.get, victims)], lingering(Harness("FairShare"))
+        await after(harness, *cluster, *leaving, members[0] | {"status": status})
+
+    await after(harness, other := plain("other", 2, annotations=in_lab))
+    for victim in victims:
+        harness.delete(victim)
+        await after(harness, seconds=10)
+        assert harness.get(other) and not harness.node_of("other")
+    await after(harness, *[each for each in members if not harness.get(each)])
+
+    assert all(nodes_of(harness, members))

@@ -142,7 +142,8 @@ class Unborn:
             self.withdraw(gang.key, but={each.uid for each in plan.stand_ins})
             self._refused[gang.key] = plan
             self._members_changed(gang)
-            for uid in gang.one_to_wake() if plan.is_bundled else ():
+            may_cut_finer = plan.is_bundled and not self._is_nominated(plan)
+            for uid in gang.one_to_wake() if may_cut_finer else ():
                 self._context.retry(uid)
         group.on_failure(message)
 

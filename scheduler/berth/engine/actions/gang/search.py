@@ -1,7 +1,7 @@
 """Tries a group in one domain after another, until it fits or is known not to."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from berth.engine.actions.gang.areas import Area, Areas
 from berth.engine.actions.gang.backtracking import Backtracking, Budget, Compute
 from berth.engine.actions.gang.descent import Descent, Outcome
 from berth.engine.actions.gang.goal import Goal
-from berth.engine.actions.gang.prospects import Prospects, Steps, shape_of
+from berth.engine.actions.gang.prospects import Pause, Prospects, Steps, shape_of
 from berth.engine.actions.gang.shortfall import crowding, shortfall
 from berth.engine.actions.gang.tree import Branch, settle, tree_of
 from berth.engine.actions.gang.trial import NO_ROOM, Culprit, Trial
@@ -68,6 +68,7 @@ class GangSearch:
         #: None if the members are too few.
         self.root = tree_of(group, members)
         self._planned = self.root.all_members() if self.root else members
+        self._needed = max(group.needed, self.root.size if self.root else 0)
         self.refusal: GangRefusal | None = None
         #: The trial that is under way, and the one that has come closest.
         self.trial: Trial | None = None
@@ -82,6 +83,8 @@ class GangSearch:
         self.shortfall = ""
         self._prospects = Prospects(chooser, group, self._planned)
         self._budget = Budget()
+        #: The terminating pods that its trials suppose gone.
+        self._leavers: Sequence[Pod] = ()
         self._chores: list[Callable[[], None]] = []
         #: The filters that had an opinion on any member.
         self.judges: set[str] = set()
@@ -100,11 +103,13 @@ class GangSearch:
     @property
     def holds_room(self) -> bool:
         """Whether members are reserved, or victims supposed gone."""
-        return self.trial is not None and bool(self.trial.placed or self.trial.remedies)
+        return self.trial is not None and bool(
+            self.trial.placed or self.trial.remedies or self._leavers
+        )
 
     def shortages(self) -> Iterator[Shortage]:
         """For the commonest shapes, room for those of them that the group cannot do without."""
-        spare = len(self._planned) - max(self.group.needed, self.root.size if self.root else 0)
+        spare = len(self._planned) - self._needed
         by_shape = {shape_of(member): member for member in self._planned}
         level = self.group.tree.required if self.group.tree else None
         for shape, count in Counter(map(shape_of, self._planned)).most_common(_SHAPES):
@@ -125,21 +130,47 @@ class GangSearch:
 
     def _run(self) -> Steps:
         assert self.root is not None
-        yield from self._search(self.root)
+        leavers = self._awaited_by_some() if self._may_evict else []
+        yield from self._search(self.root, evicts=self._may_evict and not leavers)
         if self.best and self.best.is_complete and not self.best.remedies:
             return
         stuck = self._prospects.stuck()
         self.stuck = {each: stuck[each] for each in stuck if each.pod.uid not in self.group.unborn}
         refusal = self._refusal(self.best)
+        if leavers:
+            refusal = yield from self._plan_again(self.root, leavers, refusal)
         self.refusal = refusal._replace(actions=[*refusal.actions, *self._chores])
 
-    def _search(self, root: Branch) -> Steps:
+    def _awaited_by_some(self) -> list[Pod]:
+        """The terminating pods, if room is held for some of the members that it needs, not all."""
+        cluster = self._chooser.cluster
+        nominated = sum(each.pod.uid in cluster.nominated for each in self._planned)
+        if not 0 < nominated < self._needed:
+            return []
+        return [pod for pod, _ in cluster.placements.values() if pod.terminating]
+
+    def _plan_again(
+        self, root: Branch, leavers: list[Pod], refusal: GangRefusal
+    ) -> Generator[Pause, None, GangRefusal]:
+        """For members that came after the evictions, or others would take their part of the room."""
+        present, self.best, self._leavers = self.best, None, leavers
+        yield from self._search(root, evicts=True)
+        plan, self.best, failure = self.best, present, refusal.failure
+        if plan is None:
+            return refusal
+        if plan.is_complete and not plan.remedies:
+            failure = failure.reworded(f"{self.group.name} waits for evicted pods to leave.")
+        # This keeps the plan's nominations.
+        failure.is_resolvable = True
+        return _with_remedies(plan, failure)._replace(culprit=refusal.culprit)
+
+    def _search(self, root: Branch, *, evicts: bool) -> Steps:
         """First with the room that is free, in each domain, and only then with evictions."""
         is_flat = self.group.tree is None
         if is_flat:
             # Most groups are of one shape, and for those no other order would do better.
             is_uniform = len(set(map(shape_of, self._planned))) == 1
-            play = partial(self._in_order, evicts=is_uniform and self._may_evict)
+            play = partial(self._in_order, evicts=is_uniform and evicts)
             if (yield from self._try(None, play)) or is_uniform:
                 return
         yield from self._prospects.survey(self._planned)
@@ -158,7 +189,7 @@ class GangSearch:
             self.shortfall = shortfall(areas, root, areas.everywhere.rows)
         if not (self.shortfall or self._budget.was_spent):
             self.shortfall = crowding(root)
-        if evicts := self._may_evict:
+        if evicts:
             areas.allow_evictions()
         # PostFilter gets to see one failure, since it may cure more than a lack of room.
         for area in areas.candidates(root, areas.everywhere, evicts=evicts, at_least_one=True):
@@ -201,13 +232,14 @@ class GangSearch:
 
     def _try(self, domain: Domain | None, play: Callable[[Trial], Steps]) -> Outcome:
         """One trial. Returns whether the search is over."""
-        trial = self.trial = Trial(self._chooser, self.group, self._prospects, domain)
+        trial = self.trial = self._new_trial(domain)
         fits = False
         try:
+            trial.evict_victims()
             yield from play(trial)
             if trial.is_complete and not self._is_dry_run:
                 trial.check_is_current()
-            fits = trial.is_complete and not trial.remedies
+            fits = trial.is_complete and not (trial.remedies or trial.leavers)
         finally:
             self.trial = None
             if self._is_dry_run or not fits:
@@ -234,8 +266,11 @@ class GangSearch:
             yield from self._prospects.survey(list(trial.refused_by)[:_SURVEYS])
         return is_final
 
+    def _new_trial(self, domain: Domain | None) -> Trial:
+        return Trial(self._chooser, self.group, self._prospects, domain, self._leavers)
+
     def _prove(self, plan: Trial) -> Steps:
-        proof = self.trial = Trial(self._chooser, self.group, self._prospects, plan.domain)
+        proof = self.trial = self._new_trial(plan.domain)
         try:
             yield from proof.prove(plan)
             if proof.is_complete and not self._is_dry_run:
@@ -250,7 +285,6 @@ class GangSearch:
 
     def _refusal(self, trial: Trial | None) -> GangRefusal:
         name = f"a spare member of {self.group.name}" if self.group.is_spare else self.group.name
-        needed = max(self.group.needed, self.root.size if self.root else 0)
         if trial is None or (culprit := trial.culprit) is None:
             problem = self.shortfall or (_NO_DOMAIN if trial is None else _TOO_FEW)
             return GangRefusal(_no_room(f"{name} does not fit: {problem}.", ()), nominations={})
@@ -262,7 +296,7 @@ class GangSearch:
                 return GangRefusal(failure, culprit)
             return _with_remedies(trial, failure)
         where = f" in {trial.domain.name}" if trial.domain else ""
-        count = f"{len(trial.fitted)} of the {needed} members that it needs fit{where}"
+        count = f"{len(trial.fitted)} of the {self._needed} members that it needs fit{where}"
         problem = f"does not fit: {count}"
         if self.shortfall:
             problem += f". {self.shortfall[0].upper()}{self.shortfall[1:]}"

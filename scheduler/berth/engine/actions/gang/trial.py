@@ -41,13 +41,19 @@ class Mark(NamedTuple):
 
 class Trial:
     def __init__(
-        self, chooser: Chooser, group: Group, prospects: Prospects, domain: Domain | None
+        self,
+        chooser: Chooser,
+        group: Group,
+        prospects: Prospects,
+        domain: Domain | None,
+        leavers: Sequence[Pod] = (),
     ) -> None:
+        """Once `evict_victims` is called, it supposes that the `leavers` have gone too."""
         self._chooser = chooser
         self._cluster = chooser.cluster
         self._group = group
         self._prospects = prospects
-        self.domain = domain
+        self.domain, self.leavers = domain, leavers
         self.transaction = Transaction(chooser.cluster)
         # Apart from the members, so that other pods can be shown the victims during a pause.
         self._evictions = Transaction(chooser.cluster)
@@ -184,7 +190,7 @@ class Trial:
             plan.refused_by |= self.refused_by
 
     def evict_victims(self) -> None:
-        for victim in self._victims():
+        for victim in *self.leavers, *self._victims():
             self._evictions.evict(victim)
 
     def restore_victims(self) -> None:
