@@ -237,3 +237,21 @@ def test_stand_ins_for_pods_yet_to_be_made_are_not_shown_as_pods(berth, cpu, fit
     assert (shown["stopped_at"], shown["is_stopped_at_unborn"]) == (None, not fits)
     assert ("those of a pod yet to be made" in text) != fits
     assert fits or any("add a node" in step for e in found["changes"] for step in e["steps"])
+
+
+def test_a_pod_group_that_waits_for_its_queue_is_listed_though_it_has_no_pods(berth):
+    plugins = {"multiPoint": {"enabled": [{"name": "FairShare"}]}}
+    config = configuration(profiles=[{"schedulerName": "volcano", "plugins": plugins}])
+    lab = {"apiVersion": VOLCANO, "kind": "Queue", "metadata": {"name": "lab"}}
+    objects = [
+        make_node("n"),
+        *(pod_group(VOLCANO, f"g{n}", queue="lab", minResources={"cpu": n}) for n in (1, 3)),
+        lab | {"spec": {"capability": {"cpu": 2}}},
+    ]
+
+    (row,) = berth("queues", objects, "--config", config, "-o", "json")["tables"]["podgroups"]
+    text = berth("queues", objects, "--config", config)
+
+    assert (row["gang"], row["queue"]) == ("default/g3", "lab")
+    assert "g3 stays Pending: queue/lab would pass its ceiling of 2 cpu." in text
+    assert "No gang is waiting" not in text

@@ -17,7 +17,6 @@ from berth.framework import (
     Remedy,
     Status,
 )
-from berth.framework.objects import format_amount
 from berth_plugins.batch.fair_share.ledger import Ledger
 from berth_plugins.batch.fair_share.limits import (
     OVER_QUOTA,
@@ -25,6 +24,7 @@ from berth_plugins.batch.fair_share.limits import (
     Limit,
     excess,
     limits_on,
+    over_ceiling,
     promised_under,
 )
 from berth_plugins.batch.fair_share.quota_holds import QuotaHolds
@@ -63,8 +63,7 @@ class Ceilings:
         if self._ledger.group is not None and (gang := gang_key(pod)):
             self._stopped[gang] = self._ledger.group
         name = next(iter(over))
-        most = format_amount(name, limit.terms.ceiling[name])
-        message = f"{limit.name} would pass its ceiling of {most} {name}"
+        message = over_ceiling(limit, name)
         if name not in excess(limit, wanted):
             holder = "other pods"
             if hold := self._holds.against(limit, pod):

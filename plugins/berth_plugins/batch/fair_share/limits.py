@@ -1,7 +1,7 @@
 """Whether its tenant's terms, and what is set aside for others, let a pod run."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from berth.framework import Cluster, Pod, Status
@@ -19,8 +19,6 @@ from berth_plugins.batch.fair_share.terms import (
     is_unpreemptible,
 )
 from berth_plugins.batch.fair_share.unsupported import KOORDINATOR
-from berth_plugins.batch.gangs.objects import PodGroup
-from berth_plugins.batch.gangs.terms import GangKey, Source
 
 OVER_QUOTA = "OverQuota"
 QUOTA_NAME = f"{KOORDINATOR}/name"
@@ -79,30 +77,9 @@ def excess(limit: Limit, wanted: Mapping[str, int], kept: Kept = ()) -> dict[str
     }
 
 
-def has_room(
-    ledger: Ledger,
-    group: PodGroup,
-    wanted: Mapping[str, int],
-    admitted: Iterable[tuple[PodGroup, Mapping[str, int]]],
-) -> bool:
-    """Under each of a PodGroup's ceilings, beside what other groups were admitted for."""
-    limits = limits_on(ledger, _tenant_of(group), group.namespace)
-    if not (limited := [each for each in limits if each.terms.ceiling]):
-        return True
-    claims = [(_tenant_of(each), each.namespace, amounts) for each, amounts in admitted]
-    own = GangKey(group.namespace, group.name, Source.VOLCANO)
-    claims += [
-        (c.tenant, c.namespace, each) for c, each in ledger.promised.items() if c.gang != own
-    ]
-    for limit in limited:
-        kept = [each for t, namespace, each in claims if is_under(ledger, limit.name, t, namespace)]
-        if excess(limit, {name: amount for name, amount in wanted.items() if amount}, kept):
-            return False
-    return True
-
-
-def _tenant_of(group: PodGroup) -> str:
-    return QUEUE_PREFIX + group.spec.queue if group.spec.queue else group.namespace
+def over_ceiling(limit: Limit, resource: str) -> str:
+    most = format_amount(resource, limit.terms.ceiling[resource])
+    return f"{limit.name} would pass its ceiling of {most} {resource}"
 
 
 def limits_capacity(limit: Limit, wanted: Mapping[str, int]) -> Status | None:

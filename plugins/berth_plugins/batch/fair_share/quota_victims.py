@@ -154,14 +154,18 @@ class QuotaVictims:
 
     def _relief(self, pod: Pod) -> Lack:
         if pod.uid not in self._reliefs:
-            ledger = self._ledger
-            freed = ledger.freed_by(pod, self._victims.preemptor)
-            tenant = ledger.name_of(pod)
-            self._reliefs[pod.uid] = Counter(
-                {
-                    (limit, name): freed[name]
-                    for limit, name in self._lack
-                    if name in freed and is_under(ledger, limit, tenant, pod.namespace)
-                }
-            )
+            heir = self._victims.preemptor
+            self._reliefs[pod.uid] = relief_of(self._ledger, pod, heir, self._lack)
         return self._reliefs[pod.uid]
+
+
+def relief_of(ledger: Ledger, pod: Pod, heir: Pod, lack: Lack) -> Lack:
+    """What the pod's leaving gives back, under the limits that lack something."""
+    freed, tenant = ledger.freed_by(pod, heir), ledger.name_of(pod)
+    return Counter(
+        {
+            (limit, name): freed[name]
+            for limit, name in lack
+            if name in freed and is_under(ledger, limit, tenant, pod.namespace)
+        }
+    )

@@ -30,12 +30,12 @@ from berth.framework import (
 )
 from berth.framework.objects import NAMESPACES
 from berth_plugins.batch.fair_share.ceilings import Ceilings
+from berth_plugins.batch.fair_share.enqueueing import Enqueueing
 from berth_plugins.batch.fair_share.ledger import Ledger
 from berth_plugins.batch.fair_share.limits import (
     OVER_QUOTA,
     QUOTA_NAME,
     borrows_for_good,
-    has_room,
     limits_capacity,
     limits_on,
     names_another_quota,
@@ -64,7 +64,7 @@ from berth_plugins.batch.fair_share.terms import (
 from berth_plugins.batch.fair_share.unsupported import RULE_ANNOTATIONS
 from berth_plugins.batch.fair_share.weights import Weights
 from berth_plugins.batch.gangs.holds import Holds
-from berth_plugins.batch.gangs.objects import KAI_GROUPS, VOLCANO_GROUPS, PodGroup
+from berth_plugins.batch.gangs.objects import KAI_GROUPS, VOLCANO_GROUPS
 from berth_plugins.batch.gangs.phases import Phases
 from berth_plugins.batch.gangs.pod_groups import PodGroups
 from berth_plugins.batch.gangs.terms import GangKey, Source
@@ -102,8 +102,7 @@ class Quotas(Plugin):
         self.ledger.on_room.append(context.retry_rejected)
         self._pod_groups = self.cluster.shared(PodGroups)
         self._phases = self.cluster.shared(Phases)
-        self._phases.may_admit = self._has_an_open_queue
-        self._phases.has_room = partial(has_room, self.ledger)
+        self._phases.obstacle_in_queue = self.cluster.shared(Enqueueing).obstacle
         self.cluster.follow_committed(self._committed)
         self._ceilings = Ceilings(context)
         self._quota_holds = self.cluster.shared(QuotaHolds)
@@ -170,8 +169,10 @@ class Quotas(Plugin):
                 self._phases.room_changed()
             if self._holds.current:
                 self._holds.changed()
-            if queue:
-                self._queue_changed(queue, is_new=event.old is None)
+            if queue and event.old is None:
+                # Until now they stood in their namespace's line.
+                for uid in self.ledger.pending_in(tenant):
+                    self.context.retry(uid)
 
     def pre_filter(self, attempt: Attempt) -> Status | OnlyNodes | None:
         pod, self.ledger.group = attempt.pod, attempt.group
@@ -262,20 +263,6 @@ class Quotas(Plugin):
             }
             for name, each in sorted(ledger.tenants.items())
         ]
-
-    def _queue_changed(self, name: str, *, is_new: bool) -> None:
-        # Until now they stood in their namespace's line.
-        for uid in self.ledger.pending_in(self.ledger.tenant(name)) if is_new else ():
-            self.context.retry(uid)
-        for group in self.cluster.objects(VOLCANO_GROUPS):
-            if group.status.phase in ("", "Pending"):
-                self._phases.review(GangKey(group.namespace, group.name, Source.VOLCANO))
-
-    def _has_an_open_queue(self, group: PodGroup) -> bool:
-        if not (queue := group.spec.queue):
-            return True
-        path = self.ledger.tenant(QUEUE_PREFIX + queue).path
-        return not (self.ledger.root.refusal or any(each.terms.refusal for each in path))
 
     def _frees_quota(self, pod: Pod, event: Event[Pod]) -> bool:
         ledger, other = self.ledger, event.versions[0]

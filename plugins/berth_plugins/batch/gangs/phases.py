@@ -1,10 +1,12 @@
 """Keeps the phase of those Volcano PodGroups that are Berth's. Their controllers wait on it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from math import inf
+from typing import NamedTuple
 
-from berth.framework import ApiError, Cluster, Context
+from berth.framework import ApiError, Cluster, Context, Table
+from berth_plugins.batch.gangs.description import MalformedError
 from berth_plugins.batch.gangs.objects import (
     VOLCANO_GROUPS,
     VOLCANO_JOBS,
@@ -13,13 +15,23 @@ from berth_plugins.batch.gangs.objects import (
     VolcanoJob,
 )
 from berth_plugins.batch.gangs.pod_groups import Members
+from berth_plugins.batch.gangs.reading import terms_in
 from berth_plugins.batch.gangs.status_writer import StatusWriter, Write
 from berth_plugins.batch.gangs.terms import GangKey, Source
+from berth_plugins.batch.gangs.unborn.min_resources import min_resources
 from berth_plugins.batch.gangs.unborn.promises import Promised, Promises
 from berth_plugins.batch.gangs.unborn.room import Room
 from berth_plugins.batch.gangs.unborn.rooms import Rooms
 
 _LAPSE_SECONDS = 600.0
+_NEW = ("", "Pending")
+
+
+class Obstacle(NamedTuple):
+    """Why a group is not `Inqueue`. Until it is, Volcano's job controller makes no pods for it."""
+
+    reason: str
+    message: str
 
 
 class Phases(StatusWriter):
@@ -29,12 +41,14 @@ class Phases(StatusWriter):
         super().__init__(cluster)
         # Whether a group is Berth's when nothing shows which scheduler its pods will name.
         self._takes_unclaimed = False
-        #: A group that is not admitted gets no pods from Volcano's job controller.
-        self.may_admit: Callable[[PodGroup], bool] = lambda group: True
-        #: Whether its queue and the ancestors have room for these amounts, beside those promised.
-        self.has_room: Callable[[PodGroup, Mapping[str, int], Promised], bool] = lambda *_: True
+        #: What keeps a group from these amounts in its queue, beside those that are promised.
+        self.obstacle_in_queue: Callable[
+            [PodGroup, Mapping[str, int], Promised], Obstacle | None
+        ] = lambda *_: None
         self._promises = Promises(cluster)
         self._without_room: dict[GangKey, PodGroup] = {}
+        # For those with no pods to say why they wait: the group's UID, and its last Event.
+        self._told: dict[GangKey, tuple[str, Obstacle]] = {}
         # The versions that were made `Inqueue`, until the watch shows the result.
         self._admitted: dict[GangKey, str] = {}
         self._will_look = False
@@ -56,6 +70,18 @@ class Phases(StatusWriter):
             self._will_look = True
             self._context.spawn(self._look_again())
 
+    def tables(self) -> Iterator[Table]:
+        rows = []
+        for group in sorted(self._cluster.objects(VOLCANO_GROUPS), key=_age):
+            key = GangKey(group.namespace, group.name, Source.VOLCANO)
+            is_bare = group.status.phase in _NEW and key not in self._pod_groups.gangs
+            is_ours = is_bare and self._contexts and self._is_ours(group, Members(key))
+            if is_ours and (obstacle := self._obstacle(key, group)):
+                queue, reason = group.spec.queue or None, _sentence(key, obstacle)
+                rows.append({"gang": str(key), "queue": queue, "reason": reason})
+        if rows:
+            yield Table("podgroups", rows)
+
     def _held_room_changed(self, room: Room) -> None:
         self.review(room.key)
         self.room_changed()
@@ -66,11 +92,8 @@ class Phases(StatusWriter):
 
     async def _look_again(self) -> None:
         self._will_look = False
-        for key in sorted(self._without_room, key=self._age):
+        for key in sorted(self._without_room, key=lambda each: _age(self._without_room[each])):
             self.review(key)
-
-    def _age(self, key: GangKey) -> tuple[str, str]:
-        return self._without_room[key].metadata.creation_timestamp or "", key.name
 
     async def _look_at(self, time: float) -> None:
         await self._context.sleep(time - self._context.now())
@@ -85,10 +108,25 @@ class Phases(StatusWriter):
             return None
         self._admitted.pop(key, None)
         self._note(key, group if group and group.status.phase == "Inqueue" else None)
+        if group is None or group.status.phase not in _NEW:
+            self._told.pop(key, None)
         if group is None or not self._is_ours(group, gang):
             return None
         phase = self._phase(group, gang)
+        is_new = group.status.phase in _NEW and phase == "Inqueue" and not gang.placed
+        if is_new and (obstacle := self._obstacle(key, group)):
+            self._wait(key, group)
+            if not gang.pending and self._told.get(key) != (group.uid, obstacle):
+                return partial(self._tell, key, group, obstacle)
+            phase = "Pending"
         return None if phase == group.status.phase else partial(self._write, key, group, phase)
+
+    async def _tell(
+        self, key: GangKey, group: PodGroup, obstacle: Obstacle, context: Context
+    ) -> None:
+        self._told[key] = group.uid, obstacle
+        context.warn(VOLCANO_GROUPS, group, obstacle.reason, _sentence(key, obstacle))
+        self.review(key)
 
     async def _write(self, key: GangKey, group: PodGroup, phase: str, context: Context) -> None:
         await _set_phase(group, phase, context)
@@ -101,16 +139,23 @@ class Phases(StatusWriter):
         if self._promises.note(key, inqueue, self._context.now() + _LAPSE_SECONDS):
             self.room_changed()
 
-    def _fits(self, key: GangKey, group: PodGroup) -> bool:
-        if not (wanted := self._promises.lacking(key, group)):
-            return True
-        if self.has_room(group, wanted, self._promises.as_of(self._context.now())):
-            return True
+    def _obstacle(self, key: GangKey, group: PodGroup) -> Obstacle | None:
+        try:
+            terms_in(group)
+            min_resources(group)
+        except MalformedError as error:
+            return Obstacle("InvalidGang", str(error))
+        wanted, promised = (
+            self._promises.lacking(key, group),
+            self._promises.as_of(self._context.now()),
+        )
+        return self.obstacle_in_queue(group, wanted, promised)
+
+    def _wait(self, key: GangKey, group: PodGroup) -> None:
         self._without_room[key] = group
         if self._wakes_at == inf and (time := self._promises.next_lapse()) < inf:
             self._wakes_at = time
             self._context.spawn(self._look_at(time))
-        return False
 
     def _phase(self, group: PodGroup, gang: Members) -> str:
         phase, size = group.status.phase, group.spec.min_member
@@ -119,15 +164,11 @@ class Phases(StatusWriter):
             phase == "Completed" or len(self._finished.succeeded(gang.key)) >= size
         ):
             return "Completed"
-        is_new = phase in ("", "Pending")
-        is_held_back = is_new and not gang.placed
-        if is_held_back and not (self.may_admit(group) and self._fits(gang.key, group)):
-            return phase
         if gang.bound and gang.bound >= self._finished.quorum(gang, size).least:
             return "Running"
         if gang.warned:
             return "Unknown"
-        return "Inqueue" if is_new or not gang.placed else phase
+        return "Inqueue" if phase in _NEW or not gang.placed else phase
 
     def _is_ours(self, group: PodGroup, gang: Members) -> bool:
         """Its Volcano Job tells, since Berth sees no pod that waits for another scheduler."""
@@ -137,6 +178,14 @@ class Phases(StatusWriter):
                 return job.scheduler_names <= self._contexts.keys()
         is_ours = self._has_our_pods(gang)
         return self._takes_unclaimed if is_ours is None else is_ours
+
+
+def _age(group: PodGroup) -> tuple[str, str]:
+    return group.metadata.creation_timestamp or "", group.name
+
+
+def _sentence(key: GangKey, obstacle: Obstacle) -> str:
+    return f"gang {key} stays Pending: {obstacle.message.rstrip('.')}."
 
 
 async def _set_phase(group: PodGroup, phase: str, context: Context) -> None:

@@ -153,6 +153,7 @@ class Gang(Plugin):
             self._phases.job_changed(event.versions[-1])
         elif event.resource is PRIORITY_CLASSES:
             self._priorities.class_changed(event.versions[0].name)
+            self._phases.room_changed()
         elif event.resource not in CONTROLLERS:
             self._group_changed(event)
 
@@ -228,6 +229,7 @@ class Gang(Plugin):
     def tables(self) -> Iterator[Table]:
         gangs = [gang for gang in self._pod_groups.gangs.values() if gang.waiting]
         yield from self._unborn.tables()
+        yield from self._phases.tables()
         yield Table("gangs", [*map(self._row, gangs)], [gang.unplaced() for gang in gangs])
 
     def _group_changed(self, event: Event[Any]) -> None:

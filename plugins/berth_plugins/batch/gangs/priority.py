@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from berth.framework import Context, Event, Pod, Resource
+from berth.framework import Cluster, Context, Event, Pod, Resource
 from berth.framework.objects import KubeObject
 from berth_plugins.batch.gangs.objects import KaiPodGroup, NativePodGroup, PodGroup
 from berth_plugins.batch.gangs.pod_groups import PodGroups
@@ -38,11 +38,9 @@ class GroupPriorities:
         if (key := gang_key(pod)) is None or pod.spec.priority > _HIGHEST_USER_PRIORITY:
             return pod
         found = self._find(key)
-        name, value, policy = _asked_by(found and found[1])
-        if value is None and (named := self._classes.get(name)):
-            value, policy = named.value, policy or named.preemption_policy
+        value, policy = priority_of(self._context.cluster, found and found[1])
         return pod.with_priority(
-            pod.spec.priority if value is None else min(value, _HIGHEST_USER_PRIORITY),
+            pod.spec.priority if value is None else value,
             "Never" if policy == "Never" else pod.spec.preemption_policy,
         )
 
@@ -73,6 +71,14 @@ class GroupPriorities:
         if (gang := self._pod_groups.gangs.get(key)) is not None:
             for uid in [*gang.pending, *gang.placed]:
                 self._context.reprioritize(uid)
+
+
+def priority_of(cluster: Cluster, group: KubeObject | None) -> tuple[int | None, str]:
+    """And its preemption policy. None and "" leave the pods their own."""
+    name, value, policy = _asked_by(group)
+    if value is None and (named := cluster.objects(PRIORITY_CLASSES).get(name)):
+        value, policy = named.value, policy or named.preemption_policy
+    return None if value is None else min(value, _HIGHEST_USER_PRIORITY), policy
 
 
 def _asked_by(group: KubeObject | None) -> tuple[str, int | None, str]:

@@ -32,7 +32,7 @@ def terms_of(cluster: Cluster, key: GangKey, pod: Pod) -> Terms | None:
     if found is None and key.source.resources:
         resource = key.source.resources[0]
         api = resource.api_version.partition("/")[0]
-        raise MissingError(f"has no {resource.kind} of {api} that Berth can see. Create it")
+        raise MissingError(f"has no {resource.kind} of {api} that Berth can read. Create or fix it")
     group = found[1] if found else None
     notes = _notes(cluster, key, pod, group)
     terms = _read(cluster, key, pod, group, notes)
@@ -92,7 +92,7 @@ def _read(
     if isinstance(group, Workload):
         return native.workload_terms(group, pod)
     if isinstance(group, PodGroup | KaiPodGroup):
-        return _remembered(group)
+        return terms_in(group)
     if key.source is Source.OWNER:
         return cluster.shared(OwnedGangs).terms_of(key, pod)
     if key.source is Source.KUEUE:
@@ -101,8 +101,11 @@ def _read(
     return annotations.terms_of(notes, key.name)
 
 
-def _remembered(group: PodGroup | KaiPodGroup) -> Terms:
-    """Each version of a group is read once, since it may be long and every member asks."""
+def terms_in(group: PodGroup | KaiPodGroup) -> Terms:
+    """Each version of a group is read once, since it may be long and every member asks.
+
+    Raises `MalformedError`.
+    """
     known = vars(group)
     if "terms" not in known:
         try:

@@ -99,7 +99,7 @@ async def _add_estimates(
 def print_queues(queues: Queues) -> None:
     out = Terminal()
     print_tables(out, queues.tables)
-    if not queues.tables.get("gangs"):
+    if not (queues.tables.get("gangs") or queues.tables.get("podgroups")):
         out.line("No gang is waiting.")
     for title, estimates in ("Gangs", queues.gang_estimates), ("Pods", queues.pod_estimates):
         if names := in_order(estimates):

@@ -189,7 +189,7 @@ async def test_a_pod_group_is_admitted_and_charged_only_once_its_queue_is_open()
     pod = make_pod("p", requests={"cpu": 1}, annotations={"scheduling.k8s.io/group-name": "g"})
     harness = cluster(4, queue | {"status": {"state": "Closed"}}, pod, group)
     assert (await harness.settle())[-1].condition == "QueueClosed"
-    assert "status" not in harness.get(group)
+    assert harness.get(group)["status"] == {"phase": "Pending"}
 
     harness.put(queue)
 

@@ -283,7 +283,7 @@ async def test_a_pod_group_is_admitted_once_every_ancestor_has_room():
         await harness.settle()
         return [harness.get(each).get("status", {}).get("phase") for each in groups]
 
-    assert await phases() == ["Inqueue", None]
+    assert await phases() == ["Inqueue", "Pending"]
     harness.delete(running)
     assert await phases() == ["Inqueue", "Inqueue"]
 

@@ -345,14 +345,14 @@ async def test_a_group_is_inqueue_only_while_its_ancestors_have_room(end):
     queues = queue("top", 10), queue("p", parent="top"), queue("q", parent="top")
     groups = in_queue("a", "p", 6), in_queue("b", "q", 6), in_queue("c", "q", 4)
     await after(harness, node("n", 64), *queues, *groups)
-    assert phases() == ["Inqueue", None, "Inqueue"]
+    assert phases() == ["Inqueue", "Pending", "Inqueue"]
 
     if end == "deleted":
         harness.delete(groups[0])
         groups = groups[1:]
     elif end == "finished":
         await after(harness, leader := member("a", "a", 2))
-        assert phases() == ["Running", None, "Inqueue"]
+        assert phases() == ["Running", "Pending", "Inqueue"]
         harness.put(harness.get(leader) | {"status": {"phase": "Succeeded"}})
     await after(harness, seconds=601 if end == "idle" else 0)
     assert phases()[-2:] == ["Inqueue", "Inqueue"]
@@ -364,7 +364,7 @@ async def test_a_time_out_gives_the_queue_its_room_back():
     other = plain("other", 2, annotations={"scheduling.volcano.sh/queue-name": "q"})
     await after(harness, node("n", 64), queue("q", 8), in_queue("a", "q", 7), member("a", "a", 2))
     await after(harness, later, other)
-    assert (harness.node_of("other"), harness.get(later).get("status")) == (None, None)
+    assert (harness.node_of("other"), harness.get(later)["status"]) == (None, {"phase": "Pending"})
 
     await after(harness, seconds=31)
     assert (harness.node_of("other"), harness.get(later)["status"]) == ("n", {"phase": "Inqueue"})
@@ -449,7 +449,7 @@ async def test_the_quota_that_victims_leave_stays_held_for_the_whole(upset):
     for victim in victims:
         harness.delete(victim)
         await after(harness, seconds=10)
-        assert harness.get(other) and not harness.node_of("other")
+        assert nodes_of(harness, [other]) == [None]
     await after(harness, *[each for each in members if not harness.get(each)])
 
     assert all(nodes_of(harness, members))

@@ -13,7 +13,7 @@ from berth_plugins.batch.gangs.terms import GangKey
 from berth_plugins.batch.gangs.unborn.min_resources import asked_by, min_resources
 from berth_plugins.batch.gangs.unborn.rooms import Rooms
 
-#: For each namespace and queue: one of its groups, and the sum over them all.
+#: For each namespace, queue and priority class: one of its groups, and the sum over them all.
 Promised = list[tuple[PodGroup, Mapping[str, int]]]
 
 
@@ -62,7 +62,7 @@ class Promises:
                 del self._queues[old[0]]
         if group is not None and (amounts := self.lacking(key, group)):
             # With no queue, its namespace is its tenant.
-            queue = f"{group.namespace}/{group.spec.queue}"
+            queue = f"{group.namespace}/{group.spec.queue}/{group.spec.priority_class_name}"
             self._booked[key] = queue, amounts
             self._queues.setdefault(queue, (group, Counter()))[1].update(amounts)
 
@@ -71,7 +71,6 @@ class Promises:
         try:
             whole = min_resources(group)
         except MalformedError:
-            # Its pods will say so.
             return Counter()
         placed = (self._pod_groups.gangs.get(key) or Members(key)).placed.values()
         whole -= asked_by([*(each.pod for each in placed), *self._finished.succeeded(key)])

@@ -152,7 +152,7 @@ class GangSearch:
     def _plan_again(
         self, root: Branch, leavers: list[Pod], refusal: GangRefusal
     ) -> Generator[Pause, None, GangRefusal]:
-        """For members that came after the evictions, or others would take their part of the room."""
+        """For members that came after the evictions, whose part of the room others would take."""
         present, self.best, self._leavers = self.best, None, leavers
         yield from self._search(root, evicts=True)
         plan, self.best, failure = self.best, present, refusal.failure
