@@ -232,7 +232,7 @@ def test_stand_ins_for_pods_yet_to_be_made_are_not_shown_as_pods(berth, cpu, fit
     text = berth("explain", objects, "driver")
 
     shown = found["gang"]
-    assert (shown["waiting"], list(shown["placements"])) == (1, ["default/driver"])
+    assert (shown["waiting"], shown["needed"], [*shown["placements"]]) == (1, 1, ["default/driver"])
     assert (shown["unborn"], shown["unborn_nodes"]) == (1, ["n"] * fits)
     assert (shown["stopped_at"], shown["is_stopped_at_unborn"]) == (None, not fits)
     assert ("those of a pod yet to be made" in text) != fits
@@ -255,3 +255,20 @@ def test_a_pod_group_that_waits_for_its_queue_is_listed_though_it_has_no_pods(be
     assert (row["gang"], row["queue"]) == ("default/g3", "lab")
     assert "g3 stays Pending: queue/lab would pass its ceiling of 2 cpu." in text
     assert "No gang is waiting" not in text
+
+
+def test_a_bound_leader_is_explained_by_its_own_requests(berth):
+    notes = {"scheduling.k8s.io/group-name": "app"}
+    objects = [
+        make_node("n"),
+        pod_group(VOLCANO, "app", minMember=1, minResources={"cpu": "4"}),
+        make_pod("driver", requests={"cpu": 1}, annotations=notes, nodeName="n"),
+        make_pod("other", requests={"cpu": 2}, nodeName="n"),
+    ]
+    for each in objects:
+        each["metadata"] |= {"resourceVersion": "1", "uid": each["metadata"]["name"]}
+
+    text = berth("explain", objects, "driver")
+
+    assert "n is in place 1 of 1." in text
+    assert "Insufficient" not in text

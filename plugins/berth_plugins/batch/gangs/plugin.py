@@ -180,6 +180,7 @@ class Gang(Plugin):
         except IncompleteSpareError as error:
             return Status.waiting("WaitingForGangMembers", f"gang {key} {error}.")
         except IncompleteError as error:
+            gang.awaiting_members.add(pod.uid)
             return self._wait(gang, "WaitingForGangMembers", str(error))
         except NoLevelError as error:
             return self._wait(gang, "WaitingForTopology", str(error))
@@ -362,6 +363,9 @@ class Gang(Plugin):
             self._pod_groups.changed(gang)
             for uid in list(gang.pending):
                 self.context.retry(uid)
+        while gang.awaiting_members and condition != "WaitingForGangMembers":
+            # They would go on saying that members are missing.
+            self.context.retry(gang.awaiting_members.pop())
         return Status.waiting(condition, message)
 
     def _attempt_failed(self, gang: Members, is_spare: bool, message: str) -> None:

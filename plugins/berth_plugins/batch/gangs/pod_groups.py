@@ -46,6 +46,8 @@ class Members:
     was_whole: bool = False
     #: When a member last joined the queue. None until the next attempt dates it.
     grew_at: float | None = None
+    #: The pending members that have been told that others are missing.
+    awaiting_members: set[str] = field(default_factory=set)
     #: The bound members that have been told that the gang is incomplete.
     warned: set[str] = field(default_factory=set)
 
@@ -112,6 +114,7 @@ class PodGroups:
             count_down(gang.owners, old.metadata.controller)
             if new_key != old_key:
                 del gang.pending[old.uid]
+                gang.awaiting_members.discard(old.uid)
                 gang.being_bound -= old.uid in gang.placed
             self.changed(gang)
 

@@ -55,6 +55,9 @@ async def examine(
     try:
         answer = await dry_run.answer(pod, profile)
         trial = await dry_run.search_gang(pod, profile)
+        if subject.bound_to and trial and trial.refusal:
+            # What its gang would lack if it started again says nothing about this pod.
+            answer, trial = await dry_run.alone(None).answer(pod, profile), None
         culprit = culprit_of(trial)
         stuck = culprit.pod if culprit else pod
         if trial is not None:

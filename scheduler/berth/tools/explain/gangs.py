@@ -78,7 +78,7 @@ def gang_of(engine: Engine, trial: GangSearch) -> Gang:
     return Gang(
         name=group.name,
         waiting=len(group.members) - len(group.unborn),
-        needed=group.needed,
+        needed=max(group.needed - len(group.unborn), 1),
         placements={each.pod.key: each.node_name for each in fitted if is_real(each.pod)},
         domain=domain.name if domain else None,
         stopped_at=culprit.pod.key if culprit and is_real(culprit.pod) else None,

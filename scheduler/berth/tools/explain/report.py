@@ -97,7 +97,7 @@ class Gang(Struct):
     #: If it fits: for each subgroup that has a topology, the domains that it takes.
     subgroups: dict[str, list[str]] = {}
     #: How many pods that do not exist yet it needs room for too, and their nodes. No other field
-    #: counts or names them, except for `needed`.
+    #: counts or names them.
     unborn: int = 0
     unborn_nodes: list[str] = []
     #: Whether the member that finds no node is one of those.

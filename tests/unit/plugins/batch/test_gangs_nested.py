@@ -532,3 +532,18 @@ async def test_the_victim_is_the_member_that_its_subgroup_can_spare(spare):
     harness = await settled(*nodes, group, *pods, urgent)
 
     assert [p["metadata"]["name"] for p in pods if harness.get(p) is None] == [f"{spare}0"]
+
+
+@pytest.mark.parametrize("api", [by_volcano, by_kai])
+async def test_early_members_stop_saying_that_others_are_missing(api):
+    objects, member = api("g")
+    *early, last = pods = pairs(member)
+    harness = await settled(*blocks(a1=2, a2=2), *objects, *early)
+    assert {each.condition for each in last_words(harness, early)} == {"WaitingForGangMembers"}
+
+    harness.put(last)
+    for _ in range(2):
+        await harness.settle()
+        harness.advance(10)
+
+    assert {each.condition for each in last_words(harness, pods)} == {"WaitingForTopology"}

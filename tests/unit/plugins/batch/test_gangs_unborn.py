@@ -453,3 +453,18 @@ async def test_the_quota_that_victims_leave_stays_held_for_the_whole(upset):
     await after(harness, *[each for each in members if not harness.get(each)])
 
     assert all(nodes_of(harness, members))
+
+
+@pytest.mark.parametrize(
+    ("leader", "ceiling", "saying"),
+    [
+        (1, 4, "waits, counting its members that do not exist yet: queue/q would pass"),
+        (1, 99, "does not fit: there is too little room for its members that do not exist yet."),
+        (7, 99, "0 of the 1 members that it needs fit, beside its members that do not exist yet."),
+    ],
+)
+async def test_messages_do_not_count_stand_ins_as_members(leader, ceiling, saying):
+    objects = node("n", 6), queue("q", ceiling), in_queue("a", "q", 8), member("a", "a", leader)
+    harness = await settled(*objects, plugins=["FairShare"])
+
+    assert saying in harness.decisions[-1].message

@@ -28,6 +28,7 @@ from berth.model.pod import Pod
 _NO_DOMAIN = "no topology domain has enough nodes for it"
 _TOO_FEW = "too few of its members are left"
 _AT_THE_LIMIT = "the search reached its limit, so there may be a placement that it has not found"
+_UNBORN = "its members that do not exist yet"
 _SHAPES, _SURVEYS = 4, 32
 
 
@@ -289,14 +290,22 @@ class GangSearch:
             problem = self.shortfall or (_NO_DOMAIN if trial is None else _TOO_FEW)
             return GangRefusal(_no_room(f"{name} does not fit: {problem}.", ()), nominations={})
         member, cause = culprit.state.pod.name, culprit.failure
+        is_unborn = culprit.state.pod.uid in self.group.unborn
         if cause.code not in NO_ROOM:
             since = "" if self.group.is_spare else f", since its member {member} does"
+            since = f", counting {_UNBORN}" if is_unborn else since
             failure = cause.reworded(f"{name} waits{since}: {cause}")
             if not cause.is_resolvable:
                 return GangRefusal(failure, culprit)
             return _with_remedies(trial, failure)
         where = f" in {trial.domain.name}" if trial.domain else ""
-        count = f"{len(trial.fitted)} of the {self._needed} members that it needs fit{where}"
+        fitted = sum(each.state.pod.uid not in self.group.unborn for each in trial.fitted)
+        needed = max(self._needed - len(self.group.unborn), fitted + 1)
+        count = f"{fitted} of the {needed} members that it needs fit{where}"
+        if is_unborn:
+            count = f"there is too little room{where} for {_UNBORN}"
+        elif self.group.unborn:
+            count += f", beside {_UNBORN}"
         problem = f"does not fit: {count}"
         if self.shortfall:
             problem += f". {self.shortfall[0].upper()}{self.shortfall[1:]}"
