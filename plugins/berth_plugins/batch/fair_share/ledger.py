@@ -1,39 +1,27 @@
-"""What each tenant uses, waits for and is owed."""
+"""Books what each tenant uses, waits for and is promised."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import NamedTuple
 
 from berth.framework import Cluster, Group, Node, Placement, Pod
 from berth_plugins.batch.fair_share.devices import CLAIMED_PREFIX, ClaimKey, Devices, claims_of
+from berth_plugins.batch.fair_share.membership import tenant_name
+from berth_plugins.batch.fair_share.shares import share_out
 from berth_plugins.batch.fair_share.tenant import Standing, Tenant, add
+from berth_plugins.batch.fair_share.tenant_tree import TenantTree
 from berth_plugins.batch.fair_share.terms import (
-    KAI_PREFIX,
-    KUEUE,
-    LOCAL_QUEUES,
     QUEUE_PREFIX,
     QUOTAS,
-    ROOT,
-    Terms,
     is_queue,
     is_unpreemptible,
-    read_terms,
 )
-from berth_plugins.batch.gangs.objects import KAI_GROUPS, QUEUE_NAME, VOLCANO_GROUPS
-from berth_plugins.batch.gangs.terms import GangKey, Source, gang_key
+from berth_plugins.batch.gangs.terms import GangKey, gang_key
 
 _ACCRUAL_SECONDS = 1.0
 _FEW_TENANTS = 20
 # A victim that is not seen to terminate by then has been spared.
 _EVICTION_SECONDS = 60.0
-# Each pod is booked at every level.
-_MAX_LEVELS = 100
-_KAI_QUEUE = "kai.scheduler/queue"
-# Kueue puts these on the pods of the work that it has admitted.
-_KUEUE_ANNOTATION = "kueue.x-k8s.io/workload"
-_KUEUE_LABELS = frozenset(
-    f"kueue.x-k8s.io/{name}" for name in ("cluster-queue-name", "managed", "podset")
-)
 
 
 class _Charge(NamedTuple):
@@ -62,15 +50,11 @@ def work_of(pod: Pod) -> Hashable:
     return gang_key(pod) or pod.uid
 
 
-class Ledger:
+class Ledger(TenantTree):
     """One for all profiles."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self.tenants: dict[str, Tenant] = {}
-        #: Those with a guarantee that is never lent.
-        self.reservers: dict[str, Tenant] = {}
-        self.root = Terms()
+        super().__init__(cluster)
         #: What all pods hold; those in Volcano's Queues; and those in any Queue, by namespace.
         self.in_use: Counter[str] = Counter()
         self.in_any_queue: Counter[str] = Counter()
@@ -84,8 +68,6 @@ class Ledger:
         self.pending_since: dict[str, float] = {}
         #: The group of the pod that was last at PreFilter.
         self.group: Group | None = None
-        #: It changes with any account or term.
-        self.version = 0
         #: How often a placed pod has changed tenant.
         self.moves = 0
         #: Called when quota comes free though no pod has left.
@@ -111,27 +93,10 @@ class Ledger:
         cluster.follow_nodes(self._node_changed)
 
     def name_of(self, pod: Pod) -> str:
-        labels, annotations = pod.labels, pod.annotations
-        is_kueues = _KUEUE_ANNOTATION in annotations or not _KUEUE_LABELS.isdisjoint(labels)
-        # Anyone can label a pod, and only an administrator can hand a namespace to Kueue.
-        if is_kueues and self._cluster.objects(LOCAL_QUEUES).in_namespace(pod.namespace):
-            return KUEUE
-        queue, kai_queue = annotations.get(QUEUE_NAME), labels.get(_KAI_QUEUE)
-        if (key := gang_key(pod)) and key.source is Source.VOLCANO:
-            group = self._cluster.objects(VOLCANO_GROUPS).get(key.name, key.namespace)
-            queue = (group.spec.queue if group else "") or queue
-        elif key and key.source is Source.KAI:
-            kai_group = self._cluster.objects(KAI_GROUPS).get(key.name, key.namespace)
-            kai_queue = (kai_group.spec.queue if kai_group else "") or kai_queue
-        if queue:
-            return QUEUE_PREFIX + queue
-        return KAI_PREFIX + kai_queue if kai_queue else pod.namespace
+        return tenant_name(self._cluster, pod)
 
     def claimant(self, pod: Pod) -> Claimant:
         return Claimant(self.name_of(pod), pod.namespace, pod.spec.priority, gang_key(pod))
-
-    def tenant(self, name: str) -> Tenant:
-        return self.tenants.get(name) or self._open(name)
 
     def tenant_of(self, pod: Pod) -> Tenant:
         return self.tenant(self.name_of(pod))
@@ -201,17 +166,6 @@ class Ledger:
                 add(amounts, self._devices.amounts(key), 1)
         return amounts
 
-    def reread(self, name: str) -> None:
-        """Call when an object that gives a tenant's terms has changed."""
-        terms = read_terms(self._cluster, name)
-        if name == ROOT:
-            self.root = terms
-        tenant = self.tenant(name)
-        if terms.parent != tenant.terms.parent or tenant.is_misplaced:
-            self._move(tenant)
-        else:
-            self._set_terms(tenant, terms)
-
     def standing(self, tenant: Tenant) -> Standing:
         if tenant.standing is None:
             (use, resource), terms = self.dominant(tenant.used), tenant.terms
@@ -240,18 +194,7 @@ class Ledger:
                 return
         self._accrued_at, self._changes = now, 0
         self.version += 1
-        families: dict[str, list[Tenant]] = defaultdict(list)
-        for tenant in sorted(self.tenants.values(), key=lambda each: len(each.path)):
-            tenant.standing, tenant.share = None, 0.0
-            if tenant.pending or tenant.used["pods"]:
-                families[tenant.terms.parent].append(tenant)
-        shortfalls: dict[Tenant, float] = {}
-        for parent, siblings in families.items():
-            whole = self.tenants[parent].share if parent else 1.0
-            weights = sum(each.terms.weight for each in siblings)
-            for each in siblings:
-                each.share = whole * each.terms.weight / weights
-            shortfalls |= self._shortfalls(siblings)
+        shortfalls = share_out(self.tenants, lambda each: self.standing(each).use)
         for tenant in self.tenants.values():
             tenant.debt.advance(
                 now if since is None else since, now, shortfalls.get(tenant, 0), self.window
@@ -393,69 +336,12 @@ class Ledger:
             if not queued:
                 del self.in_queues[charge.namespace]
 
-    def _move(self, top: Tenant) -> None:
-        """Moves whole accounts to their new ancestors, so that more pods make it no slower."""
-        for ancestor in top.path[:-1]:
-            _add_accounts(ancestor, top, -1)
-        # The move may also be what mends a circle.
-        moved = [t for t in self.tenants.values() if top in t.path or t.path[0].is_misplaced]
-        for old in sorted(moved, key=lambda each: len(each.path)):
-            del self.tenants[old.name]
-            self.reservers.pop(old.name, None)
-            if old is not top and len(old.path) > 1:
-                _add_accounts(old.path[-2], old, -1)
-        for old in moved:
-            new = self.tenant(old.name)
-            new.debt = old.debt
-            for each in new.path:
-                _add_accounts(each, old, 1)
-
-    def _shortfalls(self, siblings: list[Tenant]) -> dict[Tenant, float]:
-        """Among those that wait, and those that hold more than one of them for their weight."""
-        uses = {each: self.standing(each).use for each in siblings}
-        waiting = [each for each in siblings if each.pending and not each.terms.refusal]
-        if not waiting:
-            return {}
-        lowest = min(uses[each] / each.terms.weight for each in waiting)
-        rivals = [each for each in siblings if uses[each] / each.terms.weight >= lowest]
-        level = sum(uses[each] for each in rivals) / sum(each.terms.weight for each in rivals)
-        return {each: level * each.terms.weight - uses[each] for each in waiting}
-
     def _tidy(self, now: float) -> None:
         for uid, when in list(self._condemned.items()):
             if now - when > _EVICTION_SECONDS:
                 del self._condemned[uid]
                 self.recharge(uid)
-        parents = {each.terms.parent for each in self.tenants.values()}
-        for name, each in list(self.tenants.items()):
-            is_promised = each.terms.guarantee or each.terms.ceiling or name in parents
-            if not (each.pending or each.used["pods"] or each.debt.value or is_promised):
-                del self.tenants[name]
-
-    def _open(self, name: str) -> Tenant:
-        unopened: dict[str, Terms] = {}
-        above = name
-        while above and above not in self.tenants and above not in unopened:
-            terms = unopened[above] = read_terms(self._cluster, above)
-            above = terms.parent
-        for each, terms in reversed(unopened.items()):
-            parent = self.tenants.get(terms.parent)
-            tenant = self.tenants[each] = Tenant(each, terms)
-            if terms.parent and (parent is None or len(parent.path) >= _MAX_LEVELS):
-                problem = f"has {_MAX_LEVELS} ancestors" if parent else "is its own ancestor"
-                terms = Terms(refusal=("InvalidQuota", f"{each} {problem}. Fix spec.parent"))
-                tenant.is_misplaced, parent = True, None
-            tenant.path = [*(parent.path if parent else ()), tenant]
-            self._set_terms(tenant, terms)
-        return self.tenants[name]
-
-    def _set_terms(self, tenant: Tenant, terms: Terms) -> None:
-        tenant.terms, tenant.standing = terms, None
-        self.version += 1
-        if terms.reserved:
-            self.reservers[tenant.name] = tenant
-        else:
-            self.reservers.pop(tenant.name, None)
+        self.forget_idle()
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         add(self._allocatable, old.allocatable if old else {}, -1)
@@ -478,11 +364,3 @@ class Ledger:
             self._pending.pop(old.uid, None)
             self.pending_since.pop(old.uid, None)
             self.recharge(old.uid)
-
-
-def _add_accounts(tenant: Tenant, other: Tenant, sign: int) -> None:
-    tenant.standing = None
-    tenant.pending += sign * other.pending
-    add(tenant.used, other.used, sign)
-    add(tenant.leaving, other.leaving, sign)
-    add(tenant.unpreemptible, other.unpreemptible, sign)

@@ -7,11 +7,12 @@ from typing import Any
 import msgspec
 
 from berth.framework import Context, Pod, Resource
-from berth_plugins.batch.gangs.objects import Condition, NativePodGroup
+from berth_plugins.batch.gangs.objects import NativePodGroup
 from berth_plugins.batch.gangs.pod_groups import Members
 from berth_plugins.batch.gangs.reading import known_terms
 from berth_plugins.batch.gangs.status_writer import StatusWriter, Write
 from berth_plugins.batch.gangs.terms import Source, find_group, gang_key
+from berth_plugins.common.conditions import Condition
 
 # As with kube-scheduler, a group that has not been tried has no condition.
 _NOT_TRIED = ("WaitingForGangMembers", "WaitingForGroupMembers", "WaitingForPodGroup")

@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 from berth.framework import Resource
 from berth.framework.objects import KubeObject, LabelSelector, Model
+from berth_plugins.common.conditions import Condition
 
 VOLCANO_SCHEDULER = "volcano"
 #: The annotation that puts a pod in one of Volcano's Queues.
@@ -79,17 +80,6 @@ class _NativeSpec(Model, frozen=True):
     priority_class_name: str = ""
     priority: int | None = None
     preemption_policy: str = ""
-
-
-class Condition(Model, frozen=True):
-    """It has every field, since a patch replaces the whole list."""
-
-    type: str
-    status: str
-    reason: str = ""
-    message: str = ""
-    observed_generation: int = 0
-    last_transition_time: str = ""
 
 
 class _NativeStatus(Model, frozen=True):
