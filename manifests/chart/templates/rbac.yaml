@@ -140,6 +140,24 @@ rules:
     resources: [noderesourcetopologies]
     verbs: [list, watch]
   {{- end }}
+  {{- /* Not even allPlugins grants evictions. */}}
+  {{- $rebalances := regexMatch "\\bRebalance\\b" (toJson .Values) }}
+  {{- if or .Values.rbac.allPlugins $rebalances }}
+  - apiGroups: [berth.scheduler]
+    resources: [rebalanceplans]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if and $rebalances (not .Values.shadow) }}
+  - apiGroups: [berth.scheduler]
+    resources: [rebalanceplans]
+    verbs: [create, delete]
+  - apiGroups: [berth.scheduler]
+    resources: [rebalanceplans/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  {{- end }}
   # For hints. Berth runs without this API.
   - apiGroups: [berth.scheduler]
     resources: [placementpolicies]

@@ -80,7 +80,7 @@ def report(access: "ClusterAccess", everywhere: bool, output: str) -> None:
 
     This only reads.
     """
-    from berth_plugins.hints.cli.printing import show
+    from berth_plugins.common.printing import show
     from berth_plugins.hints.cli.report import make_report, print_report
 
     show(make_report(access, everywhere=everywhere), output, print_report)
@@ -103,7 +103,7 @@ def suggest(
     kind, slash, name = workload.rpartition("/")
     if slash and kind.lower().removesuffix(".apps") not in (*_KINDS, *(f"{k}s" for k in _KINDS)):
         raise click.UsageError(f"{workload!r} is not a workload. Give a namespace with -n.")
-    from berth_plugins.hints.cli.printing import show
+    from berth_plugins.common.printing import show
     from berth_plugins.hints.cli.suggest import make_advice, print_advice
 
     show(make_advice(access, name, language), output, print_advice)

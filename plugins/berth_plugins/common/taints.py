@@ -1,6 +1,6 @@
 """Untolerated taints as a column."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from itertools import product
 from typing import Any
 
@@ -21,13 +21,18 @@ def untolerated(
 
 
 def untolerated_column(
-    cluster: Cluster, tolerations: tuple[Toleration, ...], effects: Collection[str]
+    cluster: Cluster,
+    tolerations: tuple[Toleration, ...],
+    effects: Collection[str],
+    counts_key: Callable[[str], bool] | None = None,
 ) -> Column | None:
     """How many such taints each node has, or None if none has any. Holds until a node changes."""
     taint_sets = cluster.shared(_taint_sets)
     counts = [0] * (max(taint_sets.ids.values(), default=0) + 1)
     index = _index(tolerations)
     for taints, number in taint_sets.ids.items():
+        if counts_key is not None:
+            taints = tuple(each for each in taints if counts_key(each.key))
         counts[number] = _untolerated(taints, index, effects)
     return cluster.derive(look_up, counts, [taint_sets]) if any(counts) else None
 

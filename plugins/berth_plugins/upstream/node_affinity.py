@@ -1,11 +1,15 @@
 """`nodeSelector` and node affinity, the pod's own and the profile's."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
 
 from berth.framework import (
     NODES,
     Args,
     Attempt,
+    Breach,
     Change,
     Column,
     Detail,
@@ -28,6 +32,7 @@ from berth_plugins.common import label_advice
 from berth_plugins.common.advice import is_tied_to_node
 from berth_plugins.common.kernels import first_unmet
 from berth_plugins.common.node_matching import NodeRule, matching_weight
+from berth_plugins.common.recent_columns import RecentColumns
 
 _ENFORCED = Status.unresolvable("node(s) didn't match scheduler-enforced node affinity")
 _POD = Status.unresolvable("node(s) didn't match Pod's node affinity/selector")
@@ -88,6 +93,18 @@ class NodeAffinity(Plugin):
 
     def score_column(self, preferences: Preferences) -> Column:
         return matching_weight(self.cluster, preferences)
+
+    def breaches(self, pod: Pod) -> Iterator[Breach]:
+        if demands := self.filter_key(pod):
+            unmet = self._judged.values(self.filter_column(demands))
+            yield Breach("its node selector or required node affinity", True, np.sign(unmet))
+        if preferences := self.score_key(pod):
+            weights = self._judged.values(self.score_column(preferences))
+            yield Breach("its preferred node affinity", False, weights.max() - weights)
+
+    @cached_property
+    def _judged(self) -> RecentColumns:
+        return self.cluster.shared(RecentColumns)
 
     def explain_refusal(
         self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]

@@ -1,9 +1,11 @@
 """Keeps pods off nodes whose taints they do not tolerate."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from berth.framework import (
     NODES,
+    Breach,
     Change,
     Column,
     Detail,
@@ -21,10 +23,16 @@ from berth.framework import (
 )
 from berth.framework.objects import Taint, Toleration
 from berth_plugins.common.advice import some_nodes
+from berth_plugins.common.recent_columns import RecentColumns
 from berth_plugins.common.taints import REPELLING, untolerated, untolerated_column
 from berth_plugins.upstream import taint_advice
 
 Tolerations = tuple[Toleration, ...]
+
+# A cordon, a condition, an agent that restarts and an autoscaler's marks ask no pod to leave.
+_PASSING = re.compile(
+    r"^node\.(cloudprovider\.)?kubernetes\.io/|not-ready$|ClusterAutoscaler$|^karpenter\.sh/"
+)
 
 
 class TaintToleration(Plugin):
@@ -49,6 +57,13 @@ class TaintToleration(Plugin):
         counts = untolerated_column(self.cluster, tolerations, ["PreferNoSchedule"])
         return counts or self.cluster.zeros
 
+    def breaches(self, pod: Pod) -> Iterator[Breach]:
+        for effects, is_hard in (REPELLING, True), (["PreferNoSchedule"], False):
+            column = untolerated_column(self.cluster, pod.spec.tolerations, effects, _lasts)
+            if column is not None:
+                counts = self.cluster.shared(RecentColumns).values(column)
+                yield Breach("a taint that it does not tolerate", is_hard, counts)
+
     def explain_refusal(
         self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]
     ) -> Iterator[Detail]:
@@ -66,6 +81,10 @@ class TaintToleration(Plugin):
 
     def hints(self) -> Sequence[Hint]:
         return [Hint(NODES, Change.ADDED | Change.TAINTS, _is_tolerated)]
+
+
+def _lasts(key: str) -> bool:
+    return not _PASSING.search(key)
 
 
 def _in_the_way(pod: Pod, node: NodeInfo) -> list[Taint]:

@@ -2,8 +2,11 @@
 
 import asyncio
 import re
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +14,19 @@ import click
 
 from berth.cli import options
 from berth.config.load import Configuration, load_configuration
+from berth.config.shorthand import Shorthand
+from berth.engine.rehearsal import Rehearsal
 from berth.errors import InputError
 from berth.framework.api import ApiError
-from berth.framework.commands import ClusterView
+from berth.framework.commands import ClusterView, RehearsedCluster
 from berth.inputs.files.reader import read_inputs
 from berth.inputs.kinds import NODE, POD, watched_by
 from berth.inputs.live.partial import Part, read_part, scope_of
-from berth.inputs.live.whole import REQUEST_SECONDS, failure
+from berth.inputs.live.whole import REQUEST_SECONDS, failure, read_cluster
+from berth.inputs.node_selection import select_nodes
 from berth.inputs.progress import Progress, terminal_progress
 from berth.kube.answers import decode_answer
-from berth.kube.client import MERGE_PATCH, KubeClient
+from berth.kube.client import JSON, MERGE_PATCH, KubeClient
 from berth.kube.credentials import Endpoint
 from berth.kube.kubeconfig import current_namespace
 from berth.kube.reader import Reader
@@ -87,6 +93,37 @@ class Access:
             [*part.notes, *plugin_notes(host)],
         )
 
+    @asynccontextmanager
+    async def rehearse(self, plugin: str) -> AsyncIterator[RehearsedCluster]:
+        configuration = load_configuration(self._config, shorthands=[Shorthand(plugin, {}, 0)])
+        kinds = watched_by(configuration)
+        with terminal_progress() as progress:
+            if self.is_live:
+                inputs = await read_cluster(self._endpoint, kinds, progress, self._emulated)
+            else:
+                inputs = read_inputs(self._sources, kinds, progress, self._emulated)
+            configuration = replace(configuration, features=inputs.rules.features())
+            host = load_cluster(configuration, [*inputs.items, *inputs.succeeded], progress)
+        host.is_live, engine = self.is_live, host.engine
+        host.epoch = time.time() if self.is_live else max(host.epoch, inputs.taken_at)
+        profiles = [each for each in engine.profiles.values() if plugin in each.plugins]
+        try:
+            await engine.periodic.run_due(host.now())
+            yield RehearsedCluster(
+                Rehearsal(engine, host.now),
+                profiles[0].plugins[plugin],
+                [each.name for each in profiles],
+                partial(select_nodes, [each.node for each in engine.cluster.nodes.values()]),
+                lambda: [*inputs.notes, *configuration.warnings, *plugin_notes(host)],
+            )
+        finally:
+            await host.close()
+
+    def create(self, resource: Resource[ObjectT], manifest: Mapping[str, Any]) -> ObjectT:
+        path = resource.path(manifest["metadata"].get("namespace", ""))
+        body = {**manifest, "apiVersion": resource.api_version, "kind": resource.kind}
+        return self._write(resource, f"create a {resource.kind}", "POST", path, body, JSON)
+
     def get(self, resource: Resource[ObjectT], name: str) -> ObjectT | None:
         if not (_NAME.fullmatch(name) and name.isprintable()):
             raise InputError(f"{name!r} is not the name of a {resource.kind}.")
@@ -105,18 +142,30 @@ class Access:
         *,
         subresource: str = "",
     ) -> ObjectT:
+        path = resource.path(item.namespace, item.name) + (subresource and f"/{subresource}")
+        deed = f"change {resource.kind} {item.key}"
+        return self._write(resource, deed, "PATCH", path, patch, MERGE_PATCH)
+
+    def _write(
+        self,
+        resource: Resource[ObjectT],
+        deed: str,
+        method: str,
+        path: str,
+        body: object,
+        form: str,
+    ) -> ObjectT:
         if not self.is_live:
             raise InputError("this command changes the cluster, so it cannot use --from.")
-        path = resource.path(item.namespace, item.name) + (subresource and f"/{subresource}")
 
         async def send() -> ObjectT:
             async with KubeClient.connect(self._endpoint) as client:
                 client.versions.follow(resource)
                 try:
-                    answer = await client.request("PATCH", path, patch, content_type=MERGE_PATCH)
+                    answer = await client.request(method, path, body, content_type=form)
                     return decode_answer(answer, resource.model)
                 except ApiError as error:
-                    raise failure(f"change {resource.kind} {item.key}", client, error) from error
+                    raise failure(deed, client, error) from error
 
         return asyncio.run(send())
 

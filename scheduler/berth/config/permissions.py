@@ -91,6 +91,8 @@ def _of_a_plugin(
     for call in plugin.calls_with(args):
         if call.method == "bind":
             yield _on("create", PODS, "binding")
+        elif call.method == "evict":
+            yield _on("create", PODS, "eviction")
         elif features is None or call.needed_with is None or call.needed_with in features:
             yield _on(call.method, call.resource, call.subresource)
 

@@ -78,7 +78,7 @@ def resolve_profile(
     if len(order[Point.QUEUE_SORT]) == 2 and _DEFAULT_SORT not in asked_for:
         order[Point.QUEUE_SORT] = [n for n in order[Point.QUEUE_SORT] if n != _DEFAULT_SORT]
     _check_required(order)
-    weights = {each.name: each.weight or 1 for each in (*multi_point, *sets[Point.SCORE].enabled)}
+    weights = {each.name: each.weight for each in (*multi_point, *sets[Point.SCORE].enabled)}
     args = _read_args(entry, registry, warnings)
     in_use = {plugin for names in order.values() for plugin in names}
     warnings.extend(_configured_in_vain(entry, args, in_use))
@@ -93,7 +93,9 @@ def resolve_profile(
             if plugin in in_use
         },
         order=order,
-        weights={plugin: weights[plugin] for plugin in order[Point.SCORE]},
+        weights={
+            plugin: weights[plugin] or types[plugin].default_weight for plugin in order[Point.SCORE]
+        },
     )
 
 

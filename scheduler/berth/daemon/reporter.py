@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from berth.engine.decision import Decision, ErrorCode, Result
-from berth.engine.host import EventRecord
+from berth.engine.host import EventRecord, LogRecord
+from berth.framework.reports import Span
 from berth.kube.conditions import ConditionWriter, Pending
 from berth.kube.events import EventRecorder
 from berth.kube.quarantine import Quarantine
@@ -44,6 +45,14 @@ class Reporter:
     def announce(self, event: EventRecord) -> None:
         self.flush()
         self.events.record(event)
+
+    def trace(self, remark: LogRecord, span: Span) -> dict[str, str]:
+        """Returns the fields that tie the remark's log line to the span."""
+        identity = identify(span.pod)
+        if self.tracing is not None:
+            problem = remark.message if remark.is_warning else ""
+            self.tracing.record_span(span, identity, remark.fields, problem)
+        return {"trace_id": f"{identity.trace_id:032x}", "span_id": f"{identity.span_id:016x}"}
 
     def flush(self) -> None:
         """Report what has been gathered."""

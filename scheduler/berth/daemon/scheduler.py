@@ -129,6 +129,8 @@ class Scheduler:
 
     def remark(self, remark: LogRecord) -> None:
         origin = {"profile": remark.profile, "plugin": remark.plugin, "message": remark.message}
+        if remark.span is not None:
+            origin |= self.reporter.trace(remark, remark.span)
         (log.warning if remark.is_warning else log.info)(
             remark.event, **{**remark.fields, **origin}
         )

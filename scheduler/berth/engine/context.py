@@ -3,8 +3,9 @@
 import asyncio
 import weakref
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from berth.engine.binding.binder import Binder
 from berth.engine.events import EventHandlers
@@ -17,12 +18,23 @@ from berth.engine.queue.scheduling_queue import SchedulingQueue
 from berth.engine.timers import Timers
 from berth.framework.api import Api
 from berth.framework.points import Point
+from berth.framework.rehearsal import Rehearsal
+from berth.framework.reports import Span
 from berth.framework.status import Status
 from berth.model.meta import KubeObject, Resource
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
+from berth.state.kernel import Ints
 
 T = TypeVar("T")
+
+
+class WhatIfs(Protocol):
+    """The engine."""
+
+    def rehearse(self) -> AbstractAsyncContextManager[Rehearsal]: ...
+
+    async def suppose(self, pod: Pod, without: Iterable[Pod]) -> Ints: ...
 
 
 @dataclass(eq=False)
@@ -41,6 +53,7 @@ class PluginContext:
     _timers: Timers
     _periodic: Periodic
     _tasks: Tasks
+    _what_ifs: WhatIfs
 
     @property
     def is_live(self) -> bool:
@@ -80,6 +93,18 @@ class PluginContext:
 
     async def compute(self, work: Callable[[], T]) -> T:
         return await self._host.compute(work)
+
+    def rehearse(self) -> AbstractAsyncContextManager[Rehearsal]:
+        return self._what_ifs.rehearse()
+
+    async def suppose(self, pod: Pod, without: Iterable[Pod] = ()) -> Ints:
+        return await self._what_ifs.suppose(pod, without)
+
+    def trace(
+        self, span: Span, event: str, message: str, *, warning: bool = False, **fields: object
+    ) -> None:
+        origin = self.scheduler_name, self.plugin_name
+        self._host.remark(LogRecord(*origin, event, message, warning, fields, span))
 
     def log(self, event: str, message: str, *, warning: bool = False, **fields: object) -> None:
         remark = LogRecord(self.scheduler_name, self.plugin_name, event, message, warning, fields)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -17,18 +17,27 @@ from berth.engine.cycle.results import Deferred
 from berth.engine.cycle.scoring import Scores
 from berth.engine.cycle.state import CycleState, Domain
 from berth.engine.decision import Candidate
-from berth.engine.engine import Engine
 from berth.engine.extenders.consulting import Extenders
 from berth.engine.failure import NO_NODES_MESSAGE
 from berth.engine.profile.profile import Profile
 from berth.engine.queue.queued_pod import QueueState, in_flight
+from berth.engine.queue.scheduling_queue import SchedulingQueue
 from berth.engine.timers import Timers
 from berth.framework.attempt import Note, Rejection
 from berth.framework.status import Status, StepAside
 from berth.model.pod import Pod
+from berth.state.cluster_state import ClusterState
 from berth.state.nodes import NodeInfo
 
 T = TypeVar("T")
+
+
+class EngineState(Protocol):
+    """The parts of an `Engine` that a question reads."""
+
+    cluster: ClusterState
+    queue: SchedulingQueue
+    profiles: dict[str, Profile]
 
 
 @dataclass
@@ -67,7 +76,7 @@ class DryRun:
     Each question raises `AttemptError` if a plugin fails. Rows in an answer hold until a node goes.
     """
 
-    def __init__(self, engine: Engine, clock: Callable[[], float], seed: int = 0) -> None:
+    def __init__(self, engine: EngineState, clock: Callable[[], float], seed: int = 0) -> None:
         self._cluster = cluster = engine.cluster
         self._clock = clock
         self._queue = engine.queue

@@ -1,7 +1,8 @@
 """The engine: objects go in; work to carry out and decisions come out."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager
 from functools import partial
 
 from berth.config.load import Configuration
@@ -20,11 +21,16 @@ from berth.engine.periodic import Periodic
 from berth.engine.profile.profile import Profile
 from berth.engine.profile.waker import Waker
 from berth.engine.queue.nominator import Nominator
+from berth.engine.queue.queued_pod import QueueState
 from berth.engine.queue.scheduling_queue import QueueTimes, SchedulingQueue
+from berth.engine.rehearsal import Rehearsal
+from berth.engine.replica import Pace, SilentHost, replicate
 from berth.engine.timers import Timers
 from berth.errors import InputError
 from berth.framework.plugin import Plugin
+from berth.model.pod import Pod
 from berth.state.cluster_state import ClusterState
+from berth.state.kernel import Ints
 
 
 class Engine:
@@ -39,7 +45,7 @@ class Engine:
         max_unschedulable: float = QueueTimes().max_unschedulable,
     ) -> None:
         self.configuration = configuration
-        self._host = host
+        self._host, self._link, self._seed = host, link, seed
         file = configuration.file
         if file.extenders and link is None:
             raise InputError("extenders can be called only by `berth run`. Remove them.")
@@ -138,6 +144,27 @@ class Engine:
         self.queue.succeed(earlier.queue)
         self.nominator.reset(earlier.nominator.node_of)
 
+    @asynccontextmanager
+    async def rehearse(self) -> AsyncIterator[Rehearsal]:
+        """A copy of this engine. It shares the event loop, and gives way to this one."""
+        host, pace = self._host, Pace(self._host.now, self._is_busy)
+        copy = Engine(self.configuration, SilentHost(host), link=self._link, seed=self._seed)
+        if self.events.fallback is not None:
+            copy.events.fallback = copy.profiles[self.events.fallback.name]
+        try:
+            await replicate(self.cluster, self.queue, (copy.events, copy.cluster), pace.give_way)
+            yield Rehearsal(copy, host.now, self._seed, pace)
+        finally:
+            for task in copy.tasks:
+                task.close()
+
+    async def suppose(self, pod: Pod, without: Iterable[Pod]) -> Ints:
+        self._gangs.make_way()
+        return await Rehearsal(self, self._host.now, self._seed).scores(pod, list(without))
+
+    def _is_busy(self) -> bool:
+        return self.binds_due > 0 or self.queue.sizes[QueueState.ACTIVE] > 0
+
     def _context(self, scheduler_name: str, plugin_name: str, waker: Waker) -> PluginContext:
         return PluginContext(
             scheduler_name,
@@ -154,4 +181,5 @@ class Engine:
             self._timers,
             self.periodic,
             self.tasks,
+            self,
         )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from berth.engine.decision import Decision
 from berth.framework.api import Api
+from berth.framework.reports import Span
 from berth.model.meta import KubeObject, Resource
 from berth.model.pod import PODS, Pod
 
@@ -37,6 +38,7 @@ class LogRecord(NamedTuple):
     message: str
     is_warning: bool
     fields: Mapping[str, object]
+    span: Span | None = None
 
 
 class Host(Protocol):

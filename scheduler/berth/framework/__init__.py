@@ -63,12 +63,14 @@ from berth.framework.points import (
     Skips,
     Withholds,
 )
+from berth.framework.rehearsal import REFUSED, Breach, Breaches, Rehearsal
 from berth.framework.reports import (
     Figure,
     Measure,
     Reading,
     Readings,
     SimulatedCluster,
+    Span,
     Table,
     Tables,
 )
@@ -78,11 +80,13 @@ from berth.model.node import NODES, Node
 from berth.model.pod import PODS, Pod
 from berth.model.selectors import PodSelector
 from berth.model.versions import Feature, Features
+from berth.phrases import counted, some
 from berth.state.cluster import Cluster
 from berth.state.kernel import cluster_kernel, kernel, summing_kernel
 from berth.state.nodes import NodeInfo
 from berth.state.nominations import Placement
 from berth.state.store import Column, Signal
+from berth.state.transaction import Transaction
 from berth.terminal import Terminal
 from berth.text_files import decode_text, read_text
 
@@ -91,12 +95,15 @@ __all__ = [
     "MAX_SCORE",
     "NODES",
     "PODS",
+    "REFUSED",
     "Api",
     "ApiError",
     "Args",
     "Attempt",
     "AttemptScore",
     "Bind",
+    "Breach",
+    "Breaches",
     "Call",
     "Change",
     "ChoosesVictims",
@@ -161,6 +168,7 @@ __all__ = [
     "Reach",
     "Reading",
     "Readings",
+    "Rehearsal",
     "Rejection",
     "Remedy",
     "Reserve",
@@ -172,6 +180,7 @@ __all__ = [
     "Signal",
     "SimulatedCluster",
     "Skips",
+    "Span",
     "Status",
     "StepAside",
     "Subgroup",
@@ -180,12 +189,15 @@ __all__ = [
     "Table",
     "Tables",
     "Terminal",
+    "Transaction",
     "Wait",
     "WhatIf",
     "Withholds",
     "cluster_kernel",
+    "counted",
     "decode_text",
     "kernel",
     "read_text",
+    "some",
     "summing_kernel",
 ]

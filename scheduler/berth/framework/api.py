@@ -14,7 +14,7 @@ from berth.model.versions import Feature
 class Call:
     """A kind of request that a plugin makes: the method of `Api`, and what it is used on."""
 
-    method: Literal["bind", "create", "get", "list", "patch", "delete"]
+    method: Literal["bind", "create", "get", "list", "patch", "delete", "evict"]
     resource: Resource[Any]
     subresource: str = ""
     #: A cluster without this feature does not need the permission. It is the same call either way.
@@ -53,3 +53,6 @@ class Api(Protocol):
 
     async def delete(self, resource: Resource[ObjectT], item: ObjectT) -> None:
         """Delete this very object, not a later one of the same name."""
+
+    async def evict(self, pod: Pod) -> None:
+        """Delete this very pod through the Eviction API. A budget refuses that with 429."""

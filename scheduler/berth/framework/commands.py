@@ -1,11 +1,13 @@
 """What a plugin's command needs: the cluster, files, the terminal and errors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from berth.errors import InputError, RunError
 from berth.framework.plugin import Plugin
+from berth.framework.rehearsal import Rehearsal
 from berth.model.meta import ObjectT, Resource
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
@@ -18,6 +20,7 @@ __all__ = [
     "ClusterView",
     "InputError",
     "OpenCluster",
+    "RehearsedCluster",
     "RunError",
     "Terminal",
     "decode_text",
@@ -46,6 +49,20 @@ class ClusterView(NamedTuple):
     notes: Sequence[str]
 
 
+class RehearsedCluster(NamedTuple):
+    """An engine that was loaded with all that its profiles read, to plan on."""
+
+    rehearsal: Rehearsal
+    #: From the first profile that has it.
+    plugin: Plugin
+    #: The names of all those that have it.
+    profiles: Sequence[str]
+    #: The nodes that a name or a label selector stands for. Raises `InputError` for none.
+    select_nodes: Callable[[str], list[str]]
+    #: Sentences on what was skipped or assumed, so far.
+    notes: Callable[[], list[str]]
+
+
 class ClusterAccess(Protocol):
     """Files or an API server. Methods raise `InputError` or `RunError`, and need no event loop."""
 
@@ -64,6 +81,15 @@ class ClusterAccess(Protocol):
         An API server is asked about `namespace` alone, unless `whole` is set and the user may list
         every pod. Kinds that the user may not list, nodes and pods aside, cost only a note.
         """
+
+    def rehearse(self, plugin: str) -> AbstractAsyncContextManager[RehearsedCluster]:
+        """Unlike the other methods, it needs an event loop. Periodic work has had its first turn.
+
+        If no profile has the plugin of this name, all get it.
+        """
+
+    def create(self, resource: Resource[ObjectT], manifest: Mapping[str, Any]) -> ObjectT:
+        """On the API server. Its `apiVersion` and `kind` are filled in."""
 
     def get(self, resource: Resource[ObjectT], name: str) -> ObjectT | None:
         """One object, in `namespace` if its kind lives in one."""

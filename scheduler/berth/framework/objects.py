@@ -12,7 +12,7 @@ from berth.model.constraints import (
 from berth.model.duration import parse_duration
 from berth.model.meta import NAMESPACES, KubeObject, Model, ObjectMeta, OwnerReference, Resource
 from berth.model.node import NODES, Node
-from berth.model.pod import PODS, Container, ContainerPort, Pod, PodSpec, Resources
+from berth.model.pod import PODS, Container, ContainerPort, Pod, PodSpec, PodStatus, Resources
 from berth.model.quantity import NANO, Quantity, format_amount, parse_amount, parse_quantity
 from berth.model.selectors import (
     LabelSelector,
@@ -52,6 +52,7 @@ __all__ = [
     "PodAffinityTerm",
     "PodSelector",
     "PodSpec",
+    "PodStatus",
     "Quantity",
     "Requirement",
     "Resource",

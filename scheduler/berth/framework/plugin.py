@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
 from enum import Enum, auto
 from typing import Any, ClassVar, Protocol, TypeVar
 
@@ -10,9 +11,12 @@ import msgspec
 from berth.framework.api import Api, Call
 from berth.framework.events import Event, Hint
 from berth.framework.points import Normalize, Point
+from berth.framework.rehearsal import Rehearsal
+from berth.framework.reports import Span
 from berth.model.meta import KubeObject, Resource
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
+from berth.state.kernel import Ints
 from berth.state.store import Signal
 
 API_VERSION = 1
@@ -84,8 +88,19 @@ class Context(Protocol):
     async def compute(self, work: Callable[[], T]) -> T:
         """`work()`, on a thread if `is_live`. It must release the GIL, and not read `cluster`."""
 
+    def rehearse(self) -> AbstractAsyncContextManager[Rehearsal]:
+        """A copy of the engine, with the cluster as it is now, for a search that takes long."""
+
+    async def suppose(self, pod: Pod, without: Iterable[Pod] = ()) -> Ints:
+        """By row, the pod's score if those pods had left, or `REFUSED`. It changes nothing."""
+
     def log(self, event: str, message: str, *, warning: bool = False, **fields: object) -> None:
         """Write a line in the daemon's log. `berth explain` shows the messages of warnings."""
+
+    def trace(
+        self, span: Span, event: str, message: str, *, warning: bool = False, **fields: object
+    ) -> None:
+        """`log`, with a span that has the same fields. The line gets the span's `trace_id`."""
 
     def retry(self, uid: str) -> None:
         """Wake a pending pod, as a hint would."""
@@ -100,9 +115,10 @@ class Context(Protocol):
         """
 
     def nominate(self, pod: Pod, node_name: str) -> None:
-        """Hold room on a node for a pod that does not exist yet, or with "" give it up.
+        """Hold room on a node for a pod that is pending or yet to be made, or with "" give it up.
 
-        Pods of higher priority may take it. It ends with the engine, as on a reload.
+        A pending pod goes there if it fits. Pods of higher priority may take the room. It ends with
+        the engine, as on a reload.
         """
 
     def retry_rejected(self) -> None:
@@ -142,6 +158,8 @@ class Plugin:
     #: The requests that it makes through `context.api`. Berth's account must be allowed them.
     calls: ClassVar[Sequence[Call]] = ()
     normalize: Normalize = Normalize.NONE
+    #: Of its scores, if the configuration gives none.
+    default_weight: ClassVar[int] = 1
 
     #: What its Python reads, besides the key, to filter or score. Answers are remembered until one
     #: of these changes. The columns that a kernel reads need no mention. None remembers nothing.

@@ -22,6 +22,17 @@ class Reading(NamedTuple):
     value: float
 
 
+class Span(NamedTuple):
+    """Work of a plugin's own, to show in a pod's trace. Times are seconds since the epoch."""
+
+    name: str
+    pod: Pod
+    #: Its parts, each with its start and its end.
+    steps: Sequence[tuple[str, float, float]]
+    #: The UID of another pod, whose trace it links to.
+    linked_uid: str = ""
+
+
 class Table(NamedTuple):
     """Rows of JSON values, for commands, the daemon's `/tables` route and simulations' reports."""
 

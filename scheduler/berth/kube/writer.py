@@ -224,6 +224,21 @@ class Writer:
         options = {"preconditions": {"uid": item.uid}}
         await self._call("DELETE", resource.path(item.namespace, item.name), options)
 
+    async def evict(self, pod: Pod) -> None:
+        """A 429 is not waited out, since by then the eviction may no longer be wanted."""
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        }
+        path = f"{PODS.path(pod.namespace, pod.name)}/eviction"
+        self.calls += 1
+        try:
+            await self.send(Priority.BIND, "POST", path, eviction)
+        finally:
+            self.calls -= 1
+
     async def _call(
         self,
         method: str,

@@ -106,8 +106,10 @@ class PodSpec(Model, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     scheduling_gates: tuple[SchedulingGate, ...] = ()
-    #: Only those with a source that `Volume` knows.
+    #: Only those with a source that bears on where the pod can run.
     volumes: tuple[Volume, ...] = ()
+    #: The names of its `emptyDir` and `hostPath` volumes. The API has no such field.
+    local_volumes: tuple[str, ...] = ()
     resource_claims: tuple[PodResourceClaim, ...] = ()
 
 
@@ -186,6 +188,9 @@ class Pod(KubeObject, frozen=True, weakref=True):
         if volumes := spec.volumes:
             # Nearly every pod has a token's volume, under a name that no other has.
             kept = tuple([each for each in volumes if each != Volume(name=each.name)])
+            if local := tuple([each.name for each in kept if each.empty_dir or each.host_path]):
+                force_setattr(spec, "local_volumes", local)
+                kept = tuple([each for each in kept if not (each.empty_dir or each.host_path)])
             force_setattr(spec, "volumes", kept)
         for container in spec.containers + spec.init_containers:
             if mounts := container.volume_mounts:

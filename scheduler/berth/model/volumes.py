@@ -13,6 +13,10 @@ class EphemeralSource(Model, frozen=True):
     pass
 
 
+class LocalSource(Model, frozen=True):
+    pass
+
+
 class ImageSource(Model, frozen=True):
     reference: str = ""
 
@@ -68,3 +72,5 @@ class Volume(DiskSources, frozen=True):
     claim: ClaimSource | None = field(default=None, name="persistentVolumeClaim")
     ephemeral: EphemeralSource | None = None
     image: ImageSource | None = None
+    empty_dir: LocalSource | None = None
+    host_path: LocalSource | None = None

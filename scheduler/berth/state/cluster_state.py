@@ -56,7 +56,8 @@ class ClusterState(Cluster):
         self.uncommitted: dict[tuple[Hashable, Hashable], list[Edit]] = {}
         # Pods whose node we have not seen yet, or any more.
         self._stranded: dict[str, dict[str, Pod]] = {}
-        self._succeeded: dict[str, Pod] = {}
+        #: By UID, the pods that have run to a good end.
+        self.succeeded: dict[str, Pod] = {}
         self._resizes_by_sums = Feature.RESIZE_BY_SUMS in features
 
     @property
@@ -74,6 +75,15 @@ class ClusterState(Cluster):
         """Where a pod really is, whatever open transactions have done with it."""
         edits = self.uncommitted and self.uncommitted.get((PLACEMENT, uid))
         return edits[0].before if edits else self._placements.get(uid)
+
+    def known_pods(self) -> dict[str, Placement]:
+        """Every `known_pod`, by UID."""
+        known = dict(self._placements)
+        for (kind, uid), edits in self.uncommitted.items():
+            if kind == PLACEMENT:
+                known.pop(str(uid), None)
+                known |= {str(uid): edits[0].before} if edits[0].before else {}
+        return known
 
     def put_pod(self, pod: Pod, node_name: str) -> None:
         """Count a pod against a node. One with no `spec.nodeName` is assumed there."""
@@ -125,11 +135,11 @@ class ClusterState(Cluster):
         return self.set_object(resource, item, None)
 
     def put_succeeded(self, pod: Pod) -> None:
-        old, self._succeeded[pod.uid] = self._succeeded.get(pod.uid), pod
+        old, self.succeeded[pod.uid] = self.succeeded.get(pod.uid), pod
         self._tell(self._succeeded_followers, old, pod)
 
     def remove_succeeded(self, uid: str) -> None:
-        if (old := self._succeeded.pop(uid, None)) is not None:
+        if (old := self.succeeded.pop(uid, None)) is not None:
             self._tell(self._succeeded_followers, old, None)
 
     def pending_changed(self, old: Pod | None, new: Pod | None) -> None:

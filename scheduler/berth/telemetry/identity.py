@@ -22,9 +22,9 @@ class TraceIdentity(NamedTuple):
     upstream: SpanContext | None
 
 
-def trace_id_of(pod: Pod) -> int:
+def trace_id_of(uid: str) -> int:
     """From the UID, so that a pod keeps one trace through restarts and failovers."""
-    return int.from_bytes(blake2b(pod.metadata.uid.encode(), digest_size=16).digest())
+    return int.from_bytes(blake2b(uid.encode(), digest_size=16).digest())
 
 
 def new_span_id() -> int:
@@ -36,4 +36,4 @@ def identify(pod: Pod) -> TraceIdentity:
     if header := pod.metadata.annotations.get(TRACEPARENT_ANNOTATION):
         context = get_current_span(_propagator.extract({"traceparent": header})).get_span_context()
         upstream = context if context.is_valid else None
-    return TraceIdentity(trace_id_of(pod), new_span_id(), upstream)
+    return TraceIdentity(trace_id_of(pod.metadata.uid), new_span_id(), upstream)

@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from importlib.metadata import version
 
 from opentelemetry.attributes import BoundedAttributes
@@ -19,6 +20,7 @@ from opentelemetry.util.types import Attributes, AttributeValue
 from berth.engine.decision import Decision, Result
 from berth.errors import InputError
 from berth.framework.points import Point
+from berth.framework.reports import Span
 from berth.model.pod import Pod
 from berth.telemetry.identity import TraceIdentity, new_span_id, trace_id_of
 
@@ -67,7 +69,7 @@ class Tracing:
 
     def headers(self, pod: Pod) -> dict[str, str] | None:
         """For API requests, so that the API server's own spans join the pod's trace."""
-        trace_id = trace_id_of(pod)
+        trace_id = trace_id_of(pod.metadata.uid)
         if not self._is_sampled(trace_id):
             return None
         return {"traceparent": f"00-{trace_id:032x}-{self._root_id(trace_id):016x}-01"}
@@ -77,8 +79,7 @@ class Tracing:
             return
         epoch = time.time_ns() - time.monotonic_ns()
 
-        def context(span_id: int) -> SpanContext:
-            return SpanContext(identity.trace_id, span_id, False, _SAMPLED)
+        context = partial(_context, identity.trace_id)
 
         def send(
             name: str,
@@ -90,19 +91,9 @@ class Tracing:
             failed: bool = False,
             links: Sequence[Link] = (),
         ) -> None:
-            span = ReadableSpan(
-                name,
-                own,
-                parent,
-                self._resource,
-                attributes if self._limits is None else _within(self._limits, attributes),
-                links=links,
-                status=Status(StatusCode.ERROR, decision.message) if failed else _UNSET,
-                start_time=epoch + int(times[0] * 1e9),
-                end_time=epoch + int(times[1] * 1e9),
-                instrumentation_scope=_SCOPE,
-            )
-            self._processor.on_end(span)
+            status = Status(StatusCode.ERROR, decision.message) if failed else _UNSET
+            start, end = epoch + int(times[0] * 1e9), epoch + int(times[1] * 1e9)
+            self._send(name, own, parent, start, end, attributes, status, links)
 
         root, attempt = context(self._root_id(identity.trace_id)), context(identity.span_id)
         queued, start, ended = decision.queued_at, decision.started_at, decision.ended_at
@@ -120,11 +111,58 @@ class Tracing:
             send(point.value, own, attempt, (start, end), attributes, failed=failed)
             start = end
 
+    def record_span(
+        self, span: Span, identity: TraceIdentity, fields: Mapping[str, object], problem: str
+    ) -> None:
+        """A plugin's. It is a second root, since it may begin before its pod exists."""
+        if not (span.steps and self._is_sampled(identity.trace_id)):
+            return
+        steps = [(name, int(start * 1e9), int(end * 1e9)) for name, start, end in span.steps]
+        start, end = min(each[1] for each in steps), max(each[2] for each in steps)
+        attributes: dict[str, AttributeValue] = {
+            f"berth.{name}": value if isinstance(value, int | float) else str(value)
+            for name, value in fields.items()
+        }
+        attributes |= {"k8s.namespace.name": span.pod.namespace, "k8s.pod.name": span.pod.name}
+        linked = [trace_id_of(span.linked_uid)] if span.linked_uid else []
+        links = [Link(_context(each, self._root_id(each))) for each in linked]
+        own = _context(identity.trace_id, identity.span_id)
+        status = Status(StatusCode.ERROR, problem) if problem else _UNSET
+        self._send(span.name, own, None, start, end, attributes, status, links)
+        for name, start, end in steps:
+            part = _context(identity.trace_id, new_span_id())
+            self._send(name, part, own, start, end, None, _UNSET, ())
+
     def close(self, timeout: float) -> None:
         """Send what is left, but do not wait out a dead collector's retries."""
         flush = threading.Thread(target=self._processor.shutdown, daemon=True)
         flush.start()
         flush.join(timeout)
+
+    def _send(
+        self,
+        name: str,
+        own: SpanContext,
+        parent: SpanContext | None,
+        start: int,
+        end: int,
+        attributes: Attributes,
+        status: Status,
+        links: Sequence[Link],
+    ) -> None:
+        span = ReadableSpan(
+            name,
+            own,
+            parent,
+            self._resource,
+            attributes if self._limits is None else _within(self._limits, attributes),
+            links=links,
+            status=status,
+            start_time=start,
+            end_time=end,
+            instrumentation_scope=_SCOPE,
+        )
+        self._processor.on_end(span)
 
     def _is_sampled(self, trace_id: int) -> bool:
         answer = self._sampler.should_sample(Context(), trace_id, _ROOT_NAME)
@@ -132,6 +170,10 @@ class Tracing:
 
     def _root_id(self, trace_id: int) -> int:
         return (trace_id ^ self._root_salt) % 2**64 or 1
+
+
+def _context(trace_id: int, span_id: int) -> SpanContext:
+    return SpanContext(trace_id, span_id, False, _SAMPLED)
 
 
 def _within(limits: SpanLimits, attributes: Attributes) -> Attributes:

@@ -57,6 +57,10 @@ class DeclaredApi:
         self._require(Call("delete", resource))
         await self._api.delete(resource, item)
 
+    async def evict(self, pod: Pod) -> None:
+        self._require(Call("evict", PODS))
+        await self._api.evict(pod)
+
     def _require(self, call: Call) -> None:
         plugin = self.plugin
         if call not in (*plugin.calls, *plugin.calls_with(plugin.args)):

@@ -6,8 +6,8 @@ from typing import cast
 
 from berth.framework import InputError, Terminal
 from berth.framework.commands import ClusterAccess
+from berth_plugins.common.printing import print_json, print_notes
 from berth_plugins.hints.cli.affinity import print_native
-from berth_plugins.hints.cli.printing import print_json, print_notes
 from berth_plugins.hints.language import understand
 from berth_plugins.hints.plugin import Hints
 from berth_plugins.hints.rules import Understanding, describe

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from berth.framework import Terminal
 from berth.framework.commands import ClusterAccess, ClusterView
+from berth_plugins.common.printing import print_notes
 from berth_plugins.hints.cli.graph import Conflict, Graph
-from berth_plugins.hints.cli.printing import print_notes
 from berth_plugins.hints.insight.cohorts import Cohort
 from berth_plugins.hints.insight.survey import Finding, RuleOutcome, findings_on
 from berth_plugins.hints.plugin import Hints

@@ -12,12 +12,12 @@ from msgspec import Struct
 from berth.framework import InputError, Terminal
 from berth.framework.commands import ClusterAccess, ClusterView
 from berth_plugins.common.pod_facts import controller_name
+from berth_plugins.common.printing import print_notes
 from berth_plugins.hardware.network.objects import APP_GROUPS
 from berth_plugins.hints.checks import check_rules
 from berth_plugins.hints.cli.graph import Conflict, Graph
 from berth_plugins.hints.cli.ideas import Idea, Ideas
 from berth_plugins.hints.cli.phrases import Language, language_of, phrase
-from berth_plugins.hints.cli.printing import print_notes
 from berth_plugins.hints.cli.report import met, print_conflicts, unheeded
 from berth_plugins.hints.insight.cohorts import Cohort
 from berth_plugins.hints.insight.survey import RuleOutcome, outcome_of

@@ -11,6 +11,7 @@ from berth.framework import (
     PODS,
     Args,
     Attempt,
+    Breach,
     Change,
     Column,
     Context,
@@ -37,6 +38,7 @@ from berth_plugins.common.kernels import (
 from berth_plugins.common.node_keys import NodeKeys
 from berth_plugins.upstream.inter_pod_affinity import kernels
 from berth_plugins.upstream.inter_pod_affinity.advice import Obstacles
+from berth_plugins.upstream.inter_pod_affinity.breaches import affinity_breaches
 from berth_plugins.upstream.inter_pod_affinity.many_terms import MANY, ManyTerms, Weighted
 from berth_plugins.upstream.inter_pod_affinity.terms import (
     HeldTerm,
@@ -165,6 +167,9 @@ class InterPodAffinity(Plugin):
         if not (by_key or wishes.preferences):
             return None
         return self._total([(1, self._in_domain(self._total(c), k)) for k, c in by_key.items()])
+
+    def breaches(self, pod: Pod) -> Iterator[Breach]:
+        return affinity_breaches(self.cluster, pod)
 
     def explain_refusal(
         self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]

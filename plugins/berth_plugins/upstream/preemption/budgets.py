@@ -16,11 +16,13 @@ from berth_plugins.upstream.preemption.selectors import Selectors
 class _Spec(Model, frozen=True):
     #: None covers no pod, and an empty one covers the whole namespace.
     selector: LabelSelector | None = None
+    unhealthy_pod_eviction_policy: str = ""
 
 
 class _Status(Model, frozen=True):
     disruptions_allowed: int = 0
     current_healthy: int = 0
+    desired_healthy: int = 0
     #: 0 unless the disruption controller wrote it.
     observed_generation: int = 0
     #: Pods whose eviction the budget has already counted.

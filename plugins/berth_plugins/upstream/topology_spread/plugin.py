@@ -9,6 +9,7 @@ from msgspec import Struct
 from berth.framework import (
     NODES,
     PODS,
+    Breach,
     Change,
     Column,
     Context,
@@ -29,6 +30,7 @@ from berth_plugins.common.kernels import first_unmet
 from berth_plugins.common.node_keys import NodeKeys
 from berth_plugins.common.node_matching import NodeRule
 from berth_plugins.common.owners import OWNER_RESOURCES, Controller, Owners, controller_of
+from berth_plugins.common.recent_columns import RecentColumns
 from berth_plugins.common.taints import REPELLING, untolerated_column
 from berth_plugins.upstream.topology_spread import kernels
 from berth_plugins.upstream.topology_spread.advice import Skew
@@ -37,6 +39,7 @@ from berth_plugins.upstream.topology_spread.args import (
     SYSTEM_DEFAULTS,
     PodTopologySpreadArgs,
 )
+from berth_plugins.upstream.topology_spread.excess import excess_with_one_more
 
 _REASON = "node(s) didn't match pod topology spread constraints"
 _FEW = 8
@@ -114,6 +117,21 @@ class PodTopologySpread(Plugin):
         return cluster.derive(
             kernels.crowding_score, params, [cluster.feasible, unranked, *columns]
         )
+
+    def breaches(self, pod: Pod) -> Iterator[Breach]:
+        """The system's defaults are nobody's wish, so they are not judged."""
+        if self._system_defaults and not pod.spec.topology_spread_constraints:
+            return
+        values = self.cluster.shared(RecentColumns).values
+        for spread in filter(None, (self.filter_key(pod), self.score_key(pod))):
+            for constraint, selector, columns in self._columns(spread):
+                if selector and matches(selector, pod.labels):
+                    counts, domains, excluded = map(values, columns)
+                    yield Breach(
+                        f"its spread over {constraint.topology_key}",
+                        constraint.when_unsatisfiable == "DoNotSchedule",
+                        excess_with_one_more(constraint, counts, domains * (excluded == 0)),
+                    )
 
     def explain_refusal(
         self, pod: Pod, status: Status, nodes: Sequence[NodeInfo]

@@ -17,6 +17,7 @@ from berth.framework.diagnosis import ChoosesVictims, Diagnosis, KeepsTogether, 
 from berth.framework.plugin import Context, Plugin
 from berth.framework.points import Point
 from berth.framework.registry import wrong_inputs
+from berth.framework.rehearsal import Breaches
 from berth.model.pod import Pod
 from berth.state.cluster_state import ClusterState
 
@@ -86,6 +87,7 @@ class Profile:
         self.prioritizers = [each for _, each in at(points.Prioritizes)]
         self.victim_choosers = [each for _, each in at(ChoosesVictims)]
         self.keepers = [each for _, each in at(KeepsTogether)]
+        self.judges = [each for _, each in at(Breaches)]
         self.room_filter = next(iter(at(points.NeedsRoom, Point.FILTER)), None)
         self.withholder = next((each for _, each in at(points.Withholds, Point.FILTER)), None)
         self._reaches = dict(at(points.Reach))

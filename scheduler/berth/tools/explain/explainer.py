@@ -88,7 +88,7 @@ async def examine(
         gang=gang_of(engine, trial) if trial and not trial.group.is_spare else None,
         pod_reasons=pod_reasons,
         groups=groups,
-        trace_id=None if subject.is_new else f"{trace_id_of(pod):032x}",
+        trace_id=None if subject.is_new else f"{trace_id_of(pod.uid):032x}",
         landmarks=(answer.landmarks or {}) if answer.ranking else {},
         nodes=_node_results(subject, answer, groups),
     )

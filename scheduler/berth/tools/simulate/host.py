@@ -286,6 +286,11 @@ class MemoryHost:
     async def delete(self, resource: Resource[ObjectT], item: ObjectT) -> None:
         self.discard(Address.of(self._find(resource, item)))
 
+    async def evict(self, pod: Pod) -> None:
+        """It knows no budgets. The pod is terminating until it is deleted."""
+        patch = {"metadata": {"uid": pod.uid, "deletionTimestamp": self.timestamp()}}
+        self._apply(PODS, pod, patch, strategic=False)
+
     def _apply(
         self, resource: Resource[Any], item: KubeObject, patch: Mapping[str, Any], strategic: bool
     ) -> None:

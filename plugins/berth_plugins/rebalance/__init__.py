@@ -1,0 +1,1 @@
+"""Rebalance: moves running pods to places that are known in advance."""

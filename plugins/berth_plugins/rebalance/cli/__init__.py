@@ -1,0 +1,1 @@
+"""What `berth rebalance` does and prints."""

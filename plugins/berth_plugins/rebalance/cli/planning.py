@@ -1,0 +1,70 @@
+"""Plans on the cluster that the command has read."""
+
+from dataclasses import replace as changed
+from difflib import get_close_matches
+from typing import NamedTuple, cast
+
+from msgspec.structs import replace
+
+from berth.framework import InputError, Pod, Rehearsal
+from berth.framework.commands import ClusterAccess
+from berth_plugins.rebalance.names import GoalName
+from berth_plugins.rebalance.objects import Request
+from berth_plugins.rebalance.planner import Plan, make_plan
+from berth_plugins.rebalance.plugin import Rebalance
+
+_KUBE_SCHEDULER = "default-scheduler"
+
+
+class Answer(NamedTuple):
+    request: Request
+    plan: Plan
+    #: That of the pods that move.
+    scheduler_name: str
+    notes: list[str]
+
+
+async def answer(
+    access: ClusterAccess, request: Request, nodes: tuple[str, ...], *, may_assume: bool
+) -> Answer:
+    """`nodes` are names or selectors. With `may_assume`, Berth may stand for kube-scheduler."""
+    async with access.rehearse("Rebalance") as (rehearsal, plugin, profiles, select_nodes, notes):
+        if nodes:
+            names = dict.fromkeys(name for each in nodes for name in select_nodes(each))
+            request = replace(request, nodes=tuple(names))
+        pods = [*(each.pod for each in rehearsal.cluster.placements.values()), *rehearsal.pending]
+        _check_names(request, pods)
+        said = _hints(request, rehearsal)
+        setting = await cast(Rebalance, plugin).runner.setting({})
+        named = {each.spec.scheduler_name for each in pods}
+        if may_assume and named.isdisjoint(profiles) and _KUBE_SCHEDULER in named:
+            setting = changed(setting, profiles=[_KUBE_SCHEDULER])
+            said.append(
+                f"No pod names the scheduler {profiles[0]}, so this is what Berth would do in "
+                f"place of {_KUBE_SCHEDULER}."
+            )
+        plan = await make_plan(rehearsal, request, setting)
+        moving = (rehearsal.cluster.placements[each.uid].pod for each in plan.course.moves)
+        name = next((each.spec.scheduler_name for each in moving), profiles[0])
+        return Answer(request, plan, name, [*said, *notes()])
+
+
+def _check_names(request: Request, pods: list[Pod]) -> None:
+    for namespace in set(request.namespaces) - (known := {each.namespace for each in pods}):
+        raise InputError(f"the namespace {namespace!r} has no pod. {_guess(namespace, known)}")
+    if request.pod and request.pod not in (keys := {each.key for each in pods}):
+        near = {each for each in keys if each.partition("/")[2][:3] in request.pod}
+        raise InputError(f"there is no pod {request.pod!r}. {_guess(request.pod, near)}")
+
+
+def _guess(name: str, known: set[str]) -> str:
+    similar = get_close_matches(name, known, n=1)
+    return f"Did you mean {similar[0]!r}?" if similar else "Check the name."
+
+
+def _hints(request: Request, rehearsal: Rehearsal) -> list[str]:
+    nodes = rehearsal.cluster.nodes.values()
+    is_aimless = request.goal is GoalName.DRAIN and request.nodes is None
+    if is_aimless and not any(each.node.spec.unschedulable for each in nodes):
+        return ["No node is cordoned. Name the nodes to drain with --nodes."]
+    return []

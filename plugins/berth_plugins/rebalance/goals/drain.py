@@ -1,0 +1,54 @@
+"""Empties the nodes that were asked for, as far as it can."""
+
+from collections.abc import Iterable, Sequence
+
+from berth.framework import NodeInfo, Pod
+from berth_plugins.rebalance.goals.goal import OVER_THE_LIMIT, Goal
+from berth_plugins.rebalance.objects import Course
+from berth_plugins.rebalance.planning.draft import Draft, Step
+from berth_plugins.rebalance.planning.relocation import Relocation, by_score
+
+# How many pods of other nodes may move so that one pod finds room.
+_MOST_EXTRAS = 3
+
+
+class Drain(Goal):
+    def __init__(self, draft: Draft) -> None:
+        super().__init__(draft)
+        self._nodes = drained_nodes(draft.cluster.nodes.values(), draft.request.nodes)
+
+    async def plan(self) -> None:
+        draft = self.draft
+        for node in self._nodes:
+            draft.close(node)
+        relocation = Relocation(draft, by_score(draft), draft.is_open, may_harm=True)
+        for pod in sorted(self._pods(), key=draft.space.bulk, reverse=True):
+            checkpoint, reason = draft.transaction.checkpoint(), f"to drain {pod.spec.node_name}"
+            if fixed := draft.why_fixed(pod):
+                draft.blocked[pod.key] = fixed
+            elif not await relocation.move(pod, reason, pod.key, _MOST_EXTRAS):
+                draft.blocked[pod.key] = await draft.why_nowhere(pod, draft.is_open)
+            elif draft.is_over_the_limit:
+                draft.transaction.rollback(checkpoint)
+                draft.blocked[pod.key] = OVER_THE_LIMIT
+        await relocation.spare_extras()
+
+    async def outdated(self, rest: Sequence[Step], course: Course) -> str:
+        """A pod that was blocked is tried again once the others have gone."""
+        left = [] if rest else self._pods()
+        return f"{left[0].key} is still on {left[0].spec.node_name}" if left else ""
+
+    async def figures(self) -> dict[str, float]:
+        return {"pods_to_drain": len(self._pods())}
+
+    def empties(self, course: Course) -> Iterable[str]:
+        return [each.name for each in self._nodes]
+
+    def _pods(self) -> list[Pod]:
+        return [pod for node in self._nodes for pod in self.draft.occupants(node)]
+
+
+def drained_nodes(nodes: Iterable[NodeInfo], asked: Sequence[str] | None) -> list[NodeInfo]:
+    names = frozenset(asked or ())
+    found = (n for n in nodes if (n.node.spec.unschedulable if asked is None else n.name in names))
+    return sorted(found, key=lambda each: each.name)

@@ -1,0 +1,170 @@
+"""Takes up one plan at a time, and makes the daemon's own."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import msgspec
+
+from berth.framework import ApiError, Cluster, Context, Event, Rehearsal
+from berth_plugins.common.prices import price_tables
+from berth_plugins.rebalance.args import RebalanceArgs
+from berth_plugins.rebalance.moving.bell import Bell
+from berth_plugins.rebalance.moving.closures import Closures
+from berth_plugins.rebalance.moving.execution import Execution
+from berth_plugins.rebalance.moving.flights import Flights
+from berth_plugins.rebalance.moving.plans import Plans
+from berth_plugins.rebalance.moving.rooms import Rooms
+from berth_plugins.rebalance.names import GoalName
+from berth_plugins.rebalance.objects import AUTOMATIC, PLANS, Phase, PlanSpec, RebalancePlan
+from berth_plugins.rebalance.planner import make_plan
+from berth_plugins.rebalance.planning.draft import Setting
+
+_TICK_SECONDS = 1.0
+# Of the daemon's own plans that have ended.
+_KEPT_PLANS = 10
+
+
+class Runner:
+    """Get it from `cluster.shared`. The profiles that have Rebalance `join` it."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.profiles: list[str] = []
+        self._contexts: list[Context] = []
+        self._args = RebalanceArgs()
+        self.closures = Closures(self._retry_refused)
+        self._is_listed = self._is_running = False
+        self._next_turn = 0.0
+        self._goals_due: list[GoalName] = []
+
+    def join(self, context: Context, args: RebalanceArgs) -> None:
+        """The first to have goals sets what the daemon does by itself."""
+        if not self._contexts:
+            self._context, self._bell = context, Bell(context)
+            self._plans = Plans(context, self.profiles, self._follow_plans)
+            self.flights = Flights(context, self.closures, self._bell)
+            self._rooms = Rooms(context, self._bell)
+            context.every(_TICK_SECONDS, self._tick)
+        self._contexts.append(context)
+        self.profiles.append(context.scheduler_name)
+        if args.goals and not self._args.goals:
+            self._args, self._context = args, context
+
+    def observe(self, event: Event[Any]) -> None:
+        if event.resource is PLANS:
+            old, new = event.old, event.new
+            is_gone = old is not None and (new is None or new.uid != old.uid)
+            # The leader lets the moves that it has begun land. A standby only stops holding.
+            if old is not None and is_gone and self._plans.own.pop(old.uid, None) is None:
+                self.flights.mirror(old, ())
+            self._follow_plans()
+        self._bell.ring()
+
+    async def setting(self, barred: Mapping[str, str]) -> Setting:
+        context = self._context
+        table = self._cluster.shared(price_tables)[context.scheduler_name]
+        prices = (
+            (name, table.price_of(n.node, context)) for name, n in self._cluster.nodes.items()
+        )
+        return Setting(
+            self.profiles,
+            context.wall_time(),
+            {name: price for name, price in prices if price is not None},
+            self.closures.avoided,
+            barred,
+        )
+
+    async def _tick(self) -> None:
+        """The first turn comes once the cluster is listed. A rehearsal's copy never has one."""
+        args, now = self._args, self._context.now()
+        if not self._is_listed:
+            self._is_listed, self._next_turn = True, now + args.interval_seconds
+        if args.goals and now >= self._next_turn and not self._is_running:
+            self._goals_due, self._next_turn = list(args.goals), now + args.interval_seconds
+        self._follow_plans()
+
+    def _follow_plans(self) -> None:
+        plans = list(self._plans)
+        self.closures.follow(plans, self._context.wall_time())
+        if not self._is_listed:
+            return
+        for plan in plans:
+            if plan.uid not in self._plans.own:
+                self.flights.mirror(plan, () if plan.has_ended else plan.status.under_way)
+        running = (each for each in plans if each.status.phase is Phase.RUNNING)
+        self._rooms.follow(room for each in running for room in each.course.rooms)
+        if not self._is_running and (self._goals_due or self._next_plan()):
+            self._is_running = True
+            self._context.spawn(self._run())
+
+    def _next_plan(self) -> RebalancePlan | None:
+        waiting = [each for each in self._plans if not each.has_ended]
+        return min(waiting, key=lambda each: each.status.phase is not Phase.RUNNING, default=None)
+
+    async def _run(self) -> None:
+        try:
+            while (plan := self._next_plan()) or self._goals_due:
+                if plan is None:
+                    await self._plan_for(self._goals_due.pop(0))
+                else:
+                    await self._execution(plan).run()
+        finally:
+            self._is_running = False
+
+    def _execution(self, plan: RebalancePlan) -> Execution:
+        def may_go_on() -> bool:
+            return AUTOMATIC not in plan.labels or self._args.is_open(self._context.wall_time())
+
+        parts = self._plans, self.flights, self._rooms, self._bell
+        return Execution(self._context, plan, *parts, self._stage, self.profiles, may_go_on)
+
+    @asynccontextmanager
+    async def _stage(self, barred: Mapping[str, str]) -> AsyncIterator[tuple[Rehearsal, Setting]]:
+        setting, holders = await self.setting(barred), self._rooms.holders
+        async with self._context.rehearse() as rehearsal:
+            # The plan decides about this room, so it must find it free.
+            for holder in holders:
+                rehearsal.transaction.nominate(holder, "")
+            rehearsal.transaction.commit()
+            yield rehearsal, setting
+
+    async def _plan_for(self, goal: GoalName) -> None:
+        context, args = self._context, self._args
+        if not args.is_open(context.wall_time()):
+            return
+        request = args.request(goal, self._cluster.nodes.values())
+        async with self._stage({}) as (rehearsal, setting):
+            course = (await make_plan(rehearsal, request, setting)).course
+        if not course.moves:
+            return
+        spec = msgspec.json.decode(msgspec.json.encode(PlanSpec(request, course=course)))
+        manifest = {
+            "metadata": {"generateName": f"{goal}-", "labels": {AUTOMATIC: "true"}},
+            "spec": spec | {"schedulerName": context.scheduler_name},
+        }
+        try:
+            plan = await context.api.create(PLANS, manifest)
+        except ApiError as error:
+            message = (
+                f"A RebalancePlan cannot be created ({error}). Apply the definitions in "
+                "manifests/chart/crds, and run `berth check`."
+            )
+            context.log("plan not created", message, warning=True)
+            return
+        self._plans.own[plan.uid] = plan
+        context.log("plan made", "", plan=plan.name, goal=goal.value, moves=len(course.moves))
+        await self._delete_old_plans()
+
+    async def _delete_old_plans(self) -> None:
+        now = self._context.wall_time()
+        ended = [each for each in self._plans if AUTOMATIC in each.labels and each.has_ended]
+        for plan in ended[:-_KEPT_PLANS]:
+            if not plan.status.emptied or plan.status.keep_empty_until <= now:
+                # The next plan's turn tries again.
+                with suppress(ApiError):
+                    await self._context.api.delete(PLANS, plan)
+
+    def _retry_refused(self) -> None:
+        for context in self._contexts:
+            context.retry_rejected()

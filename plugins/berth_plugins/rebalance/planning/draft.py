@@ -1,0 +1,196 @@
+"""A plan in the making: the moves so far, on a rehearsal's transaction."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from berth.framework import Breach, NodeInfo, Pod, Rehearsal
+from berth.framework.kernels import Ints
+from berth_plugins.rebalance.objects import Request
+from berth_plugins.rebalance.planning.space import Flags, Space
+from berth_plugins.rebalance.protections import Protections
+from berth_plugins.rebalance.workloads import Workloads, is_part_of_its_node
+
+# An autoscaler is about to remove such a node.
+_LEAVING = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
+_HARD = 2**32
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a plan depends on, besides the request and what the rehearsal holds."""
+
+    #: The profiles that have Rebalance.
+    profiles: Collection[str]
+    wall_time: float
+    #: By node, for those whose price is known.
+    prices: Mapping[str, float] = field(default_factory=dict)
+    #: The nodes that plans have emptied lately.
+    kept_empty: Collection[str] = ()
+    #: By UID, the pods whose move has failed already, and how.
+    barred: Mapping[str, str] = field(default_factory=dict)
+
+
+class Step(NamedTuple):
+    """A move that is in no wave yet."""
+
+    #: As it runs now, on the node that it will leave.
+    pod: Pod
+    to: str
+    reason: str
+    purpose: str
+
+
+class Options(NamedTuple):
+    """Where a pod could go, by row, and what that would do to the rules that it is under."""
+
+    #: The filters pass, the node is open, and no hard rule gets worse.
+    fits: Flags
+    #: The sum of what soft rules would lose.
+    harm: Ints
+    #: What the rules would gain in all. A hard rule outweighs every soft one.
+    relief: Ints
+
+    @property
+    def harmless(self) -> Flags:
+        return np.logical_and(self.fits, self.harm == 0)
+
+    @property
+    def helpful(self) -> Flags:
+        """One rule gains, and none loses but a soft one to a hard one."""
+        is_fair = (self.harm == 0) | (self.relief > _HARD // 2)
+        return np.logical_and(self.fits, is_fair & (self.relief > 0))
+
+
+class Draft:
+    """A pod keeps its UID when it is moved. The methods take it as it really is."""
+
+    def __init__(self, rehearsal: Rehearsal, request: Request, setting: Setting) -> None:
+        self.rehearsal, self.request, self.setting = rehearsal, request, setting
+        cluster = self.cluster = rehearsal.cluster
+        self.transaction = rehearsal.transaction
+        self.protections = Protections(cluster, request, setting.profiles, setting.wall_time)
+        #: By UID, the pods that occupy a node: all but the terminating and the nodes' own.
+        self.pods: dict[str, Pod] = {}
+        #: By UID, in the order in which they were decided.
+        self.steps: dict[str, Step] = {}
+        #: By purpose, the pending pods that its moves make room for, each with its node.
+        self.rooms: dict[str, list[tuple[Pod, str]]] = {}
+        #: By a pod's namespace and name, why it keeps the goal from being reached.
+        self.blocked: dict[str, str] = {}
+        #: By row, whether a pod may be moved there.
+        self.is_open: Flags = np.zeros(len(cluster.live.values), np.bool_)
+        self.space: Space
+        self._reasons = dict(setting.barred)
+        self._successors: dict[str, Pod] = {}
+
+    async def read(self) -> None:
+        """Call it once, first."""
+        for node in list(self.cluster.nodes.values()):
+            for uid, pod in node.pods.items():
+                if not (pod.terminating or is_part_of_its_node(pod)):
+                    self.pods[uid] = pod
+            is_kept = node.name in self.setting.kept_empty and not self.occupants(node)
+            self.is_open[node.row] = _takes_pods(node) and not is_kept
+            await self.rehearsal.give_way()
+        self.space = Space(self.cluster, [*self.rehearsal.pending, *self.pods.values()])
+
+    def occupants(self, node: NodeInfo) -> list[Pod]:
+        return [self.pods[uid] for uid in node.pods if uid in self.pods]
+
+    def nodes_in_use(self) -> Flags:
+        used = np.zeros_like(self.is_open)
+        nodes = self.cluster.nodes.values()
+        used[[each.row for each in nodes if not self.pods.keys().isdisjoint(each.pods)]] = True
+        return used
+
+    def why_fixed(self, pod: Pod) -> str:
+        """Why it may not be moved, or ""."""
+        if (reason := self._reasons.get(uid := pod.metadata.uid)) is None:
+            reason = self._reasons[uid] = self.protections.reason(pod)
+        return reason
+
+    def successor(self, pod: Pod) -> Pod:
+        if (found := self._successors.get(uid := pod.metadata.uid)) is None:
+            found = self._successors[uid] = self.cluster.shared(Workloads).successor(pod)
+        return found
+
+    @property
+    def is_over_the_limit(self) -> bool:
+        return self.request.max_moves is not None and len(self.steps) > self.request.max_moves
+
+    def lift(self, pod: Pod) -> NodeInfo:
+        """Take it off the node that it is on by now, and return that."""
+        node = self.cluster.nodes[self.cluster.placements[pod.metadata.uid].node_name]
+        self.transaction.evict(pod)
+        return node
+
+    def put(self, pod: Pod, node: NodeInfo, reason: str = "", purpose: str = "") -> None:
+        """However often a pod is lifted and put, it makes one move. Put back, it makes none."""
+        uid = pod.metadata.uid
+        self.transaction.on_rollback(partial(self._set_step, uid, self.steps.get(uid)))
+        is_home = node.name == pod.spec.node_name
+        self._set_step(uid, None if is_home else Step(pod, node.name, reason, purpose))
+        self.transaction.place(pod if is_home else self.successor(pod), node.name)
+
+    def close(self, node: NodeInfo) -> None:
+        """Send no pod there, until a rollback."""
+        undo = partial(self.is_open.__setitem__, node.row, self.is_open[node.row])
+        self.transaction.on_rollback(undo)
+        self.is_open[node.row] = False
+
+    async def options(self, pod: Pod, left: NodeInfo, stand_in: Pod | None = None) -> Options:
+        """For a pod that was lifted off `left`. The filters may be given a `stand_in` for it."""
+        successor = self.successor(pod)
+        fits = await self.rehearsal.feasible(stand_in or successor) & self.is_open
+        fits[left.row] = False
+        return weighed(fits, await self.rehearsal.breaches(successor), left.row)
+
+    async def why_nowhere(self, pod: Pod, among: Flags) -> str:
+        """For a pod that is on its node, and has no option among those."""
+        checkpoint = self.transaction.checkpoint()
+        left, successor = self.lift(pod), self.successor(pod)
+        among = among & self.is_open
+        among[left.row] = False
+        passing = await self.rehearsal.feasible(successor) & among
+        rules = {
+            each.rule: None
+            for each in await self.rehearsal.breaches(successor)
+            if (each.amounts[passing] > each.amounts[left.row]).any()
+        }
+        refusal = await self.rehearsal.refusal(successor, among)
+        self.transaction.rollback(checkpoint)
+        if rules:
+            return f"each node with room for it would go against {' or '.join(rules)}"
+        return f"no other node can take it: {refusal}" if refusal else "no other node can take it"
+
+    def _set_step(self, uid: str, step: Step | None) -> None:
+        self.steps.pop(uid, None)
+        if step is not None:
+            self.steps[uid] = step
+
+
+def weighed(fits: Flags, breaches: list[Breach], row: int) -> Options:
+    harm, relief = np.zeros((2, len(fits)), np.int64)
+    for _, is_hard, amounts in breaches:
+        loss = amounts - amounts[row]
+        if is_hard:
+            fits = fits & (loss <= 0)
+        else:
+            harm += np.maximum(loss, 0)
+        relief -= loss * _HARD if is_hard else loss
+    return Options(fits, harm, relief)
+
+
+def _takes_pods(node: NodeInfo) -> bool:
+    """Even for a pod that tolerates everything."""
+    spec, conditions = node.node.spec, node.node.status.conditions
+    return not (
+        spec.unschedulable
+        or node.node.metadata.deletion_timestamp
+        or any(each.key in _LEAVING for each in spec.taints)
+        or any(each.type == "Ready" and each.status != "True" for each in conditions)
+    )
