@@ -29,17 +29,15 @@ class Checked(NamedTuple):
 
 
 async def make_plan(rehearsal: Rehearsal, request: Request, setting: Setting) -> Plan:
+    """It leaves the rehearsal as the plan would leave the cluster."""
     draft, goal = await _begin(rehearsal, request, setting)
-    try:
-        before = await _figures(draft, goal)
-        await goal.plan()
-        steps = list(draft.steps.values())
-        draft.transaction.rollback()
-        course = await in_waves(draft, steps)
-        course = replace(course, empties=tuple(goal.empties(course)))
-        return Plan(course, draft.blocked, before, await _figures(draft, goal))
-    finally:
-        draft.transaction.rollback()
+    before = await _figures(draft, goal)
+    await goal.plan()
+    steps = list(draft.steps.values())
+    draft.transaction.rollback()
+    course = await in_waves(draft, steps)
+    course = replace(course, empties=tuple(goal.empties(course)))
+    return Plan(course, draft.blocked, before, await _figures(draft, goal))
 
 
 async def check_rest(
@@ -62,15 +60,12 @@ async def check_rest(
         if room.uid not in pending:
             return Checked(Course(), f"{room.pod} no longer waits")
         draft.rooms.setdefault(room.purpose, []).append((pending[room.uid], room.node))
-    try:
-        problem = await goal.outdated(steps, course)
-        draft.transaction.rollback()
-        rest = Course() if problem else await in_waves(draft, steps)
-        for pod, reason in draft.blocked.items():
-            problem = problem or f"{pod} is stuck, since {reason}"
-        return Checked(rest, problem)
-    finally:
-        draft.transaction.rollback()
+    problem = await goal.outdated(steps, course)
+    draft.transaction.rollback()
+    rest = Course() if problem else await in_waves(draft, steps)
+    for pod, reason in draft.blocked.items():
+        problem = problem or f"{pod} is stuck, since {reason}"
+    return Checked(rest, problem)
 
 
 async def _begin(rehearsal: Rehearsal, request: Request, setting: Setting) -> tuple[Draft, Goal]:

@@ -81,16 +81,17 @@ class Protections:
         node = self._cluster.nodes.get(pod.spec.node_name)
         if node is not None and node.node.annotations.get(DO_NOT_DISRUPT) == "true":
             return f"its node has the annotation {DO_NOT_DISRUPT}"
-        notes = pod.metadata.annotations
+        if is_marked(pod):
+            return "it is marked as not preemptible"
+        if not (notes := pod.metadata.annotations):
+            return ""
         marks = {
             _NO_EVICTION: _NO_EVICTION in notes,
             _SAFE_TO_EVICT: notes.get(_SAFE_TO_EVICT) == "false",
             DO_NOT_DISRUPT: self._is_undisruptable(pod, notes.get(DO_NOT_DISRUPT, "")),
             _EVICTION_COST: notes.get(_EVICTION_COST) == str(2**31 - 1),
         }
-        if key := next((key for key in marks if marks[key]), ""):
-            return f"it has the annotation {key}"
-        return "it is marked as not preemptible" if is_marked(pod) else ""
+        return next((f"it has the annotation {key}" for key in marks if marks[key]), "")
 
     def _is_undisruptable(self, pod: Pod, value: str) -> bool:
         try:
@@ -125,6 +126,8 @@ class Protections:
             found[Protection.ONLY_REPLICA] = "it is its workload's only ready replica"
         if health.doubt:
             found[Protection.UNSETTLED] = health.doubt
+        if not found:
+            return ""
         allowed = (*self._request.allow, *(_WAIVED if _EVICT in pod.annotations else ()))
         return next((f"{why} ({name})" for name, why in found.items() if name not in allowed), "")
 

@@ -10,7 +10,7 @@ import msgspec
 import structlog
 from structlog.typing import Processor
 
-from berth.engine.decision import Candidate, Decision, Result
+from berth.engine.decision import Candidate, Decision, ErrorCode, Result
 from berth.shortening import MAX_TEXT
 from berth.telemetry.bounds import bounded_field
 from berth.telemetry.identity import TraceIdentity
@@ -99,7 +99,9 @@ def log_decision(decision: Decision, identity: TraceIdentity) -> dict[str, Any]:
         fields["victims"] = [victim.key for victim in decision.victims]
     if decision.exception is not None:
         fields["exc_info"] = decision.exception
-    is_fault = decision.result is Result.ERROR and not decision.abandoned
+    # A gang that is rolled back is only tried again. Any fault is in another member's line.
+    is_routine = decision.abandoned or decision.error_code is ErrorCode.GROUP_ROLLED_BACK
+    is_fault = decision.result is Result.ERROR and not is_routine
     (log.error if is_fault else log.info)("decision", **fields)
     return fields
 

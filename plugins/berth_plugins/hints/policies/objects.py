@@ -5,6 +5,7 @@ from typing import Any
 
 from berth.framework import Resource
 from berth.framework.objects import KubeObject, LabelSelector, Model
+from berth_plugins.common.conditions import Condition
 from berth_plugins.hints.rules import Rule
 
 
@@ -22,15 +23,6 @@ class Revision(Model, frozen=True):
     spec: PolicySpec
     rules: tuple[Rule, ...]
     accepted_at: str = ""
-
-
-class Condition(Model, frozen=True):
-    type: str
-    status: str
-    reason: str = ""
-    message: str = ""
-    observed_generation: int = 0
-    last_transition_time: str = ""
 
 
 class PolicyStatus(Model, frozen=True):

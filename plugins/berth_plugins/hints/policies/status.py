@@ -3,7 +3,8 @@
 import json
 from datetime import UTC, datetime
 
-from berth_plugins.hints.policies.objects import Condition, PlacementPolicy, PolicyStatus, Revision
+from berth_plugins.common.conditions import Condition
+from berth_plugins.hints.policies.objects import PlacementPolicy, PolicyStatus, Revision
 from berth_plugins.hints.rules import Understanding, describe_all
 from berth_plugins.hints.wishes import Wish
 from berth_plugins.hints.wording import printable

@@ -9,10 +9,10 @@ from berth_plugins.rebalance.goals.clearings import Clearing, Clearings
 from berth_plugins.rebalance.goals.goal import OVER_THE_LIMIT, Goal
 from berth_plugins.rebalance.objects import Course
 from berth_plugins.rebalance.planning.draft import Draft, Step
-from berth_plugins.rebalance.planning.relocation import Relocation, by_best_fit
+from berth_plugins.rebalance.planning.relocation import Effort, Relocation, by_best_fit
 
 _CLEARINGS_TRIED = 8
-_MOST_EXTRAS = 2
+_EFFORT = Effort(extras=4, ejections=30)
 _RESIZE = "the resize of "
 
 
@@ -165,7 +165,7 @@ class Defragment(Goal):
         """The first that cannot be moved, and why."""
         draft, reason = self.draft, f"to make room for {purpose}"
         for pod in sorted(pods, key=draft.space.bulk, reverse=True):
-            if not await self._relocation.move(pod, reason, purpose, _MOST_EXTRAS):
+            if not await self._relocation.move(pod, reason, purpose, _EFFORT):
                 why = await draft.why_nowhere(pod, np.ones_like(draft.is_open))
                 return pod, f"{pod.key} would have to move, but {why}"
             if draft.is_over_the_limit:

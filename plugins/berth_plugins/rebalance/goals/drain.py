@@ -6,10 +6,9 @@ from berth.framework import NodeInfo, Pod
 from berth_plugins.rebalance.goals.goal import OVER_THE_LIMIT, Goal
 from berth_plugins.rebalance.objects import Course
 from berth_plugins.rebalance.planning.draft import Draft, Step
-from berth_plugins.rebalance.planning.relocation import Relocation, by_score
+from berth_plugins.rebalance.planning.relocation import Effort, Relocation, by_score
 
-# How many pods of other nodes may move so that one pod finds room.
-_MOST_EXTRAS = 3
+_EFFORT = Effort(extras=4, ejections=30)
 
 
 class Drain(Goal):
@@ -26,7 +25,7 @@ class Drain(Goal):
             checkpoint, reason = draft.transaction.checkpoint(), f"to drain {pod.spec.node_name}"
             if fixed := draft.why_fixed(pod):
                 draft.blocked[pod.key] = fixed
-            elif not await relocation.move(pod, reason, pod.key, _MOST_EXTRAS):
+            elif not await relocation.move(pod, reason, pod.key, _EFFORT):
                 draft.blocked[pod.key] = await draft.why_nowhere(pod, draft.is_open)
             elif draft.is_over_the_limit:
                 draft.transaction.rollback(checkpoint)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 import numpy as np
 
@@ -9,12 +10,12 @@ from berth.framework import NodeInfo, Pod
 from berth_plugins.rebalance.goals.goal import OVER_THE_LIMIT, Goal
 from berth_plugins.rebalance.objects import Course
 from berth_plugins.rebalance.planning.draft import Draft, Options, Step
-from berth_plugins.rebalance.planning.relocation import Relocation
+from berth_plugins.rebalance.planning.relocation import Effort, Relocation
 from berth_plugins.rebalance.planning.space import Flags, Floats
 
 _KEPT = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-# How many pods of other nodes may move so that one node can be emptied.
-_MOST_EXTRAS = 4
+# For each pod. Nodes of one price and size are all tried with the first, and then with the second.
+_EFFORTS = Effort(extras=1, ejections=10), Effort(extras=12, ejections=150)
 # Beyond any slack, so that a node which may be emptied later gets a pod only as a last resort.
 _LIKELY_TO_GO = 1000
 
@@ -24,17 +25,25 @@ class Pack(Goal):
         super().__init__(draft)
         self._relocation = Relocation(draft, self._pick, draft.nodes_in_use())
         self._penalty: Floats = np.zeros(len(draft.is_open))
+        #: What the nodes' own pods request.
+        self._staying = draft.space.size - draft.space.free()
+        #: By node, the pod that could not leave it, and why.
+        self._obstacles: dict[str, tuple[str, str]] = {}
 
     async def plan(self) -> None:
         """It goes round until no node gives way, so that a second plan finds nothing."""
         draft, nodes = self.draft, await self._candidates()
-        while kept := await self._round(nodes):
-            if len(kept) == len(nodes):
-                break
-            nodes = self._in_order(kept)
+        while nodes:
+            tiers = [list(tier) for _, tier in groupby(nodes, self._tier)]
+            for place in range(len(tiers)):
+                for effort in _EFFORTS:
+                    later = [node for tier in tiers[place + 1 :] for node in tier]
+                    tiers[place] = await self._round(self._in_order(tiers[place]), later, effort)
+            kept = [node for tier in tiers for node in tier]
+            nodes = kept if len(kept) < len(nodes) else []
         await self._relocation.spare_extras()
-        for step in draft.steps.values():
-            draft.blocked.pop(step.pod.key, None)
+        moved = {each.pod.key for each in draft.steps.values()}
+        draft.blocked |= {pod: why for pod, why in self._obstacles.values() if pod not in moved}
 
     async def outdated(self, rest: Sequence[Step], course: Course) -> str:
         draft, moving = self.draft, {each.pod.uid for each in rest}
@@ -59,70 +68,65 @@ class Pack(Goal):
                 draft.blocked |= fixed
             elif pods:
                 found.append(node)
+                self._staying[:, node.row] -= sum(map(draft.space.demand, pods))
             await draft.rehearsal.give_way()
         return self._in_order(found)
 
-    def _in_order(self, nodes: list[NodeInfo]) -> list[NodeInfo]:
-        """At one price the small go first, as more of them can, then those with few pods."""
-        draft, space = self.draft, self.draft.space
-        sizes, used = space.weights @ space.size, space.weights @ (space.size - space.free())
+    def _tier(self, node: NodeInfo) -> tuple[float, int]:
+        """At one price the small go first, as more of them can."""
+        space = self.draft.space
+        size = max(space.weights @ space.size[:, node.row], 1e-9)
+        return -self.draft.setting.prices.get(node.name, 0), round(2 * math.log2(size))
 
-        def order(node: NodeInfo) -> tuple[float, int, int, float, str]:
+    def _in_order(self, nodes: list[NodeInfo]) -> list[NodeInfo]:
+        draft, space = self.draft, self.draft.space
+        used = space.weights @ (space.size - space.free())
+
+        def order(node: NodeInfo) -> tuple[object, ...]:
             moves = sum(each.metadata.uid not in draft.steps for each in draft.occupants(node))
-            size = round(2 * math.log2(max(sizes[node.row], 1e-9)))
-            return -draft.setting.prices.get(node.name, 0), size, moves, used[node.row], node.name
+            return self._tier(node), moves, used[node.row], node.name
 
         return sorted(nodes, key=order)
 
-    async def _round(self, nodes: list[NodeInfo]) -> list[NodeInfo]:
+    async def _round(
+        self, nodes: list[NodeInfo], later: list[NodeInfo], effort: Effort
+    ) -> list[NodeInfo]:
         """Returns those that stay."""
         draft, space, kept = self.draft, self.draft.space, []
-        rows = np.array([each.row for each in nodes], np.int64)
-        free, losses = space.free().clip(0), np.zeros((len(space.weights), len(nodes)))
-        for place, node in enumerate(nodes):
-            # The cluster loses its free room, and its pods take as much again elsewhere.
-            losses[:, place] = free[:, node.row] * draft.is_open[node.row]
-            losses[:, place] += sum(map(space.demand, draft.occupants(node)))
-            await draft.rehearsal.give_way()
-        slack = free[:, self._relocation.among & draft.is_open].sum(axis=1) + 1e-9
+        rows = np.array([each.row for each in (*nodes, *later)], np.int64)
+        # The cluster loses a node's free room, and its pods take as much again elsewhere.
+        free = space.free().clip(0) * (self._relocation.among & draft.is_open)
+        losses = free[:, rows] + (space.size - space.free() - self._staying)[:, rows]
+        slack = free.sum(axis=1) + 1e-9
         for place, node in enumerate(nodes):
             if (losses[:, place] <= slack).all():
                 likely = (losses[:, place:].cumsum(axis=1) <= slack[:, None]).all(axis=0).sum()
                 self._penalty[:] = 0
-                self._penalty[rows[place : place + likely]] = _LIKELY_TO_GO * np.arange(
-                    likely, 0, -1
-                )
-                if await self._empty(node):
+                self._penalty[rows[place : place + likely]] = np.arange(likely, 0, -1)
+                if await self._empty(node, effort):
                     slack -= losses[:, place]
                     continue
             kept.append(node)
         return kept
 
-    async def _empty(self, node: NodeInfo) -> bool:
+    async def _empty(self, node: NodeInfo, effort: Effort) -> bool:
         draft, checkpoint = self.draft, self.draft.transaction.checkpoint()
-        pods = sorted(draft.occupants(node), key=draft.space.bulk, reverse=True)
-        most = len(draft.steps) + len(pods) + _MOST_EXTRAS
         draft.close(node)
-        for place, pod in enumerate(pods):
-            spare = most - len(draft.steps) - (len(pods) - place)
-            if not await self._move(pod, node, min(spare, _MOST_EXTRAS)):
-                draft.transaction.rollback(checkpoint)
-                return False
+        for pod in sorted(draft.occupants(node), key=draft.space.bulk, reverse=True):
+            step = draft.steps.get(pod.uid)
+            why = (step.reason, step.purpose) if step else (f"to empty {node.name}", node.name)
+            if not await self._relocation.move(pod, *why, effort):
+                reason = await draft.why_nowhere(pod, self._relocation.among)
+            elif draft.is_over_the_limit:
+                reason = OVER_THE_LIMIT
+            else:
+                continue
+            draft.transaction.rollback(checkpoint)
+            self._obstacles[node.name] = pod.key, reason
+            return False
+        self._obstacles.pop(node.name, None)
         return True
-
-    async def _move(self, pod: Pod, node: NodeInfo, most_extras: int) -> bool:
-        draft, step = self.draft, self.draft.steps.get(pod.uid)
-        why = (step.reason, step.purpose) if step else (f"to empty {node.name}", node.name)
-        if not await self._relocation.move(pod, *why, most_extras):
-            reason = await draft.why_nowhere(pod, self._relocation.among)
-        elif draft.is_over_the_limit:
-            reason = OVER_THE_LIMIT
-        else:
-            return True
-        if step is None:
-            draft.blocked[pod.key] = reason
-        return False
 
     async def _pick(self, pod: Pod, options: Options, rows: Flags) -> int:
         slack = self.draft.space.slack(self.draft.successor(pod))
-        return int(np.where(rows, slack + self._penalty, np.inf).argmin())
+        return int(np.where(rows, slack + _LIKELY_TO_GO * self._penalty, np.inf).argmin())

@@ -1,14 +1,13 @@
 """Moves the pods that break a rule of their own, or of another pod's, to where they do not."""
 
 import heapq
+from collections import defaultdict
 from collections.abc import Sequence
-
-import numpy as np
 
 from berth.framework import Breach, Pod
 from berth_plugins.rebalance.goals.goal import OVER_THE_LIMIT, Goal
 from berth_plugins.rebalance.objects import Course
-from berth_plugins.rebalance.planning.draft import Draft, Step, weighed
+from berth_plugins.rebalance.planning.draft import HARD, Draft, Step, weighed
 from berth_plugins.rebalance.planning.relocation import by_score
 
 
@@ -17,21 +16,26 @@ class Spread(Goal):
 
     def __init__(self, draft: Draft) -> None:
         super().__init__(draft)
-        #: The pods that broke a rule at the start.
+        #: By UID, the pods that break a rule: the rule, and the most that a move could gain.
+        self._broken: dict[str, tuple[str, int]] = {}
+        #: Those that broke one at the start. None until they have been looked for.
         self._suspects: list[Pod] | None = None
         self._in_use = draft.nodes_in_use()
 
     async def plan(self) -> None:
-        draft, pods = self.draft, self._suspects or []
-        movable = [each for each in pods if not draft.why_fixed(each)]
-        while await self._round(movable):
-            pass
-        for pod in pods:
-            if broken := await self._broken(pod):
-                draft.blocked[pod.key] = f"it goes against {broken[0].rule}, but " + (
-                    draft.why_fixed(pod)
-                    or (OVER_THE_LIMIT if self._is_full else "no better node can take it")
-                )
+        draft, has_moved = self.draft, True
+        while has_moved:
+            has_moved, by_workload = False, defaultdict(list)
+            for uid in sorted(self._broken, key=lambda uid: -self._broken[uid][1]):
+                if not draft.why_fixed(pod := draft.pods[uid]):
+                    by_workload[draft.workload(pod)].append(pod)
+            for pods in by_workload.values():
+                has_moved |= await self._improve(pods)
+        for pod in map(draft.pods.__getitem__, list(self._broken)):
+            if await self._judge(pod):
+                obstacle = OVER_THE_LIMIT if self._is_full else "no better node can take it"
+                rule, why = self._broken[pod.uid][0], draft.why_fixed(pod) or obstacle
+                draft.blocked[pod.key] = f"it goes against {rule}, but {why}"
 
     async def outdated(self, rest: Sequence[Step], course: Course) -> str:
         """By their sum, since the waves may have changed the order of the moves."""
@@ -46,11 +50,12 @@ class Spread(Goal):
         return next((f"moving {pod} would no longer help" for pod in vain), "")
 
     async def figures(self) -> dict[str, float]:
-        pods = await self._under_rules() if self._suspects is None else self._suspects
-        found = [each for each in pods if await self._broken(each)]
         if self._suspects is None:
-            self._suspects = found
-        return {"pods_against_a_rule": len(found)}
+            self._suspects = [each for each in await self._under_rules() if await self._judge(each)]
+        elif self.draft.dropped:
+            for pod in self._suspects:
+                await self._judge(pod)
+        return {"pods_against_a_rule": len(self._broken)}
 
     @property
     def _is_full(self) -> bool:
@@ -68,42 +73,54 @@ class Spread(Goal):
                 found += [pod] * has_rules[key]
         return sorted(found, key=lambda each: each.key)
 
-    async def _broken(self, pod: Pod) -> list[Breach]:
+    async def _judge(self, pod: Pod) -> bool:
+        """Whether it breaks a rule where it is by now."""
         draft, checkpoint = self.draft, self.draft.transaction.checkpoint()
         row = draft.lift(pod).row
-        breaches = await draft.rehearsal.breaches(pod)
+        is_broken = self._note(pod, row, await draft.rehearsal.breaches(pod))
         draft.transaction.rollback(checkpoint)
-        return sorted((b for b in breaches if b.amounts[row] > 0), key=lambda b: not b.is_hard)
+        return is_broken
 
-    async def _round(self, pods: list[Pod]) -> bool:
+    def _note(self, pod: Pod, row: int, breaches: list[Breach]) -> bool:
+        if not (broken := [each for each in breaches if each.amounts[row] > 0]):
+            self._broken.pop(pod.uid, None)
+            return False
+        most = sum(int(each.amounts[row]) * (HARD if each.is_hard else 1) for each in broken)
+        self._broken[pod.uid] = max(broken, key=lambda each: each.is_hard).rule, most
+        return True
+
+    async def _improve(self, replicas: list[Pod]) -> bool:
         """The move that helps most goes first, or it would take two in place of one."""
-        heap, has_moved = [(-np.inf, place) for place in range(len(pods))], False
+        heap = [(-self._broken[pod.uid][1], place) for place, pod in enumerate(replicas)]
+        has_moved = False
         while heap and not self._is_full:
             place = heapq.heappop(heap)[1]
-            gain = await self._try(pods[place], at_least=-heap[0][0] if heap else 0)
+            gain = await self._try(replicas[place], at_least=-heap[0][0] if heap else 1)
             if gain is None:
                 has_moved = True
             elif gain > 0:
                 heapq.heappush(heap, (-gain, place))
         return has_moved
 
-    async def _try(self, pod: Pod, at_least: float) -> int | None:
-        """None if it has moved the pod. Otherwise how much a move would help."""
+    async def _try(self, pod: Pod, at_least: int) -> int | None:
+        """None if it has moved the pod. Otherwise how much a move could help."""
         draft, checkpoint = self.draft, self.draft.transaction.checkpoint()
-        left = draft.lift(pod)
-        options = await draft.options(pod, left)
-        rows = options.helpful
-        if (gain := int(options.relief[rows].max(initial=0))) < max(at_least, 1):
+        left, gain = draft.lift(pod), 0
+        breaches = await draft.rehearsal.breaches(pod)
+        if self._note(pod, left.row, breaches) and (gain := self._broken[pod.uid][1]) >= at_least:
+            options = await draft.options(pod, left)
+            gain = int(options.relief[options.helpful].max(initial=0))
+        if gain < at_least:
             draft.transaction.rollback(checkpoint)
             return gain
-        rows &= options.relief == gain
+        rows = options.helpful & (options.relief == gain)
         # An empty node may be on its way out, so it is taken only if no other is as good.
-        row = await by_score(draft)(
-            pod, options, in_use if (in_use := rows & self._in_use).any() else rows
-        )
+        in_use = rows & self._in_use
+        row = await by_score(draft)(pod, options, in_use if in_use.any() else rows)
         self._in_use[row] = True
-        breaches = await draft.rehearsal.breaches(pod)
-        rule = next(b.rule for b in breaches if b.amounts[row] < b.amounts[left.row])
-        owner = pod.metadata.controller
-        draft.put(pod, draft.cluster.node_at(row), f"for {rule}", owner.uid if owner else "")
+        rule = next(each.rule for each in breaches if each.amounts[row] < each.amounts[left.row])
+        draft.put(
+            pod, draft.cluster.node_at(row), f"for {rule}", "/".join(draft.workload(pod) or ())
+        )
+        self._note(pod, row, breaches)
         return None

@@ -12,11 +12,12 @@ from berth.framework.kernels import Ints
 from berth_plugins.rebalance.objects import Request
 from berth_plugins.rebalance.planning.space import Flags, Space
 from berth_plugins.rebalance.protections import Protections
-from berth_plugins.rebalance.workloads import Workloads, is_part_of_its_node
+from berth_plugins.rebalance.workloads import Workload, Workloads, is_part_of_its_node, workload_of
 
 # An autoscaler is about to remove such a node.
 _LEAVING = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
-_HARD = 2**32
+#: What a hard rule counts for, against soft ones.
+HARD = 2**32
 
 
 @dataclass(frozen=True)
@@ -56,13 +57,15 @@ class Options(NamedTuple):
 
     @property
     def harmless(self) -> Flags:
-        return np.logical_and(self.fits, self.harm == 0)
+        rows: Flags = self.fits & (self.harm == 0)
+        return rows
 
     @property
     def helpful(self) -> Flags:
         """One rule gains, and none loses but a soft one to a hard one."""
-        is_fair = (self.harm == 0) | (self.relief > _HARD // 2)
-        return np.logical_and(self.fits, is_fair & (self.relief > 0))
+        is_fair = (self.harm == 0) | (self.relief > HARD // 2)
+        rows: Flags = self.fits & is_fair & (self.relief > 0)
+        return rows
 
 
 class Draft:
@@ -81,10 +84,13 @@ class Draft:
         self.rooms: dict[str, list[tuple[Pod, str]]] = {}
         #: By a pod's namespace and name, why it keeps the goal from being reached.
         self.blocked: dict[str, str] = {}
+        #: The purposes whose moves fitted in no waves, and were left out.
+        self.dropped: set[str] = set()
         #: By row, whether a pod may be moved there.
         self.is_open: Flags = np.zeros(len(cluster.live.values), np.bool_)
         self.space: Space
         self._reasons = dict(setting.barred)
+        self._workloads: dict[str, Workload | None] = {}
         self._successors: dict[str, Pod] = {}
 
     async def read(self) -> None:
@@ -112,6 +118,11 @@ class Draft:
         if (reason := self._reasons.get(uid := pod.metadata.uid)) is None:
             reason = self._reasons[uid] = self.protections.reason(pod)
         return reason
+
+    def workload(self, pod: Pod) -> Workload | None:
+        if (found := self._workloads.get(uid := pod.metadata.uid)) is None:
+            found = self._workloads[uid] = workload_of(pod)
+        return found
 
     def successor(self, pod: Pod) -> Pod:
         if (found := self._successors.get(uid := pod.metadata.uid)) is None:
@@ -181,7 +192,7 @@ def weighed(fits: Flags, breaches: list[Breach], row: int) -> Options:
             fits = fits & (loss <= 0)
         else:
             harm += np.maximum(loss, 0)
-        relief -= loss * _HARD if is_hard else loss
+        relief -= loss * HARD if is_hard else loss
     return Options(fits, harm, relief)
 
 

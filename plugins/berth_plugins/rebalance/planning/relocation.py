@@ -1,8 +1,10 @@
 """Finds a pod another node, and makes room by sending others on if none has any."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from random import Random
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,22 +12,37 @@ from msgspec.structs import replace
 from berth.framework import NodeInfo, Pod
 from berth.framework.objects import Resources
 from berth_plugins.rebalance.planning.draft import Draft, Options
-from berth_plugins.rebalance.planning.space import Flags
-from berth_plugins.rebalance.workloads import workload_of
+from berth_plugins.rebalance.planning.space import Flags, Floats
 
 #: Given a lifted pod and the rows that it may take, of which there is at least one.
 Pick = Callable[[Pod, Options, Flags], Awaitable[int]]
 
-_NODES_TRIED = 12
-# For one pod, and for a whole plan.
-_CHAIN_LENGTH, _ALL_CHAINS = 60, 2500
+_NODES_TRIED = 16
+# Of a whole plan. It bounds the time, and keeps the result the same on every machine.
+_MOST_EJECTIONS = 2500
 # A pod that moves anyway costs 1 to send on, and 1 more for each time that it has found no room.
-_EXTRA_MOVE = 6.0
+_EXTRA_MOVE = 4
+
+
+class Effort(NamedTuple):
+    #: How many pods may move only to make room.
+    extras: int
+    #: How often pods may be displaced.
+    ejections: int
+
+
+class _Homeless(NamedTuple):
+    pod: Pod
+    left: NodeInfo
+    reason: str
 
 
 @dataclass
 class Relocation:
-    """An ejection chain: a pod with no room displaces others, the easiest to place first."""
+    """An ejection chain: a pod with no room displaces others, the easiest to place first.
+
+    A pod that would have stayed, and is displaced, is an extra.
+    """
 
     draft: Draft
     pick: Pick
@@ -33,101 +50,134 @@ class Relocation:
     among: Flags
     #: Whether a soft rule may get worse.
     may_harm: bool = False
-    #: By UID, the pods that move only to make room for others.
-    extras: dict[str, Pod] = field(default_factory=dict)
+    _displaced: dict[str, Pod] = field(default_factory=dict)
     _ejections: int = 0
     _failures: Counter[str] = field(default_factory=Counter)
+    _random: Random = field(default_factory=lambda: Random(0))
 
-    async def move(self, pod: Pod, reason: str, purpose: str, most_extras: int = 0) -> bool:
+    def __post_init__(self) -> None:
+        self._free_at_first = self.draft.space.free()
+
+    async def move(self, pod: Pod, reason: str, purpose: str, effort: Effort) -> bool:
         """Close its node first. If this fails, nothing has changed."""
         draft, checkpoint = self.draft, self.draft.transaction.checkpoint()
-        homeless, earlier = [(pod, draft.lift(pod), reason)], len(self._moved_extras())
+        homeless, most = [_Homeless(pod, draft.lift(pod), reason)], len(draft.steps) + effort.extras
+        most += pod.uid not in draft.steps
         self._failures.clear()
         while homeless:
-            pod, left, reason = homeless.pop()
+            pod, left, reason = homeless[-1]
             options = await draft.options(pod, left)
             if (rows := self._allowed(pod, options)).any():
-                node = draft.cluster.node_at(await self.pick(pod, options, rows))
-                draft.put(pod, node, reason, purpose)
+                home = draft.cluster.nodes[pod.spec.node_name]
+                row = home.row if rows[home.row] else await self.pick(pod, options, rows)
+                draft.put(homeless.pop().pod, draft.cluster.node_at(row), reason, purpose)
                 continue
             self._failures[pod.uid] += 1
-            spare = most_extras + earlier - len(self._moved_extras())
-            spare -= sum(each[0].uid not in draft.steps for each in homeless)
-            waiting = [pod, *(each[0] for each in homeless)]
-            if (found := await self._make_room(pod, left, waiting, spare)) is None:
+            self._ejections += 1
+            spare = most - len(draft.steps) - sum(e.pod.uid not in draft.steps for e in homeless)
+            has_time = (
+                self._failures.total() <= effort.ejections and self._ejections <= _MOST_EJECTIONS
+            )
+            if not (has_time and (found := await self._make_room(homeless, spare))):
                 draft.transaction.rollback(checkpoint)
                 return False
             node, displaced = found
-            for each in sorted(displaced, key=draft.space.bulk):
+            draft.put(homeless.pop().pod, node, reason, purpose)
+            for each in displaced:
                 step = draft.steps.get(each.uid)
                 if step is None:
-                    self.extras[each.uid] = each
-                homeless.append(
-                    (each, node, step.reason if step else f"to make room for {pod.key}")
-                )
-            draft.put(pod, node, reason, purpose)
+                    self._displaced[each.uid] = each
+                why = step.reason if step else f"to make room for {pod.key}"
+                homeless.append(_Homeless(each, node, why))
+            homeless.sort(key=lambda each: draft.space.bulk(each.pod))
         return True
 
     async def spare_extras(self) -> None:
-        """Put back those whose room nobody has taken in the end."""
-        draft = self.draft
-        for pod in self._moved_extras():
+        """Put back each extra whose room can be had again with no further extra."""
+        draft, self._ejections = self.draft, min(self._ejections, _MOST_EJECTIONS * 4 // 5)
+        for pod in sorted(self._extras(), key=draft.space.bulk):
+            if pod.uid not in draft.steps:
+                continue
             checkpoint, home = (
                 draft.transaction.checkpoint(),
                 draft.cluster.nodes[pod.spec.node_name],
             )
-            if (await draft.options(pod, draft.lift(pod))).harmless[home.row]:
-                draft.put(pod, home)
-            else:
+            left = draft.lift(pod)
+            guests = [each for each in draft.occupants(home) if each.uid in draft.steps]
+            lack = draft.space.demand(pod) - draft.space.free()[:, home.row]
+            guests = (draft.space.cheapest_cover(lack, guests, [1] * len(guests)) or (0, []))[1]
+            if not await self._return_home(pod, left, guests):
                 draft.transaction.rollback(checkpoint)
 
-    def _moved_extras(self) -> list[Pod]:
-        """Those of a node that is being emptied by now would have moved in any case."""
-        draft, nodes = self.draft, self.draft.cluster.nodes
-        return [
-            pod
-            for uid, pod in self.extras.items()
-            if uid in draft.steps and draft.is_open[nodes[pod.spec.node_name].row]
-        ]
+    async def _return_home(self, pod: Pod, left: NodeInfo, guests: list[Pod]) -> bool:
+        draft, home = self.draft, self.draft.cluster.nodes[pod.spec.node_name]
+        checkpoint = draft.transaction.checkpoint()
+        for each in guests:
+            draft.lift(each)
+        if not (await draft.options(pod, left)).harmless[home.row]:
+            return False
+        draft.transaction.rollback(checkpoint)
+        draft.put(pod, home)
+        for each in guests:
+            step = draft.steps.get(each.uid)
+            if step and not await self.move(each, step.reason, step.purpose, Effort(0, 15)):
+                return False
+        return bool((draft.space.free()[:, home.row] >= 0).all())
+
+    def _is_extra(self, pod: Pod) -> bool:
+        """One whose node is being emptied by now would have moved in any case."""
+        return bool(self.draft.is_open[self.draft.cluster.nodes[pod.spec.node_name].row])
+
+    def _extras(self) -> list[Pod]:
+        steps = self.draft.steps
+        return [pod for uid, pod in self._displaced.items() if uid in steps and self._is_extra(pod)]
 
     def _allowed(self, pod: Pod, options: Options) -> Flags:
-        """An extra may not wait for another extra's room, or two could wait for each other."""
-        rows = (options.fits if self.may_harm else options.harmless) & self.among
-        nodes = self.draft.cluster.nodes
-        if self.draft.is_open[nodes[home := pod.spec.node_name].row]:
-            givers = {each.spec.node_name for each in self._moved_extras()} - {home}
-            rows[[nodes[name].row for name in givers]] = False
+        """Extras go first. So that they cannot wait for each other, one may take a node that
+        waits for its own only if that has room for it from the start."""
+        draft, nodes = self.draft, self.draft.cluster.nodes
+        rows: Flags = (options.fits if self.may_harm else options.harmless) & self.among
+        if not self._is_extra(pod):
+            return rows
+        senders, arrivals = defaultdict(list), defaultdict[str, Floats | int](int)
+        for each in self._extras():
+            if each is not pod:
+                senders[to := draft.steps[each.uid].to].append(each.spec.node_name)
+                arrivals[to] += draft.space.demand(each)
+        waiting = [home := pod.spec.node_name]
+        for name in waiting:
+            waiting += (each for each in dict.fromkeys(senders[name]) if each not in waiting)
+        for name in waiting:
+            row, asked = nodes[name].row, arrivals[name] + draft.space.demand(pod)
+            rows[row] &= name == home or (asked <= self._free_at_first[:, row]).all()
         return rows
 
     async def _make_room(
-        self, pod: Pod, left: NodeInfo, waiting: list[Pod], spare: int
+        self, homeless: list[_Homeless], spare: int
     ) -> tuple[NodeInfo, list[Pod]] | None:
-        """A node that will take the pod, and those that have been lifted off it for that."""
-        draft, space = self.draft, self.draft.space
-        self._ejections += 1
-        if self._failures.total() > _CHAIN_LENGTH or self._ejections > _ALL_CHAINS:
-            return None
+        """A node that will take the last of them, and the pods that were lifted off it for that."""
+        draft, space, (pod, left, _) = self.draft, self.draft.space, homeless[-1]
         successor = draft.successor(pod)
         rows = self._allowed(pod, await draft.options(pod, left, weightless(successor)))
         lacks = space.demand(successor)[:, None] - space.free()
-        rows &= (lacks > 0).any(axis=0)
-        nearest = np.flatnonzero(rows)[np.argsort(space.weights @ lacks[:, rows].clip(0))]
+        rows &= lacks.max(axis=0) > 0
+        nearest = np.flatnonzero(rows)[np.argsort(space.weights @ lacks[:, rows].clip(0))].tolist()
+        near, far = nearest[: _NODES_TRIED // 2], nearest[_NODES_TRIED // 2 :]
         # Two lifted replicas would make their spread look better than it ever is.
-        busy = set(map(workload_of, waiting))
-        takers = {draft.steps[each.uid].to for each in self._moved_extras()}
-        is_extra = draft.is_open[draft.cluster.nodes[pod.spec.node_name].row]
+        busy = {draft.workload(each.pod) for each in homeless}
         covers = []
-        for node in map(draft.cluster.node_at, nearest[:_NODES_TRIED].tolist()):
-            may_give = spare > 0 and not is_extra and node.name not in takers
+        for row in near + self._random.sample(far, min(len(far), _NODES_TRIED // 2)):
             pods = {
-                workload_of(each): each
-                for each in sorted(draft.occupants(node), key=lambda each: each.uid in draft.steps)
-                if each.uid in draft.steps or (may_give and not draft.why_fixed(each))
+                draft.workload(each): each
+                for each in sorted(draft.occupants(draft.cluster.node_at(row)), key=self._cost)[
+                    ::-1
+                ]
+                if each.uid in draft.steps or (spare > 0 and not draft.why_fixed(each))
             }
             choice = [each for workload, each in pods.items() if workload not in busy]
-            cover = space.cheapest_cover(lacks[:, node.row], choice, [*map(self._cost, choice)])
+            cover = space.cheapest_cover(lacks[:, row], choice, [*map(self._cost, choice)])
             if cover and sum(each.uid not in draft.steps for each in cover[1]) <= max(spare, 0):
-                covers.append((cover[0], node.row, cover[1]))
+                covers.append((cover[0] + self._random.random() * 0.01, row, cover[1]))
         for _, row, displaced in sorted(covers, key=lambda each: each[:2])[:3]:
             checkpoint = draft.transaction.checkpoint()
             for each in displaced:
@@ -138,7 +188,8 @@ class Relocation:
         return None
 
     def _cost(self, pod: Pod) -> float:
-        return self._failures[pod.uid] + (1 if pod.uid in self.draft.steps else _EXTRA_MOVE)
+        uid = pod.metadata.uid
+        return self._failures.get(uid, 0) + (1 if uid in self.draft.steps else _EXTRA_MOVE)
 
 
 def weightless(pod: Pod) -> Pod:

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
+from berth.framework import Pod
 from berth_plugins.rebalance.budgets import allowed_by
 from berth_plugins.rebalance.objects import Course, Move, Room
 from berth_plugins.rebalance.planning.draft import Draft, Step
-from berth_plugins.rebalance.workloads import workload_of
 
 
 async def in_waves(draft: Draft, steps: Sequence[Step]) -> Course:
@@ -22,6 +22,7 @@ async def in_waves(draft: Draft, steps: Sequence[Step]) -> Course:
             empties = [n for n in sources if not draft.occupants(draft.cluster.nodes[n])]
             return Course(tuple(moves), tuple(empties), tuple(rooms))
         draft.transaction.rollback()
+        draft.dropped |= failed
         steps = [each for each in steps if each.purpose not in failed]
         draft.rooms = {key: each for key, each in draft.rooms.items() if key not in failed}
 
@@ -30,57 +31,91 @@ async def _play(draft: Draft, steps: Sequence[Step]) -> tuple[list[Move], set[st
     """The moves, and the purposes of those that are left over."""
     shares = {step.pod.uid: _shares(draft, step) for step in steps}
     moves: list[Move] = []
-    wave, left = 0, list(steps)
+    most, wave, is_strict = draft.request.max_moves_per_wave, 0, True
+    left = {each.pod.uid: each for each in _longest_first(steps, shares, most)}
+    # A node that must both give and take pods gets them from others of its kind first. Pods that
+    # can wait would take the room which those need to get out of each other's way.
+    takers = {each.to for each in steps}
     while left:
-        wave, used, refusals = wave + 1, Counter[Hashable](), {}
+        used, refusals, before = Counter[Hashable](), {}, len(moves)
+        urgent = (
+            {e.to for e in left.values() if e.pod.spec.node_name in takers} if is_strict else ()
+        )
         sources: set[str] = set()
-        before, most = len(moves), draft.request.max_moves_per_wave
-        for pod, to, reason, purpose in _longest_first(left, shares, most):
+        for uid in list(left):
+            pod, to, reason, purpose = left[uid]
             # A pod keeps its room while it terminates.
-            if to in sources or any(used[key] >= limit for key, limit in shares[pod.uid]):
+            if to in sources or (to in urgent and pod.spec.node_name not in takers):
                 continue
-            checkpoint = draft.transaction.checkpoint()
-            draft.lift(pod)
-            if refusal := await draft.rehearsal.place_on(draft.successor(pod), to):
-                draft.transaction.rollback(checkpoint)
-                refusals[pod.key] = f"in no order of the moves would {to} take it: {refusal}"
+            if any(used[key] >= limit for key, limit in shares[uid]):
                 continue
-            used.update(key for key, _ in shares[pod.uid])
+            refusal = await _try(draft, pod, to)
+            if refusal and (is_strict or not (to := await _trade(draft, left, uid, sources))):
+                refusals[pod.key] = f"in no order of the moves would its node take it: {refusal}"
+                continue
+            used.update(key for key, _ in shares[uid])
             sources.add(pod.spec.node_name)
-            moves.append(Move(pod.key, pod.uid, pod.spec.node_name, to, wave, reason, purpose))
+            moves.append(Move(pod.key, uid, pod.spec.node_name, to, wave + 1, reason, purpose))
+            del left[uid]
             if len(moves) - before == most:
                 break
-        if not (done := {each.uid for each in moves[before:]}):
+        if len(moves) > before:
+            wave, is_strict = wave + 1, True
+        elif is_strict:
+            is_strict = False
+        else:
             draft.blocked |= refusals
             break
-        left = [each for each in left if each.pod.metadata.uid not in done]
-    return moves, {each.purpose for each in left}
+    return moves, {each.purpose for each in left.values()}
+
+
+async def _try(draft: Draft, pod: Pod, node_name: str) -> str:
+    """Move it, or return why not."""
+    checkpoint = draft.transaction.checkpoint()
+    draft.lift(pod)
+    if refusal := await draft.rehearsal.place_on(draft.successor(pod), node_name):
+        draft.transaction.rollback(checkpoint)
+    return refusal
+
+
+async def _trade(draft: Draft, left: dict[str, Step], uid: str, sources: set[str]) -> str:
+    """Move it to a replica's destination, which gets its own in return. The end is the same."""
+    pod, to = left[uid][:2]
+    for other in left.values():
+        home = other.pod.spec.node_name
+        is_new = other.to not in (to, pod.spec.node_name, *sources) and home != to
+        if is_new and _are_alike(draft, pod, other.pod) and not await _try(draft, pod, other.to):
+            left[other.pod.uid] = other._replace(to=to)
+            return other.to
+    return ""
+
+
+def _are_alike(draft: Draft, pod: Pod, other: Pod) -> bool:
+    return draft.workload(pod) == draft.workload(other) and pod.requests == other.requests
 
 
 def _shares(draft: Draft, step: Step) -> list[tuple[Hashable, int]]:
     """What the move takes one of in its wave, each with how many a wave has."""
-    shares: list[tuple[Hashable, int]] = [(workload_of(step.pod), draft.request.per_workload)]
+    shares: list[tuple[Hashable, int]] = [(draft.workload(step.pod), draft.request.per_workload)]
     if (budget := draft.protections.budgets.charged(step.pod)) is not None:
         shares.append((budget.key, allowed_by(budget)))
     return shares
 
 
 def _longest_first(
-    steps: list[Step], shares: dict[str, list[tuple[Hashable, int]]], most: int
+    steps: Sequence[Step], shares: dict[str, list[tuple[Hashable, int]]], most: int
 ) -> list[Step]:
     """The workloads and budgets that need the most waves start first, as they set the length."""
-    if len(steps) <= 1:
-        return steps
     asked = Counter(key for step in steps for key, _ in shares[step.pod.metadata.uid])
     # Those that need fewer waves than the size of a wave makes for keep their order, so that one
     # purpose is finished before the next is begun.
-    least = len(steps) // most
+    least = len(steps) // most // 2
 
     def waves(step: Step) -> float:
         its = shares[step.pod.metadata.uid]
         return -max(least, *(asked[key] / max(limit, 1) for key, limit in its))
 
-    return steps if max(asked.values()) <= least else sorted(steps, key=waves)
+    return sorted(steps, key=waves)
 
 
 async def _take_rooms(draft: Draft, failed: set[str]) -> list[Room]:

@@ -106,9 +106,7 @@ class Chooser:
         diagnosis = NoFit(self.cluster, self._extenders, state, filtered, self._suppose)
         remedies = _consult(state, post_filters, diagnosis)
         remedy = remedies[-1] if remedies and remedies[-1].helped else None
-        advice = ", ".join(
-            each.message for each in ([remedy] if remedy else remedies) if each.message
-        )
+        advice = _joined([each.message for each in ([remedy] if remedy else remedies)])
         if rejection is None or not rejection.status.condition:
             failure = _no_fit(findings, filtered, f"{self._held(state, filtered)} {advice}".strip())
         elif advice:
@@ -201,6 +199,15 @@ def note_outcome(state: CycleState, node: NodeInfo | None) -> None:
             plugin.note_outcome(state, node)
         except Exception as error:
             raise crashed(Point.SCORE, name, error) from error
+
+
+def _joined(messages: list[str]) -> str:
+    """With commas, as upstream does, except before a new sentence."""
+    text = ""
+    for each in filter(None, messages):
+        is_sentence = text.endswith(".") and each[0].isupper()
+        text += (" " if is_sentence else ", " if text else "") + each
+    return text
 
 
 def _no_fit(findings: Findings, filtered: Filtered, advice: str) -> AttemptError:

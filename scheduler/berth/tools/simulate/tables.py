@@ -7,6 +7,7 @@ from berth.terminal import Terminal
 _TITLES = {
     "tenants": "Tenants",
     "gangs": "Waiting gangs",
+    "podgroups": "PodGroups that wait for their queue, or are not valid",
     "holds": "Room held",
     "unborn": "Room held for members that do not exist yet",
 }

@@ -308,3 +308,11 @@ async def test_a_newer_pod_of_the_same_size_does_not_take_the_holders_room():
     await harness.schedule(make_pod("new", requests={"cpu": 4}))
 
     assert (harness.node_of("old"), harness.node_of("new")) == ("a", None)
+
+
+async def test_the_holders_message_has_the_hold_as_a_sentence_of_its_own():
+    harness, small = Harness("Backfill"), make_pod("small", requests={"cpu": 2})
+    harness.put(make_node("n"), make_pod("x", requests={"cpu": 3}, nodeName="n"))
+    harness.put(make_pod("large", requests={"cpu": 4}), small)
+
+    assert (await harness.settle())[0].message.endswith("incoming pod. Room is held for it.")
