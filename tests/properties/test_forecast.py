@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from berth.config.convert import convert
 from berth.framework import Args, FieldError, InputError
+from berth.model.convert import convert
 from berth_plugins.load.forecast import WINDOW, ForecastArgs, make_forecaster
 from berth_plugins.load.forecast.examples import Examples
 from berth_plugins.load.forecast.lstm import Lstm

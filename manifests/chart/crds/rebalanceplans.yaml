@@ -54,6 +54,10 @@ spec:
                     nodes: &names {type: array, items: {type: string}}
                     namespaces: *names
                     pod: {type: string}
+                    policy:
+                      description: For the goal policy, a DeschedulerPolicy.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     allow:
                       type: array
                       items:

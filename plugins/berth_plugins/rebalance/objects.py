@@ -1,6 +1,7 @@
 """The RebalancePlan resource. manifests/chart/crds has its schema."""
 
 from enum import StrEnum
+from typing import Any
 
 from msgspec import field
 
@@ -24,6 +25,8 @@ class Request(Model, frozen=True):
     namespaces: tuple[str, ...] = ()
     #: For `defragment`, the one pod to make room for, as `namespace/name`.
     pod: str = ""
+    #: For `policy`, the DeschedulerPolicy as it was written.
+    policy: dict[str, Any] | None = None
     allow: tuple[Protection, ...] = ()
     max_moves: int | None = None
     max_moves_per_wave: int = 100

@@ -9,7 +9,6 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from berth.config.convert import convert
 from berth.config.election import blame_flag, check_election, lease_terms
 from berth.config.extenders import check_extenders
 from berth.config.foreign import Translation
@@ -28,6 +27,7 @@ from berth.config.shorthand import Shorthand
 from berth.errors import FieldError, InputError
 from berth.framework.points import Point
 from berth.framework.registry import Registry
+from berth.model.convert import convert
 from berth.model.lease import LeaseTerms
 from berth.model.versions import Features
 from berth.yaml_files import read_yaml

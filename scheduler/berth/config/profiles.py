@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from berth.config.convert import convert
 from berth.config.migrate.removed import SUCCESSORS, replacement_for
 from berth.config.schema import API_VERSION, PluginEntry, Plugins, PluginSet, ProfileEntry
 from berth.errors import FieldError, InputError, closest, suggest
 from berth.framework.plugin import Args, Plugin
 from berth.framework.points import Point
 from berth.framework.registry import Registry
+from berth.model.convert import convert
 
 _DEFAULT_SORT = "PrioritySort"
 DEFAULT_PLUGINS = (

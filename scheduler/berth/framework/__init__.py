@@ -3,7 +3,7 @@
 What `__all__` names here, and in `commands`, `kernels` and `objects`, is public and keeps working.
 """
 
-from berth.errors import FieldError, InputError, RunError
+from berth.errors import FieldError, InputError, RunError, suggest
 from berth.framework.advice import (
     Detail,
     ExplainRefusal,
@@ -75,6 +75,7 @@ from berth.framework.reports import (
     Tables,
 )
 from berth.framework.status import Code, OnlyNodes, Status, StepAside, Wait
+from berth.model.convert import convert
 from berth.model.meta import Resource
 from berth.model.node import NODES, Node
 from berth.model.pod import PODS, Pod
@@ -194,10 +195,12 @@ __all__ = [
     "WhatIf",
     "Withholds",
     "cluster_kernel",
+    "convert",
     "counted",
     "decode_text",
     "kernel",
     "read_text",
     "some",
+    "suggest",
     "summing_kernel",
 ]

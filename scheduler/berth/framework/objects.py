@@ -23,6 +23,7 @@ from berth.model.selectors import (
     Selector,
     equal_to,
     matches,
+    parse_selector,
 )
 from berth.model.volumes import DiskSources, Volume
 from berth.state.pod_table import NOT_STARTED, start_time
@@ -69,5 +70,6 @@ __all__ = [
     "parse_amount",
     "parse_duration",
     "parse_quantity",
+    "parse_selector",
     "start_time",
 ]

@@ -22,7 +22,8 @@ class Breach(NamedTuple):
     #: For messages, such as `its spread over topology.kubernetes.io/zone`.
     rule: str
     is_hard: bool
-    #: By row, how far the rule would be broken with the pod there. 0 meets it.
+    #: By row, how far the rule would be broken with the pod there. 0 or less meets it, so
+    #: amounts with no positive one keep moves from doing harm, and call for none.
     amounts: Ints
 
 

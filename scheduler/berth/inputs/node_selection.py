@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from berth.errors import InputError
 from berth.inputs.workloads.references import unknown
 from berth.model.node import ZONE, Node
-from berth.model.selectors import Operator, Requirement, Selector, matches
+from berth.model.selectors import matches, parse_selector
 from berth.phrases import some
 from berth.terminal import printable
 
@@ -15,13 +15,6 @@ _OLD_LABELS = {
     ZONE: "failure-domain.beta.kubernetes.io/zone",
     INSTANCE_TYPE: "beta.kubernetes.io/instance-type",
 }
-_TERM = re.compile(
-    r"""\s*(?: !\s*(?P<absent>[\w./-]+) | (?P<key>[\w./-]+)
-        (?: \s*(?P<sign>==?|!=)\s*(?P<value>[\w.-]*)
-          | \s+(?P<word>in|notin)\s*\((?P<values>[\w.,\s-]*)\) )? )
-        \s*(?:,(?!\s*$)|$)""",
-    re.VERBOSE,
-)
 
 
 def well_known(labels: Mapping[str, str], key: str) -> str:
@@ -37,7 +30,9 @@ def select_nodes(nodes: Sequence[Node], text: str) -> list[str]:
     keys = {key for each in nodes for key in each.labels}
     if text not in keys and not re.search(r"[=!(,\s]", text):
         raise unknown("node", text, names)
-    selector = _parse(text)
+    if (selector := parse_selector(text)) is None:
+        fix = "Write it like pool=spot, or 'zone in (a,b),!gpu'."
+        raise InputError(printable(f"{text!r} is no node's name and no label selector. {fix}"))
     # A misspelt key would make `!=` select every node.
     if missing := [each.key for each in selector if each.key not in keys and each.values]:
         raise unknown("node with the label", missing[0], sorted(keys))
@@ -55,19 +50,3 @@ def nodes_in_zone(nodes: Sequence[Node], zone: str) -> list[str]:
     if not zone or zone not in zones.values():
         raise unknown("zone", zone, sorted(set(zones.values()) - {""}))
     return [name for name, its in zones.items() if its == zone]
-
-
-def _parse(text: str) -> Selector:
-    found, position = [], 0
-    while position < len(text):
-        if (term := _TERM.match(text, position)) is None:
-            fix = "Write it like pool=spot, or 'zone in (a,b),!gpu'."
-            raise InputError(printable(f"{text!r} is no node's name and no label selector. {fix}"))
-        operator: Operator = "DoesNotExist" if term["absent"] else "Exists"
-        values: tuple[str, ...] = ()
-        if relation := term["sign"] or term["word"]:
-            operator = "NotIn" if relation in ("!=", "notin") else "In"
-            values = tuple(map(str.strip, (term["value"] or term["values"] or "").split(",")))
-        found.append(Requirement(term["absent"] or term["key"], operator, values))
-        position = term.end()
-    return tuple(found)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Hashable
+from operator import attrgetter
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -11,6 +12,7 @@ T = TypeVar("T")
 
 #: The fields of the metadata in which replicas differ.
 OWN_FIELDS = frozenset({"name", "uid", "resource_version", "creation_timestamp"})
+_RESTARTS = attrgetter("restart_count")
 
 # A family is an owner's pods in one state, so that those which start do not displace the running.
 _latest_of_family: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
@@ -33,7 +35,7 @@ def intern(pod: Any) -> dict[str, int] | None:
     shares_metadata, shares_the_rest = _share_metadata(pod, replica), _share_the_rest(pod, replica)
     if is_pending and shares_metadata and (pod.spec, pod.status) == (replica.spec, replica.status):
         vars(pod)["template"] = replica.template or vars(replica).setdefault("template", Template())
-    elif is_pending or not shares_the_rest:
+    elif is_pending or not shares_the_rest or _has_fewer_restarts(pod.status, replica.status):
         _latest_of_family[family] = pod
     return replica.requests if shares_the_rest else None
 
@@ -70,8 +72,26 @@ def _share_the_rest(pod: Any, replica: Any) -> bool:
     )
     shared_status = replace(replica.status, start_time=status.start_time)
     force_setattr(pod, "spec", _either(shared_spec, spec))
-    force_setattr(pod, "status", _either(shared_status, status))
-    return pod.spec is shared_spec and pod.status is shared_status
+    if not (is_alike := shared_status == status):
+        shared_status = _with_restarts_of(status, shared_status)
+        is_alike = shared_status == status
+    if is_alike:
+        force_setattr(pod, "status", shared_status)
+    return pod.spec is shared_spec and is_alike
+
+
+def _with_restarts_of(own: Any, theirs: Any) -> Any:
+    containers = [
+        replace(shared, restart_count=each.restart_count)
+        for each, shared in zip(own.container_statuses, theirs.container_statuses, strict=False)
+    ]
+    return replace(theirs, container_statuses=tuple(containers))
+
+
+def _has_fewer_restarts(own: Any, theirs: Any) -> bool:
+    """Most replicas have had none, so such a one is the best to share with."""
+    mine, other = own.container_statuses, theirs.container_statuses
+    return mine is not other and sum(map(_RESTARTS, mine)) < sum(map(_RESTARTS, other))
 
 
 def _either(theirs: T, own: T) -> T:

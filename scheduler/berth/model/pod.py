@@ -121,8 +121,20 @@ class PodCondition(Model, frozen=True):
     observed_generation: int = 0
 
 
+class ContainerHalt(Model, frozen=True):
+    reason: str = ""
+    exit_code: int = 0
+
+
+class ContainerState(Model, frozen=True):
+    waiting: ContainerHalt | None = None
+    terminated: ContainerHalt | None = None
+
+
 class ContainerStatus(Model, frozen=True):
     name: str = ""
+    restart_count: int = 0
+    state: ContainerState = ContainerState()
     resources: Resources | None = None
     allocated_resources: dict[str, Quantity] = {}
 
@@ -159,6 +171,7 @@ class PodStatus(Model, frozen=True):
     conditions: tuple[PodCondition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    ephemeral_container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[PodResourceClaim, ...] = ()
     extended_resource_claim_status: ExtendedResourceClaim | None = None
     node_allocatable_resource_claim_statuses: tuple[NodeAllocatableClaim, ...] = ()

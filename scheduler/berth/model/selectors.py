@@ -10,6 +10,13 @@ from berth.model.meta import Model
 Operator = Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+_TERM = re.compile(
+    r"""\s*(?: !\s*(?P<absent>[\w./-]+) | (?P<key>[\w./-]+)
+        (?: \s*(?P<sign>==?|!=)\s*(?P<value>[\w.-]*)
+          | \s+(?P<word>in|notin)\s*\((?P<values>[\w.,\s-]*)\) )? )
+        \s*(?:,(?!\s*$)|$)""",
+    re.VERBOSE,
+)
 # Up to this many values, or requirements, are quickest gone through one by one.
 _FEW = 16
 
@@ -48,6 +55,22 @@ Selector = tuple[Requirement, ...]
 
 def equal_to(labels: Mapping[str, str]) -> Selector:
     return tuple([Requirement(key, "In", (value,)) for key, value in sorted(labels.items())])
+
+
+def parse_selector(text: str) -> Selector | None:
+    """As kubectl's `-l` takes it. None if the text is no selector."""
+    found, position = [], 0
+    while position < len(text):
+        if (term := _TERM.match(text, position)) is None:
+            return None
+        operator: Operator = "DoesNotExist" if term["absent"] else "Exists"
+        values: tuple[str, ...] = ()
+        if relation := term["sign"] or term["word"]:
+            operator = "NotIn" if relation in ("!=", "notin") else "In"
+            values = tuple(map(str.strip, (term["value"] or term["values"] or "").split(",")))
+        found.append(Requirement(term["absent"] or term["key"], operator, values))
+        position = term.end()
+    return tuple(found)
 
 
 def matches(selector: Selector, labels: Mapping[str, str]) -> bool:

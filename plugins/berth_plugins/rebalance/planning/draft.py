@@ -33,6 +33,8 @@ class Setting:
     kept_empty: Collection[str] = ()
     #: By UID, the pods whose move has failed already, and how.
     barred: Mapping[str, str] = field(default_factory=dict)
+    #: When a plan is made again, the UIDs of the pods that it was going to move.
+    earlier: Collection[str] = ()
 
 
 class Step(NamedTuple):

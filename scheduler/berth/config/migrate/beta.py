@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from typing import Any
 
-from berth.config.convert import convert
 from berth.config.foreign import instead_of
 from berth.config.migrate.removed import FIT_STRATEGIES, SUCCESSORS, replacement_for
 from berth.config.migrate.spelling import modern_extender
 from berth.config.schema import API_VERSION, ConfigFile
 from berth.errors import FieldError, suggest
+from berth.model.convert import convert
 
 Fields = dict[str, Any]
 

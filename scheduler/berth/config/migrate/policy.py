@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 
-from berth.config.convert import convert
 from berth.config.migrate.policy_schema import (
     BY_WORKLOAD,
     DEFAULT_PRIORITIES,
@@ -25,6 +24,7 @@ from berth.config.migrate.policy_schema import (
 from berth.config.migrate.spelling import modern_extender, respell
 from berth.config.schema import API_VERSION, KIND
 from berth.errors import FieldError, suggest
+from berth.model.convert import convert
 
 Fields = dict[str, Any]
 
