@@ -34,9 +34,19 @@ class _Template(Model, frozen=True):
     spec: _TemplateSpec = _TemplateSpec()
 
 
+class _Ordinals(Model, frozen=True):
+    start: int = 0
+
+
 class _OwnerSpec(Model, frozen=True):
     replicas: int = 1
     template: _Template = _Template()
+    ordinals: _Ordinals = _Ordinals()
+
+    @property
+    def ordinal_range(self) -> range:
+        """Those of a StatefulSet's pods."""
+        return range(self.ordinals.start, self.ordinals.start + self.replicas)
 
 
 class _OwnerStatus(Model, frozen=True):
