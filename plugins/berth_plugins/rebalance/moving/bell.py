@@ -1,6 +1,7 @@
 """Lets one task sleep until something has changed, on the engine's clock."""
 
 import asyncio
+import math
 from collections.abc import Callable
 
 from berth.framework import Context
@@ -19,7 +20,7 @@ class Bell:
         self._waiter = asyncio.get_running_loop().create_future()
         await self._context.wait(self._waiter, seconds)
 
-    async def until(self, is_so: Callable[[], object], seconds: float) -> None:
+    async def until(self, is_so: Callable[[], object], seconds: float = math.inf) -> None:
         deadline = self._context.now() + seconds
         while not is_so() and (left := deadline - self._context.now()) > 0:
-            await self.wait(left)
+            await self.wait(min(left, 3600))

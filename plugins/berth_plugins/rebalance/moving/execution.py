@@ -1,6 +1,7 @@
 """Carries out one plan, wave by wave."""
 
 import asyncio
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from berth_plugins.rebalance.moving.flight import Flight, Outcome, record_for
 from berth_plugins.rebalance.moving.flights import Flights
 from berth_plugins.rebalance.moving.plans import Plans
 from berth_plugins.rebalance.moving.rooms import Rooms
+from berth_plugins.rebalance.names import GoalName
 from berth_plugins.rebalance.objects import (
     MOST_STORED_MOVES,
     PLANS,
@@ -31,7 +33,8 @@ from berth_plugins.rebalance.workloads import is_part_of_its_node
 _SETBACKS = 4
 # A budget's status shows a replacement a moment after it has become ready.
 _BUDGET_SECONDS = 10
-_EVICTION_TRIES, _EVICTION_PAUSE = 5, 1.0
+_EVICTION_TRIES, _PAUSE_SECONDS = 5, 1.0
+_CHECK = "Run `berth check`, and grant what it lists"
 
 #: Given the pods that are barred: a copy of the engine to plan on, and what else a plan needs.
 Stage = Callable[[Mapping[str, str]], AbstractAsyncContextManager[tuple[Rehearsal, Setting]]]
@@ -57,6 +60,7 @@ class Execution:
     may_go_on: Callable[[], bool]
     #: By UID, why a pod's move could not begin.
     _barred: dict[str, str] = field(default_factory=dict)
+    _is_forbidden: bool = False
 
     async def run(self) -> None:
         uid = self.plan.uid
@@ -67,14 +71,15 @@ class Execution:
         except _StopError as stop:
             phase, message = Phase.STOPPED, f"Stopped, since {stop}."
         except ApiError as error:
-            phase, message = Phase.STOPPED, f"Stopped, since its status cannot be written: {error}."
+            message = f"Stopped, since its status cannot be written: {error}. {_CHECK}."
+            phase = Phase.STOPPED
         except Exception as error:
             await self._finish(Phase.STOPPED, f"Stopped, since Berth failed: {error!r}.")
             raise
         await self._finish(phase, message)
 
     async def _carry_out(self) -> None:
-        if resumed := self.flights.of(self.plan.uid):
+        if resumed := self.flights.adopt(self.plan):
             for flight in (each for each in resumed if each.left_at is None):
                 self.flights.release(flight)
             await self._see_through([each for each in resumed if each.left_at is not None])
@@ -87,12 +92,8 @@ class Execution:
             if isinstance(rest, str):
                 problem = rest
                 continue
-            self.rooms.hand_over({each.purpose for each in rest.moves})
             if not rest.moves:
-                await self._until(lambda: not self.rooms, self.plan.spec.request.timeout_seconds)
-                if self.rooms:
-                    raise _StopError(f"{self.rooms.holders[0].key} did not take its room in time")
-                return
+                return await self._await_rooms()
             moved = self.plan.status.moved
             problem = await self._wave(rest)
             if self.plan.status.moved > moved or not problem:
@@ -111,9 +112,14 @@ class Execution:
         most = min(request.max_moves or MOST_STORED_MOVES, MOST_STORED_MOVES) - status.moved
         async with self.stage(self._barred) as (rehearsal, setting):
             new = await make_plan(rehearsal, replace(request, max_moves=max(most, 0)), setting)
-        if problem and not new.course.moves and new.blocked:
-            pod, reason = next(iter(new.blocked.items()))
-            raise _StopError(f"{problem}, and no other plan was found ({pod}: {reason})")
+        if new.blocked and not new.course.moves:
+            if request.goal is GoalName.DRAIN:
+                pod, reason = min(new.blocked.items())
+                raise _StopError(
+                    f"{counted(len(new.blocked), 'pod')} cannot leave ({pod}: {reason})"
+                )
+            if problem:
+                raise _StopError(f"{problem}, and no other plan was found")
         empties = tuple(dict.fromkeys([*self._emptied(), *new.course.empties]))
         self._log("plan changed" if problem else "plan made", problem, moves=len(new.course.moves))
         await self._write(
@@ -126,94 +132,119 @@ class Execution:
 
     async def _wave(self, rest: Course) -> str:
         """Returns why one of its moves was not made, or ""."""
+        moves = [each for each in rest.moves if each.wave == 1]
+        pods = [*filter(None, map(self._running, moves))]
+        if any(map(self.flights.of, pods)):
+            # A plan that was deleted has left these under way.
+            await self._until(lambda: not any(map(self.flights.of, pods)))
+            return ""
         if not self.may_go_on():
             raise _StopError("its time window has closed")
-        if self.plan.status.phase is not Phase.RUNNING:
-            await self._write(phase=Phase.RUNNING, remaining=len(rest.moves))
-        flights, refusals = await self._hold([each for each in rest.moves if each.wave == 1])
+        flights = self._begin(moves)
+        evictions: dict[Flight, asyncio.Task[str]] = {}
         try:
-            wave = self.plan.status.wave + bool(flights)
-            under_way = tuple(each.record for each in flights)
-            await self._write(wave=wave, under_way=under_way, remaining=len(rest.moves))
-        except ApiError:
-            for flight in flights:
+            await self._write(
+                phase=Phase.RUNNING,
+                wave=self.plan.status.wave + 1,
+                under_way=tuple(each.record for each in flights),
+                remaining=len(rest.moves),
+            )
+            refusals = await self._evict_all(flights, evictions)
+        finally:
+            for flight in (each for each in flights if each not in evictions):
                 self.flights.release(flight)
-            raise
-        evictions = []
-        for flight in flights:
-            # The write took time.
-            if self._exists() and await self.flights.fits(flight):
-                evictions.append(flight)
-            else:
-                self.flights.release(flight)
-                refusals[flight.move.uid] = f"{flight.move.to} cannot take {flight.move.pod}"
-        errors = await asyncio.gather(*map(self._evict, evictions))
-        refusals |= {e.move.uid: why for e, why in zip(evictions, errors, strict=True) if why}
-        if not await self._see_through(evictions):
+        if not await self._see_through(list(evictions)):
             # With other moves in the wave, these may only have been in each other's way.
             self._barred |= refusals
-        return next(iter(refusals.values()), "")
+            await self.context.sleep(_PAUSE_SECONDS)
+        unmoved = (each.message for each in evictions if each.outcome is Outcome.NOT_EVICTED)
+        return next(unmoved, next(iter(refusals.values()), ""))
 
-    async def _hold(self, moves: list[Move]) -> tuple[list[Flight], dict[str, str]]:
-        """The copy that proved the moves is a moment old, and lacks what plugins keep in memory."""
-        cluster, request = self.context.cluster, self.plan.spec.request
-        protections = Protections(cluster, request, self.profiles, self.context.wall_time())
-        flights, refusals = [], {}
-        for move in moves:
-            if (pod := self._running(move)) is None:
-                continue
-            if reason := protections.reason(pod):
-                refusals[move.uid] = f"{move.pod} must stay, since {reason}"
-                continue
-            now = self.context.wall_time()
-            record = record_for(move, pod, cluster, now, request.timeout_seconds)
-            if await self.flights.fits(flight := self.flights.begin(self.plan, record)):
-                flights.append(flight)
-            else:
-                self.flights.release(flight)
-                refusals[move.uid] = f"{move.to} cannot take {move.pod}"
-            await asyncio.sleep(0)
-        return flights, refusals
+    def _begin(self, moves: list[Move]) -> list[Flight]:
+        now, timeout = self.context.wall_time(), self.plan.spec.request.timeout_seconds
+        return [
+            self.flights.begin(self.plan, record_for(move, pod, self.context.cluster, now, timeout))
+            for move in moves
+            if (pod := self._running(move))
+        ]
 
-    async def _evict(self, flight: Flight) -> str:
-        """Returns why it was refused, or "". One whose outcome is unknown keeps its hold."""
-        context, move, pod = self.context, flight.move, flight.pod
-        assert pod is not None
+    async def _evict_all(
+        self, flights: list[Flight], evictions: dict[Flight, asyncio.Task[str]]
+    ) -> dict[str, str]:
+        """By UID, why a pod must stay. The copy that proved the moves is a moment old by now."""
+        context, refusals = self.context, {}
+        request = self.plan.spec.request
+        protections = Protections(context.cluster, request, self.profiles, context.wall_time())
+        async with asyncio.TaskGroup() as tasks:
+            for flight in flights:
+                move = flight.move
+                if not await self.flights.fits(flight):
+                    refusals[move.uid] = f"{move.to} cannot take {move.pod}"
+                elif (pod := self._running(move)) and (reason := protections.reason(pod)):
+                    refusals[move.uid] = f"{move.pod} must stay, since {reason}"
+                elif pod:
+                    evictions[flight] = tasks.create_task(self._evict(flight, pod))
+                if flight not in evictions:
+                    self.flights.release(flight)
+                await asyncio.sleep(0)
+        return refusals | {
+            f.move.uid: why for f, task in evictions.items() if (why := task.result())
+        }
+
+    async def _evict(self, flight: Flight, pod: Pod) -> str:
+        """Returns why it was refused for good, or "". It keeps its hold if it may have gone."""
+        context, move = self.context, flight.move
+        failure, may_have_gone = None, False
         for _ in range(_EVICTION_TRIES):
+            if flight.outcome or flight.left_at is not None or not self._exists():
+                break
             try:
                 await context.api.evict(pod)
             except ApiError as error:
-                # Somebody else has deleted it, and its replacement is as welcome.
-                if error.status in (404, 409) or flight.left_at is not None:
-                    return ""
-                if not error.outcome_unknown:
-                    self.flights.end(flight, Outcome.NOT_EVICTED, f"was not evicted: {error}")
-                    return flight.message
-                await context.sleep(_EVICTION_PAUSE)
-                if not self._exists():
+                # A 409 is for a pod that was replaced, or for a race over its budget's status.
+                failure, may_have_gone = error, may_have_gone or error.outcome_unknown
+                if not (error.outcome_unknown or error.status in (404, 409)):
                     break
+                await context.sleep(_PAUSE_SECONDS)
             else:
-                note = f"Moving to {move.to} {move.reason}, by RebalancePlan {self.plan.name}"
+                note = f"Moving to {move.to} {move.reason}".strip()
+                note += f", by RebalancePlan {self.plan.name}"
                 context.record_event(pod, "Moving", "Rebalancing", note)
                 return ""
-        self.flights.end(flight, Outcome.NOT_EVICTED, "was not evicted: the API server failed")
-        return flight.message
+        # If somebody else has deleted it, its replacement is as welcome.
+        if flight.left_at is not None:
+            return ""
+        if failure is None:
+            self.flights.end(flight, Outcome.NOT_EVICTED, "was not evicted")
+            return ""
+        if not may_have_gone:
+            self.flights.end(flight, Outcome.NOT_EVICTED, f"was not evicted: {failure}".rstrip("."))
+        # Admission refuses single pods with a 403 too.
+        self._is_forbidden |= failure.status == 403 and "pods/eviction" in str(failure)
+        # A budget's status will say whether a 429 lasts.
+        return "" if failure.status == 429 else f"its eviction failed: {failure}".rstrip(".")
 
     async def _see_through(self, flights: list[Flight]) -> int:
         """Wait for the moves to end. Returns how many pods have left their nodes."""
-        while any(each.outcome is None for each in flights):
-            await self._until(lambda: all(each.outcome for each in flights), 3600)
+        await self._until(lambda: all(each.outcome for each in flights))
         status = self.plan.status
         left = sum(each.outcome is not Outcome.NOT_EVICTED for each in flights)
         moved = sum(each.outcome is Outcome.MOVED for each in flights)
         remaining = max(status.remaining - left, 0)
         await self._write(under_way=(), moved=status.moved + moved, remaining=remaining)
+        if self._is_forbidden:
+            raise _StopError(f"Berth's account may not create pods/eviction. {_CHECK}")
         for flight in flights:
-            if flight.outcome is Outcome.TIMED_OUT:
+            if flight.outcome in (Outcome.TIMED_OUT, Outcome.RETURNED):
                 raise _StopError(flight.message)
             if flight.was_stranded:
-                raise _StopError(f"only the nodes being drained had room for {flight.move.pod}")
+                raise _StopError(f"no node had room for the replacement of {flight.move.pod}")
         return left
+
+    async def _await_rooms(self) -> None:
+        await self._until(lambda: not self.rooms.holders, self.plan.spec.request.timeout_seconds)
+        if late := self.rooms.holders:
+            raise _StopError(f"{late[0].key} did not take its room in time")
 
     async def _await_budgets(self) -> None:
         def allow_all() -> bool:
@@ -222,9 +253,8 @@ class Execution:
 
         moves = self.plan.course.moves
         if self.plan.status.wave:
-            await self._until(
-                allow_all, min(_BUDGET_SECONDS, self.plan.spec.request.timeout_seconds)
-            )
+            timeout = self.plan.spec.request.timeout_seconds
+            await self._until(allow_all, min(_BUDGET_SECONDS, timeout))
 
     async def _finish(self, phase: Phase, message: str) -> None:
         """Moves whose pods have left go on, so that their replacements land."""
@@ -247,7 +277,7 @@ class Execution:
                 problem = f"The status of RebalancePlan {self.plan.name} cannot be written: {error}"
                 context.log("plan status not written", problem, warning=True)
 
-    async def _until(self, is_so: Callable[[], object], seconds: float) -> None:
+    async def _until(self, is_so: Callable[[], object], seconds: float = math.inf) -> None:
         await self.bell.until(lambda: is_so() or not self._exists(), seconds)
         if not self._exists():
             raise _StopError("it was deleted")

@@ -5,16 +5,24 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from zlib import crc32
 
-from msgspec.structs import replace
-
 from berth.framework import Cluster, Pod
 from berth.framework.objects import Container, ObjectMeta, PodSpec, Resources
+from berth_plugins.rebalance.moving.holds import stand_in_for
 from berth_plugins.rebalance.objects import Move, RebalancePlan, UnderWay
-from berth_plugins.rebalance.workloads import Workload, Workloads, is_ready, workload_of
+from berth_plugins.rebalance.workloads import (
+    OWNERS,
+    Owner,
+    Workload,
+    Workloads,
+    is_ready,
+    workload_of,
+)
 
 
 class Outcome(StrEnum):
     MOVED = "moved"
+    #: Its replacement had to go back to the node that it left.
+    RETURNED = "returned"
     #: Its workload was scaled down or deleted meanwhile.
     NOT_REPLACED = "not_replaced"
     TIMED_OUT = "timed_out"
@@ -25,6 +33,8 @@ class Outcome(StrEnum):
 class Flight:
     plan: RebalancePlan
     record: UnderWay
+    #: The replacement as far as it can be known, with the old pod's name and UID.
+    original: Pod
     #: It holds the destination until the replacement exists.
     stand_in: Pod
     #: The pod that leaves, if it was there when this was made.
@@ -34,10 +44,12 @@ class Flight:
     replacement: Pod | None = None
     #: Whether the replacement may be tried.
     is_cleared: bool = False
-    #: Whether a drain had to let its nodes take pods again, for this one's sake.
+    #: On the engine's clock, since when no node would take the replacement.
+    nowhere_since: float | None = None
+    #: Whether that has lasted so long that its plan had to stop.
     was_stranded: bool = False
-    #: The pod that is nominated for this move, and its node.
-    held: tuple[Pod, str] | None = None
+    #: The pod that is nominated for this move.
+    holder: Pod | None = None
     #: In seconds since the epoch.
     left_at: float | None = None
     bound_at: float | None = None
@@ -70,17 +82,19 @@ class Flight:
         if known is not None and known.spec.node_name:
             self.bound_at = self.bound_at or wall_time
 
-    def ending(self, workloads: Workloads, wall_time: float) -> tuple[Outcome, str] | None:
-        pods, new = workloads.pods(self.workload), self.replacement
+    def ending(self, cluster: Cluster, wall_time: float) -> tuple[Outcome, str] | None:
+        pods, new = cluster.shared(Workloads).pods(self.workload), self.replacement
         is_late = wall_time >= self.record.deadline
         if new is not None and new.spec.node_name and (is_ready(new) or not self.record.was_ready):
             # The next wave may need the old pod's room.
             if self.move.uid in pods and not is_late:
                 return None
             node, planned = new.spec.node_name, self.move.to
+            if node == self.move.source:
+                return Outcome.RETURNED, f"is back on {node}, since {planned} could not take it"
             instead = "" if node == planned else f", since {planned} could no longer take it"
             return Outcome.MOVED, f"moved from {self.move.source} to {node}{instead}"
-        if self.left_at is not None and new is None and self._is_unwanted(workloads, pods):
+        if self.left_at is not None and new is None and self._is_unwanted(cluster, pods):
             return Outcome.NOT_REPLACED, "was not replaced, since its workload has shrunk"
         if not is_late:
             return None
@@ -92,36 +106,41 @@ class Flight:
         return Outcome.TIMED_OUT, f"was replaced by {new.name}, which did not {state} in time"
 
     def _is_new(self, pod: Pod) -> bool:
-        meta, record, owner = pod.metadata, self.record, pod.metadata.controller
-        if pod.terminating or meta.uid in self._early or not owner or owner.uid != record.owner:
+        meta, record = pod.metadata, self.record
+        if meta.uid in self._early or not self._is_owned(pod):
             return False
-        if owner.kind == "StatefulSet":
+        if record.workload.startswith("StatefulSet/"):
             return pod.key == self.move.pod and meta.uid != self.move.uid
         made = meta.creation_timestamp or ""
         return made > record.newest or (made == record.newest and _sum(pod) not in record.peers)
 
-    def _is_unwanted(self, workloads: Workloads, pods: Mapping[str, Pod]) -> bool:
-        own = [
-            each
-            for each in pods.values()
-            if not each.terminating
-            and (c := each.metadata.controller)
-            and c.uid == self.record.owner
-        ]
-        if (sample := self.pod or next(iter(own), None)) is None:
+    def _is_unwanted(self, cluster: Cluster, pods: Mapping[str, Pod]) -> bool:
+        """Of a controller whose kind is not watched, nothing is known."""
+        kind, uid = self.record.workload.partition("/")[0], self.record.owner
+        resource = next((each for each in OWNERS.values() if each.kind == kind), None)
+        reference, namespace = self.original.metadata.controller, self.workload.namespace
+        if resource is None or (reference and reference.api_version != resource.api_version):
             return False
-        owner = workloads.owner_of(sample)
-        return workloads.has_lost_its_owner(sample) or (
-            owner is not None and len(own) >= owner.spec.replicas
+        owners = cluster.objects(resource)
+        near = (
+            [owners.get(reference.name, namespace)] if reference else owners.in_namespace(namespace)
         )
+        owner: Owner | None = next((each for each in near if each and each.uid == uid), None)
+        if owner is None or owner.metadata.deletion_timestamp:
+            return True
+        if kind == "StatefulSet":
+            ordinal = self.move.pod.rpartition("-")[2]
+            return not ordinal.isdecimal() or int(ordinal) not in owner.spec.ordinal_range
+        return sum(self._is_owned(each) for each in pods.values()) >= owner.spec.replicas
+
+    def _is_owned(self, pod: Pod) -> bool:
+        owner = pod.metadata.controller
+        return not pod.terminating and owner is not None and owner.uid == self.record.owner
 
 
 def record_for(move: Move, pod: Pod, cluster: Cluster, now: float, timeout: float) -> UnderWay:
-    workloads, workload, owner = (
-        cluster.shared(Workloads),
-        workload_of(pod),
-        pod.metadata.controller,
-    )
+    workloads = cluster.shared(Workloads)
+    workload, owner = workload_of(pod), pod.metadata.controller
     assert workload is not None
     assert owner is not None
     pods = workloads.pods(workload).values()
@@ -153,12 +172,7 @@ def flight_for(plan: RebalancePlan, record: UnderWay, cluster: Cluster) -> Fligh
         )
         namespace, _, name = move.pod.partition("/")
         model = Pod(ObjectMeta(name, namespace, move.uid), spec)
-    return Flight(plan, record, stand_in_for(model), placed and placed.pod, move.to)
-
-
-def stand_in_for(pod: Pod) -> Pod:
-    metadata = replace(pod.metadata, uid=f"moving:{pod.uid}", deletion_timestamp=None)
-    return Pod(metadata, pod.spec)
+    return Flight(plan, record, model, stand_in_for(model), placed and placed.pod, move.to)
 
 
 def _sum(pod: Pod) -> int:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from berth.framework import ApiError, Context
 from berth_plugins.rebalance.objects import PLANS, PlanStatus, RebalancePlan
 
-_TRIES, _PAUSE_SECONDS = 30, 2.0
+_PAUSE_SECONDS = 2.0
 _NAMES = dict(zip(PlanStatus.__struct_fields__, PlanStatus.__struct_encode_fields__, strict=True))
 
 
@@ -24,24 +24,25 @@ class Plans:
 
     def __iter__(self) -> Iterator[RebalancePlan]:
         """The oldest first."""
-        plans = {each.uid: each for each in self._watched} | self.own
+        watched = (each for each in self._watched if not each.metadata.deletion_timestamp)
+        plans = {each.uid: each for each in watched} | self.own
         ours = (each for each in plans.values() if each.spec.scheduler_name in self._profiles)
         return iter(sorted(ours, key=lambda p: (p.metadata.creation_timestamp or "", p.name)))
 
     async def write(self, uid: str, **changes: Any) -> None:
-        """It holds here at once, even if this then raises `ApiError`."""
+        """It holds here at once. This waits out an outage, and raises `ApiError` if refused."""
         if (plan := self.own.get(uid)) is None:
             raise ApiError(404, "the plan was deleted")
         self.own[uid] = replace(plan, status=replace(plan.status, **changes))
         self._on_change()
         status = {_NAMES[name]: _whole(value) for name, value in changes.items()}
         patch = {"metadata": {"uid": uid}, "status": status}
-        for tries_left in reversed(range(_TRIES)):
+        while True:
             try:
                 await self._context.api.patch(PLANS, plan, patch, subresource="status")
                 return
             except ApiError as error:
-                if not (tries_left and uid in self.own and _passes(error)):
+                if not (uid in self.own and _passes(error)):
                     raise
             await self._context.sleep(_PAUSE_SECONDS)
 
@@ -55,4 +56,4 @@ def _whole(value: object) -> object:
 
 
 def _passes(error: ApiError) -> bool:
-    return error.outcome_unknown or error.status in (0, 401, 429)
+    return error.outcome_unknown or error.status in (401, 429)

@@ -12,7 +12,9 @@ from berth_plugins.rebalance.args import RebalanceArgs
 from berth_plugins.rebalance.moving.bell import Bell
 from berth_plugins.rebalance.moving.closures import Closures
 from berth_plugins.rebalance.moving.execution import Execution
+from berth_plugins.rebalance.moving.flight import Flight
 from berth_plugins.rebalance.moving.flights import Flights
+from berth_plugins.rebalance.moving.holds import Holds
 from berth_plugins.rebalance.moving.plans import Plans
 from berth_plugins.rebalance.moving.rooms import Rooms
 from berth_plugins.rebalance.names import GoalName
@@ -37,14 +39,17 @@ class Runner:
         self._is_listed = self._is_running = False
         self._next_turn = 0.0
         self._goals_due: list[GoalName] = []
+        #: The UID of a plan that is about to stop, and whose nodes and rooms are free already.
+        self._given_up = ""
 
     def join(self, context: Context, args: RebalanceArgs) -> None:
         """The first to have goals sets what the daemon does by itself."""
         if not self._contexts:
             self._context, self._bell = context, Bell(context)
             self._plans = Plans(context, self.profiles, self._follow_plans)
-            self.flights = Flights(context, self.closures, self._bell)
-            self._rooms = Rooms(context, self._bell)
+            self.holds = Holds(context)
+            self.flights = Flights(context, self.holds, self._bell, self._give_up)
+            self._rooms = Rooms(context, self.holds, self._bell)
             context.every(_TICK_SECONDS, self._tick)
         self._contexts.append(context)
         self.profiles.append(context.scheduler_name)
@@ -54,7 +59,7 @@ class Runner:
     def observe(self, event: Event[Any]) -> None:
         if event.resource is PLANS:
             old, new = event.old, event.new
-            is_gone = old is not None and (new is None or new.uid != old.uid)
+            is_gone = not (old and new and new.uid == old.uid) or new.metadata.deletion_timestamp
             # The leader lets the moves that it has begun land. A standby only stops holding.
             if old is not None and is_gone and self._plans.own.pop(old.uid, None) is None:
                 self.flights.mirror(old, ())
@@ -86,17 +91,23 @@ class Runner:
 
     def _follow_plans(self) -> None:
         plans = list(self._plans)
-        self.closures.follow(plans, self._context.wall_time())
+        in_force = [each for each in plans if each.has_ended or each.uid != self._given_up]
+        self.closures.follow(in_force, self._context.wall_time())
         if not self._is_listed:
             return
         for plan in plans:
             if plan.uid not in self._plans.own:
                 self.flights.mirror(plan, () if plan.has_ended else plan.status.under_way)
-        running = (each for each in plans if each.status.phase is Phase.RUNNING)
-        self._rooms.follow(room for each in running for room in each.course.rooms)
+        self._rooms.follow(each for each in in_force if each.status.phase is Phase.RUNNING)
         if not self._is_running and (self._goals_due or self._next_plan()):
             self._is_running = True
             self._context.spawn(self._run())
+
+    def _give_up(self, stranded: Flight) -> None:
+        """The node that a pod has left may be the only one with room for it."""
+        if stranded.plan.uid in {each.uid for each in self._plans}:
+            self._given_up = stranded.plan.uid
+            self._follow_plans()
 
     def _next_plan(self) -> RebalancePlan | None:
         waiting = [each for each in self._plans if not each.has_ended]
