@@ -31,6 +31,14 @@ def node_metrics(name, cpu, memory=0.0, *, at=0.0, window="15s"):
     }
 
 
+def pod_metrics(name, cpu, memory=0.0, **more):
+    """Like `node_metrics`, for a pod in the namespace `default`."""
+    metrics = node_metrics(name, cpu, memory, **more) | {"kind": "PodMetrics"}
+    metrics["metadata"]["namespace"] = "default"
+    metrics["containers"] = [{"name": "main", "usage": metrics.pop("usage")}]
+    return metrics
+
+
 def enabling(plugin="Heat", **args):
     """The body of a configuration that adds one plugin to the default profile."""
     profile = {

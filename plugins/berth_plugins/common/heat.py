@@ -1,8 +1,12 @@
 """How other plugins of a profile read its heat. Importing this does not turn Heat on."""
 
 from collections import defaultdict
+from typing import TYPE_CHECKING
 
 from berth.framework import Cluster, Column, Context, Signal
+
+if TYPE_CHECKING:
+    from berth_plugins.load.provider import MetricProvider
 
 
 class SharedHeat:
@@ -14,6 +18,10 @@ class SharedHeat:
         self.index: Column | None = None
         #: 1 where that comes from readings, and 0 where it comes from requests.
         self.is_measured: Column | None = None
+        #: Not 0 where its filter refuses the node. None if it refuses none.
+        self.refusals: Column | None = None
+        #: Where its readings come from, and for how many seconds each holds.
+        self.source: tuple[MetricProvider, float] | None = None
 
 
 def heat_of(context: Context) -> SharedHeat:

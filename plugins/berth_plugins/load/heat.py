@@ -1,8 +1,8 @@
 """Heat: scores and filters nodes by a weighted sum of their measured load."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 import numpy as np
 from msgspec.structs import astuple
@@ -32,6 +32,7 @@ from berth_plugins.load.forecast import make_forecaster
 from berth_plugins.load.kernels import ONE
 from berth_plugins.load.metrics_api import NODE_METRICS
 from berth_plugins.load.monitor import Monitor, Picture, Sampling
+from berth_plugins.load.node_facts import disk_pressure_since
 from berth_plugins.load.series import RESOURCES, SIGNALS, Flags, Floats
 
 # However little the running pods use of their requests, a new one may be unlike them.
@@ -87,6 +88,7 @@ class Heat(Plugin):
         self._filters = args.threshold is not None or args.disk_pressure_seconds is not None
         self._shared = heat_of(context)
         self._shared.is_measured = self._monitor.is_measured
+        self._shared.source = args.metric_provider, args.max_age_seconds
         self.inputs = (self._shared.signal,)
         self._weights = normalised(self._configured * _IS_RESOURCE)
         self._derive(usual=0.0, uses=[1.0] * len(RESOURCES))
@@ -201,22 +203,18 @@ class Heat(Plugin):
         )
         pressed_since, too_long = cluster.zeros, 0
         if args.disk_pressure_seconds is not None:
-            pressed_since = cluster.per_node(_disk_pressure_since)
+            pressed_since = cluster.per_node(_pressed_since)
             too_long = int(self.context.wall_time()) - args.disk_pressure_seconds
         params = [round((args.threshold or 1) * ONE), too_long]
         columns = [self._index, monitor.is_measured, pressed_since]
         self._refusals = cluster.derive(kernels.heat_refusal, params, columns)
         self._shared.index = self._index
+        self._shared.refusals = self._refusals if self._filters else None
         self._shared.signal.bump()
 
 
-def _disk_pressure_since(node: NodeInfo) -> int:
-    """Seconds since the epoch, or 0 for a node without it."""
-    for condition in node.node.status.conditions:
-        if condition.type == "DiskPressure" and condition.status == "True":
-            try:
-                began = datetime.fromisoformat(condition.last_transition_time or "")
-            except ValueError:
-                return _LONG_AGO
-            return int(began.timestamp()) or _LONG_AGO
-    return 0
+def _pressed_since(node: NodeInfo) -> int:
+    """Seconds since the epoch, or 0 for a node without disk pressure."""
+    if (since := disk_pressure_since(node.node)) is None:
+        return 0
+    return _LONG_AGO if math.isnan(since) else int(since) or _LONG_AGO

@@ -10,11 +10,11 @@ import numpy as np
 
 from berth.framework import Context, Node
 from berth.framework.kernels import Ints
-from berth.framework.objects import parse_amount
 from berth_plugins.load.coverage import Coverage
 from berth_plugins.load.forecast import Forecaster
 from berth_plugins.load.metrics_api import read_metrics_api
 from berth_plugins.load.newcomers import Estimate, Newcomers
+from berth_plugins.load.node_facts import capacity_of
 from berth_plugins.load.prometheus import Prometheus
 from berth_plugins.load.provider import MetricProvider
 from berth_plugins.load.readings import Readings
@@ -71,7 +71,7 @@ class Monitor:
             self._prometheus = Prometheus(sampling.provider, cluster, sampling.signals)
         self._covering: Floats = np.empty((len(RESOURCES), 0))
         #: By resource, each node's size, and the sum of its pods' estimates.
-        self.capacity = [cluster.node_tally(_capacity).column(name) for name in RESOURCES]
+        self.capacity = [cluster.node_tally(capacity_of).column(name) for name in RESOURCES]
         self.estimated = [cluster.pod_tally(sampling.estimate).column(name) for name in RESOURCES]
         #: What was last published. `covered` is by resource.
         self._columns = [cluster.new_column() for _ in range(2 + len(RESOURCES))]
@@ -110,7 +110,7 @@ class Monitor:
 
     def _record(self, series: Series) -> Ints:
         nodes, signal = self._cluster.nodes, series.signal
-        rows = np.array([info.row if (info := nodes.get(n)) else -1 for n in series.nodes], int)
+        rows = np.array([info.row if (info := nodes.get(n)) else -1 for n in series.names], int)
         values = series.values
         if series.is_amount:
             size = self.capacity[signal].values[rows]
@@ -181,14 +181,3 @@ class Monitor:
 
 def _own_name(node: Node) -> Mapping[str, int]:
     return {node.name: 1}
-
-
-def _capacity(node: Node) -> Mapping[str, int]:
-    """Readings are of the whole machine, so they are shares of it, not of what is allocatable."""
-    capacity = node.status.capacity
-    return {
-        name: parse_amount(name, capacity[name])
-        if name in capacity
-        else node.allocatable.get(name, 0)
-        for name in RESOURCES
-    }

@@ -14,7 +14,7 @@ from yarl import URL
 from berth.framework import Cluster, Node
 from berth.framework.commands import InputError, read_text
 from berth_plugins.load.provider import MetricProvider, is_a_token
-from berth_plugins.load.series import SIGNALS, Answer, Series
+from berth_plugins.load.series import POD_CPU, POD_MEMORY, QUERIES, Answer, Series
 
 MAX_REPLY_BYTES = 16 * 2**20
 _MATCHED_AT_ONCE = 1000
@@ -28,6 +28,8 @@ class _UnreadableError(Exception):
 class _Labels(msgspec.Struct, gc=False):
     node: str = ""
     instance: str = ""
+    namespace: str = ""
+    pod: str = ""
 
 
 class _Sample(msgspec.Struct, gc=False):
@@ -91,7 +93,7 @@ class Prometheus:
         series, failed = [], dict[str, list[str]]()
         for signal, reply in (await self._ask_all()).items():
             if isinstance(reply, str):
-                failed.setdefault(reply, []).append(SIGNALS[signal])
+                failed.setdefault(reply, []).append(QUERIES[signal])
             else:
                 series.append(await self._series(signal, reply, now))
         problems = "; ".join(f"{', '.join(names)}: {why}" for why, names in failed.items())
@@ -160,17 +162,22 @@ class Prometheus:
             return "the reply is not an instant vector"
 
     async def _series(self, signal: int, samples: list[_Sample], now: float) -> Series:
-        highest: dict[str, float] = {}
+        highest, is_of_pods = dict[str, float](), signal in (POD_CPU, POD_MEMORY)
         for number, each in enumerate(samples, 1):
-            name = self._finder.find(each.metric.node or each.metric.instance)
+            labels = each.metric
+            name = (
+                f"{labels.namespace}/{labels.pod}"
+                if is_of_pods
+                else self._finder.find(labels.node or labels.instance)
+            )
             if name is not None and math.isfinite(value := _number(each.value[1])):
                 highest[name] = max(value, highest.get(name, 0.0))
             if number % _MATCHED_AT_ONCE == 0:
                 await asyncio.sleep(0)
         values, window = np.array([*highest.values()]), float(self._provider.window_seconds)
-        return Series(
-            signal, [*highest], values, np.full_like(values, now), np.full_like(values, window)
-        )
+        values *= 1000 if signal == POD_CPU else 1
+        times, windows = np.full_like(values, now), np.full_like(values, window)
+        return Series(signal, [*highest], values, times, windows, is_amount=is_of_pods)
 
 
 def _number(text: str) -> float:

@@ -3,27 +3,38 @@
 from typing import Annotated, Literal
 
 from msgspec import Meta
+from msgspec.structs import astuple
 from yarl import URL
 
 from berth.framework import Args, FieldError
-from berth_plugins.load.series import CPU, IO_WAIT, LATENCY, MEMORY
+from berth_plugins.load.series import CPU, IO_WAIT, LATENCY, MEMORY, POD_CPU, POD_MEMORY, THROTTLING
 
-_NODE_EXPORTER = {
+# A container that has just restarted has two series.
+_BY_POD = "sum by (namespace, pod) (max by (namespace, pod, container) ({}))".format
+_CONTAINERS = '{container!="",container!="POD"}'
+_USUAL = {
     CPU: "1 - avg by (instance) (sum without (mode) "
     '(rate(node_cpu_seconds_total{mode=~"idle|iowait"}[WINDOW])))',
     MEMORY: "1 - node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes",
     IO_WAIT: 'avg by (instance) (rate(node_cpu_seconds_total{mode="iowait"}[WINDOW]))',
     LATENCY: "",
+    # Not cAdvisor's throttled periods: those come from a pod's own limit, which moves with it.
+    THROTTLING: "rate(node_pressure_cpu_waiting_seconds_total[WINDOW])",
+    POD_CPU: _BY_POD(f"rate(container_cpu_usage_seconds_total{_CONTAINERS}[WINDOW])"),
+    POD_MEMORY: _BY_POD(f"container_memory_working_set_bytes{_CONTAINERS}"),
 }
 
 
 class Queries(Args, frozen=True):
-    """One that is left out is node-exporter's, and an empty one is not asked."""
+    """One that is left out is node-exporter's or cAdvisor's, and an empty one is not asked."""
 
     cpu: str | None = None
     memory: str | None = None
     io_wait: str | None = None
     latency: str | None = None
+    throttling: str | None = None
+    pod_cpu: str | None = None
+    pod_memory: str | None = None
 
 
 class MetricProvider(Args, frozen=True):
@@ -63,9 +74,8 @@ class MetricProvider(Args, frozen=True):
         return self.type == "Prometheus"
 
     def query(self, signal: int) -> str:
-        queries = self.queries
-        own = (queries.cpu, queries.memory, queries.io_wait, queries.latency)[signal]
-        usual = _NODE_EXPORTER[signal].replace("WINDOW", f"{self.window_seconds}s")
+        own: str | None = astuple(self.queries)[signal]
+        usual = _USUAL[signal].replace("WINDOW", f"{self.window_seconds}s")
         return usual if own is None else own.strip()
 
     def without_effect(self) -> dict[str, str]:

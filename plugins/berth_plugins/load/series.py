@@ -14,13 +14,17 @@ SIGNALS = ("cpu", "memory", "ioWait", "latency")
 #: The signals that pods request. They come first.
 RESOURCES = SIGNALS[:2]
 CPU, MEMORY, IO_WAIT, LATENCY = range(len(SIGNALS))
+#: Rebalancing reads the last three too.
+QUERIES = (*SIGNALS, "throttling", "podCpu", "podMemory")
+THROTTLING, POD_CPU, POD_MEMORY = range(len(SIGNALS), len(QUERIES))
 
 
 class Series(NamedTuple):
-    """One signal's readings. A node that is not among them has none."""
+    """One signal's readings. A node or pod that is not among them has none."""
 
     signal: int
-    nodes: Sequence[str]
+    #: A pod's is `namespace/name`.
+    names: Sequence[str]
     values: Floats
     #: Seconds since the epoch, or NaN if the source does not say.
     times: Floats
