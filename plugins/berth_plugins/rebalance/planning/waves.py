@@ -33,19 +33,17 @@ async def _play(draft: Draft, steps: Sequence[Step]) -> tuple[list[Move], set[st
     moves: list[Move] = []
     most, wave, is_strict = draft.request.max_moves_per_wave, 0, True
     left = {each.pod.uid: each for each in _longest_first(steps, shares, most)}
-    # A node that must both give and take pods gets them from others of its kind first. Pods that
-    # can wait would take the room which those need to get out of each other's way.
+    # Pods that make way for others go first, or the others could take the room that they need.
     takers = {each.to for each in steps}
+    givers = {each.pod.uid for each in steps if each.pod.spec.node_name in takers}
     while left:
         used, refusals, before = Counter[Hashable](), {}, len(moves)
-        urgent = (
-            {e.to for e in left.values() if e.pod.spec.node_name in takers} if is_strict else ()
-        )
+        urgent = {left[uid].to for uid in givers & left.keys()} if is_strict else ()
         sources: set[str] = set()
         for uid in list(left):
             pod, to, reason, purpose = left[uid]
             # A pod keeps its room while it terminates.
-            if to in sources or (to in urgent and pod.spec.node_name not in takers):
+            if to in sources or (to in urgent and uid not in givers):
                 continue
             if any(used[key] >= limit for key, limit in shares[uid]):
                 continue
@@ -111,9 +109,9 @@ def _longest_first(
     # purpose is finished before the next is begun.
     least = len(steps) // most // 2
 
-    def waves(step: Step) -> float:
+    def waves(step: Step) -> list[float]:
         its = shares[step.pod.metadata.uid]
-        return -max(least, *(asked[key] / max(limit, 1) for key, limit in its))
+        return sorted([-least, *(-max(least, asked[key] / max(limit, 1)) for key, limit in its)])[:2]
 
     return sorted(steps, key=waves)
 
