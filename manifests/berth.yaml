@@ -204,6 +204,9 @@ rules:
   - apiGroups: [topology.node.k8s.io]
     resources: [noderesourcetopologies]
     verbs: [list, watch]
+  - apiGroups: [berth.scheduler]
+    resources: [rebalanceplans]
+    verbs: [list, watch]
   # For hints. Berth runs without this API.
   - apiGroups: [berth.scheduler]
     resources: [placementpolicies]

@@ -62,7 +62,7 @@ tlsSecret: ""
 
 rbac:
   # Let Berth read what every built-in plugin needs, not only those that `config` enables. Set it
-  # if you edit the ConfigMap by hand.
+  # if you edit the ConfigMap by hand. Only enabling Rebalance in `config` grants evictions.
   allPlugins: false
   # ClusterRole rules for plugins of your own.
   extraRules: []

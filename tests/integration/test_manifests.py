@@ -10,8 +10,17 @@ from berth.testing import make_node, make_pod
 from tests.support.account import ACCESS_KINDS, token_for
 from tests.support.chart import CHART, MANIFESTS, HelmError, objects_in
 from tests.support.live import eventually
-from tests.support.policies import CRD, make_policy, make_terms, prefer, remove_crd
-from tests.support.releases import NAMESPACE, RELEASE, Release, reference, run_pod, run_replica
+from tests.support.policies import CRD, make_policy, make_terms, prefer
+from tests.support.rebalancing import make_plan
+from tests.support.releases import (
+    NAMESPACE,
+    RELEASE,
+    Release,
+    reference,
+    remove_crds,
+    run_pod,
+    run_replica,
+)
 
 ZONE = "topology.kubernetes.io/zone"
 LINUX = {"kubernetes.io/os": "linux"}
@@ -91,7 +100,7 @@ async def test_the_plain_manifests_give_a_second_scheduler(cluster):
         assert (await cluster.get(policy))["spec"] == policy["spec"]
     finally:
         cluster.kubectl("delete", "--ignore-not-found", "-f", "-", stdin=rest)
-        await remove_crd(cluster)
+        await remove_crds(cluster)
 
 
 async def test_terms_follow_the_values_and_outlive_the_release_as_policies_do(cluster, release):
@@ -105,12 +114,14 @@ async def test_terms_follow_the_values_and_outlive_the_release_as_policies_do(cl
         assert await stored() == {}
         await release.install(hints={"terms": terms})
         policy = await cluster.create(make_policy(rules=prefer("ssd")))
+        plan = await cluster.create(make_plan("kept", "pack"))
 
         await release.uninstall()
         await release.install()
         await release.install(replicas=3)
 
         assert await stored() == terms
+        assert (await cluster.get(plan))["spec"] == plan["spec"]
         assert (await cluster.get(policy))["spec"] == policy["spec"]
     finally:
         await cluster.delete(make_terms(""))

@@ -31,7 +31,7 @@ class Release:
         finally:
             cluster.processes.close()
             await release.uninstall()
-            await remove_crd(cluster)
+            await remove_crds(cluster)
             cluster.kubectl("delete", "leases,secrets", "--all", "-n", NAMESPACE)
             await _enforce(cluster, None)
 
@@ -48,6 +48,11 @@ class Release:
     async def _helm(self, *arguments, values=None):
         kubeconfig = self._cluster.plane.kubeconfig
         return await helm(*arguments, "-n", NAMESPACE, values=values, kubeconfig=kubeconfig)
+
+
+async def remove_crds(cluster):
+    for path in (CHART / "crds").iterdir():
+        await remove_crd(cluster, *objects_in(path.read_text()))
 
 
 async def _enforce(cluster, level):

@@ -141,16 +141,18 @@ rules:
     verbs: [list, watch]
   {{- end }}
   {{- /* Not even allPlugins grants evictions. */}}
-  {{- $rebalances := regexMatch "\\bRebalance\\b" (toJson .Values) }}
-  {{- if or .Values.rbac.allPlugins $rebalances }}
+  {{- $rebalance := include "berth.rebalance" $schedulers | fromJson }}
+  {{- if or .Values.rbac.allPlugins $rebalance.enabled }}
   - apiGroups: [berth.scheduler]
     resources: [rebalanceplans]
     verbs: [list, watch]
   {{- end }}
-  {{- if and $rebalances (not .Values.shadow) }}
+  {{- if and $rebalance.enabled (not .Values.shadow) }}
+  {{- if $rebalance.plans }}
   - apiGroups: [berth.scheduler]
     resources: [rebalanceplans]
     verbs: [create, delete]
+  {{- end }}
   - apiGroups: [berth.scheduler]
     resources: [rebalanceplans/status]
     verbs: [patch]

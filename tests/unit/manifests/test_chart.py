@@ -7,7 +7,7 @@ import yaml
 
 from berth.cli.options import scheduler_name
 from berth.config.load import load_configuration
-from berth.config.permissions import needed_permissions
+from berth.config.permissions import Permission, needed_permissions
 from tests.support.chart import (
     CHART,
     MANIFESTS,
@@ -34,6 +34,12 @@ def profile(**fields):
     return {"profiles": [{"schedulerName": "berth", **fields}]}
 
 
+def rebalancing(point="multiPoint", listed="enabled", **args):
+    config = [{"name": "Rebalance", "args": args}] if args else []
+    return profile(plugins={point: {listed: [{"name": "Rebalance"}]}}, pluginConfig=config)
+
+
+EVICT = Permission("create", "", "pods/eviction")
 GPU, REST = {"name": "gpu", "pools": ["a100"]}, {"name": "rest"}
 
 
@@ -60,11 +66,16 @@ def test_the_plain_manifests_hold_no_key_and_nothing_that_holds_users_objects():
 
 
 def test_the_plain_manifests_let_any_built_in_plugin_be_enabled():
-    plain = (MANIFESTS / "berth.yaml").read_text().replace('"kube-system"', '"ours"')
+    plain, moving = (
+        granted((MANIFESTS / name).read_text().replace('"kube-system"', '"ours"'))
+        for name in ("berth.yaml", "rebalance/rbac.yaml")
+    )
 
+    assert EVICT in moving - plain
     for path in (ROOT / "config").glob("*.yaml"):
         needed = needed_permissions(load_configuration(path))
-        assert {each for each in needed if not each.namespace} <= granted(plain), path.name
+        allowed = plain | moving if EVICT in needed else plain
+        assert {each for each in needed if not each.namespace} <= allowed, path.name
 
 
 async def test_the_chart_passes_lint_and_has_the_packages_version():
@@ -92,6 +103,9 @@ async def test_the_chart_passes_lint_and_has_the_packages_version():
             {"config": yaml.safe_load((ROOT / "config" / "load-aware.yaml").read_text())},
             {"ours/berth"},
         ),
+        ({"config": (ROOT / "config" / "rebalance.yaml").read_text()}, {"ours/berth"}),
+        ({"config": rebalancing("score", goals=["pack"])}, {"ours/berth"}),
+        (sharded(GPU | {"config": rebalancing()}, REST), {"ours/berth-gpu", "ours/berth-rest"}),
         ({"config": REPLACING}, {"kube-system/kube-scheduler"}),
         ({"config": {"leaderElection": {"resourceNamespace": "locks"}}}, {"locks/berth"}),
         (sharded(GPU, REST), {"ours/berth-gpu", "ours/berth-rest"}),
@@ -117,6 +131,23 @@ async def test_the_account_may_do_what_berth_needs_and_nothing_else(values, leas
     assert {
         f"{p.namespace}/{p.name}" for p in needed if p.resource == "leases" and p.name
     } == leases
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"rbac": {"allPlugins": True}, "podAnnotations": {"later": "Rebalance"}},
+        {"config": "# - name: Rebalance\nparallelism: 2"},
+        {"config": rebalancing(listed="disabled", goals=["pack"])},
+        {"config": rebalancing(goals=["pack"]), "shadow": "default-scheduler"},
+        sharded(GPU | {"config": profile()}, config=rebalancing()),
+    ],
+)
+async def test_nothing_may_be_moved_unless_a_profile_that_runs_has_rebalance(values):
+    permissions = granted(await template(values=values, namespace="ours"))
+
+    writes = {each.resource for each in permissions if each.verb not in ("list", "watch")}
+    assert not writes & {EVICT.resource, "rebalanceplans", "rebalanceplans/status"}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
