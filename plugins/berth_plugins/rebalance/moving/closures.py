@@ -24,7 +24,7 @@ class Closures:
             if plan.status.phase is Phase.RUNNING:
                 avoided.update(plan.course.empties)
                 if plan.spec.request.goal is GoalName.DRAIN:
-                    draining.update(plan.course.empties)
+                    draining.update(plan.course.empties, plan.spec.request.nodes or ())
             elif wall_time < plan.status.keep_empty_until:
                 avoided.update(plan.status.emptied)
         if (draining, avoided) != (before, self.avoided):

@@ -105,7 +105,8 @@ class Execution:
         await self._await_budgets()
         async with self.stage(self._barred) as (rehearsal, setting):
             checked = await check_rest(rehearsal, self.plan.spec.request, setting, self.plan.course)
-        return checked.problem or checked.rest
+        idle = (f"{m.pod} is on {m.to} already" for m in checked.rest.moves if m.source == m.to)
+        return checked.problem or next(idle, "") or checked.rest
 
     async def _replan(self, problem: str) -> Course:
         status, request = self.plan.status, self.plan.spec.request

@@ -31,7 +31,7 @@ def owner(name="web", kind="ReplicaSet", replicas=2, status=None, meta=None, **p
 
 EVERYTHING = [
     f"--allow={name}"
-    for name in "LocalStorage SystemCritical Jobs OtherControllers OnlyReplica Unsettled".split()
+    for name in ["LocalStorage", "SystemCritical", "Jobs", "OtherControllers", "OnlyReplica", "Unsettled"]
 ]
 
 
