@@ -33,9 +33,17 @@ async def make_plan(rehearsal: Rehearsal, request: Request, setting: Setting) ->
     draft, goal = await _begin(rehearsal, request, setting)
     before = await _figures(draft, goal)
     await goal.plan()
-    steps = list(draft.steps.values())
+    first = list(draft.steps.values())
+    steps = await _with_sequels(draft) if goal.is_greedy else first
+    blocked = dict(draft.blocked)
     draft.transaction.rollback()
     course = await in_waves(draft, steps)
+    if draft.dropped and steps != first:
+        draft.transaction.rollback()
+        draft.blocked = blocked
+        course = await in_waves(draft, first)
+    for move in course.moves:
+        draft.blocked.pop(move.pod, None)
     course = replace(course, empties=tuple(goal.empties(course)))
     return Plan(course, draft.blocked, before, await _figures(draft, goal))
 
@@ -66,6 +74,18 @@ async def check_rest(
     for pod, reason in draft.blocked.items():
         problem = problem or f"{pod} is stuck, since {reason}"
     return Checked(rest, problem)
+
+
+async def _with_sequels(first: Draft) -> list[Step]:
+    """With what further plans would add, so that none is needed. A pod still moves only once."""
+    steps, draft = dict(first.steps), first
+    while draft.steps and draft.blocked and len(draft.steps) != draft.request.max_moves:
+        draft = await draft.sequel()
+        await GOALS[draft.request.goal](draft).plan()
+        for uid, step in draft.steps.items():
+            steps[uid] = steps[uid]._replace(to=step.to) if uid in steps else step
+        first.blocked = draft.blocked
+    return [each for each in steps.values() if each.to != each.pod.spec.node_name]
 
 
 async def _begin(rehearsal: Rehearsal, request: Request, setting: Setting) -> tuple[Draft, Goal]:

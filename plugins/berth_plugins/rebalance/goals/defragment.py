@@ -12,7 +12,8 @@ from berth_plugins.rebalance.planning.draft import Draft, Step
 from berth_plugins.rebalance.planning.relocation import Effort, Relocation, by_best_fit
 
 _CLEARINGS_TRIED = 8
-_EFFORT = Effort(extras=4, ejections=30)
+# Each clearing is tried without extra moves before any is tried with them.
+_EFFORTS = Effort(extras=0, ejections=30), Effort(extras=4, ejections=30)
 _RESIZE = "the resize of "
 
 
@@ -79,7 +80,9 @@ class Defragment(Goal):
         while (cover := draft.space.cheapest_cover(lack, others, [1] * len(others))) is not None:
             checkpoint = draft.transaction.checkpoint()
             draft.close(node)
-            if (stuck := await self._rehouse(cover[1], f"{_RESIZE}{pod.key}")) is None:
+            if (
+                stuck := await self._rehouse(cover[1], f"{_RESIZE}{pod.key}", _EFFORTS[-1])
+            ) is None:
                 return ""
             draft.transaction.rollback(checkpoint)
             reason = stuck[1]
@@ -91,26 +94,34 @@ class Defragment(Goal):
         draft = self.draft
         if isinstance(refusal := await draft.rehearsal.place(pod), str):
             return ""
-        group = draft.rehearsal.group_of(pod)
+        reason = f"moving the pods that may move would not help: {refusal}"
+        for effort in _EFFORTS:
+            if (obstacle := await self._make_room(pod, effort)) is None:
+                return ""
+            if not obstacle:
+                break
+            reason = obstacle
+        return reason
+
+    async def _make_room(self, pod: Pod, effort: Effort) -> str | None:
+        """None if it has. Otherwise which pod could not move, or "" if none would have helped."""
+        draft, group = self.draft, self.draft.rehearsal.group_of(pod)
         members, purpose = (group.members, group.name) if group else ([pod], pod.key)
-        reason, stuck = f"moving the pods that may move would not help: {refusal}", set[str]()
+        reason, stuck, placed = "", set[str](), draft.cluster.placements
         for _ in range(_CLEARINGS_TRIED):
             if (clearing := await self._clearings.cheapest(pod, group, stuck)) is None:
                 break
             checkpoint = draft.transaction.checkpoint()
-            evicted = await self._clear(pod, members, clearing)
-            if evicted is not None and (failure := await self._rehouse(evicted, purpose)) is None:
-                placed = draft.cluster.placements
-                draft.rooms[purpose] = [
-                    (p, placed[p.uid].node_name) for p in members if p.uid in placed
-                ]
-                return ""
-            draft.transaction.rollback(checkpoint)
-            if evicted is None or failure is None:
+            if (evicted := await self._clear(pod, members, clearing)) is None:
                 stuck.add(clearing.name)
+            elif (failure := await self._rehouse(evicted, purpose, effort)) is None:
+                homes = ((each, placed.get(each.uid)) for each in members)
+                draft.rooms[purpose] = [(each, home.node_name) for each, home in homes if home]
+                return None
             else:
-                reason = failure[1]
+                reason = reason or failure[1]
                 stuck |= self._clearings.like(failure[0])
+            draft.transaction.rollback(checkpoint)
         return reason
 
     async def _clear(
@@ -161,11 +172,13 @@ class Defragment(Goal):
                 return False
         return True
 
-    async def _rehouse(self, pods: list[Pod], purpose: str) -> tuple[Pod, str] | None:
+    async def _rehouse(
+        self, pods: list[Pod], purpose: str, effort: Effort
+    ) -> tuple[Pod, str] | None:
         """The first that cannot be moved, and why."""
         draft, reason = self.draft, f"to make room for {purpose}"
         for pod in sorted(pods, key=draft.space.bulk, reverse=True):
-            if not await self._relocation.move(pod, reason, purpose, _EFFORT):
+            if not await self._relocation.move(pod, reason, purpose, effort):
                 why = await draft.why_nowhere(pod, np.ones_like(draft.is_open))
                 return pod, f"{pod.key} would have to move, but {why}"
             if draft.is_over_the_limit:

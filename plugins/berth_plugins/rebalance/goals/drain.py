@@ -12,6 +12,8 @@ _EFFORT = Effort(extras=4, ejections=30)
 
 
 class Drain(Goal):
+    is_greedy = True
+
     def __init__(self, draft: Draft) -> None:
         super().__init__(draft)
         self._nodes = drained_nodes(draft.cluster.nodes.values(), draft.request.nodes)

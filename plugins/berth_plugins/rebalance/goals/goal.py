@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 from berth_plugins.rebalance.objects import Course
 from berth_plugins.rebalance.planning.draft import Draft, Step
@@ -10,6 +11,9 @@ OVER_THE_LIMIT = "the plan may have no more moves"
 
 
 class Goal(ABC):
+    #: Whether its search may find more once its moves are made, and so must be run again.
+    is_greedy: ClassVar[bool] = False
+
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
 

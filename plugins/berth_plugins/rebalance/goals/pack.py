@@ -21,6 +21,8 @@ _LIKELY_TO_GO = 1000
 
 
 class Pack(Goal):
+    is_greedy = True
+
     def __init__(self, draft: Draft) -> None:
         super().__init__(draft)
         self._relocation = Relocation(draft, self._pick, draft.nodes_in_use())
@@ -31,19 +33,14 @@ class Pack(Goal):
         self._obstacles: dict[str, tuple[str, str]] = {}
 
     async def plan(self) -> None:
-        """It goes round until no node gives way, so that a second plan finds nothing."""
         draft, nodes = self.draft, await self._candidates()
-        while nodes:
-            tiers = [list(tier) for _, tier in groupby(nodes, self._tier)]
-            for place in range(len(tiers)):
-                for effort in _EFFORTS:
-                    later = [node for tier in tiers[place + 1 :] for node in tier]
-                    tiers[place] = await self._round(self._in_order(tiers[place]), later, effort)
-            kept = [node for tier in tiers for node in tier]
-            nodes = kept if len(kept) < len(nodes) else []
+        tiers = [list(tier) for _, tier in groupby(nodes, self._tier)]
+        for place, tier in enumerate(tiers):
+            later = [node for each in tiers[place + 1 :] for node in each]
+            for effort in _EFFORTS:
+                tier = await self._round(self._in_order(tier), later, effort)
         await self._relocation.spare_extras()
-        moved = {each.pod.key for each in draft.steps.values()}
-        draft.blocked |= {pod: why for pod, why in self._obstacles.values() if pod not in moved}
+        draft.blocked |= dict(self._obstacles.values())
 
     async def outdated(self, rest: Sequence[Step], course: Course) -> str:
         draft, moving = self.draft, {each.pod.uid for each in rest}

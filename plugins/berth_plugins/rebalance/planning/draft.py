@@ -3,9 +3,11 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from berth.framework import Breach, NodeInfo, Pod, Rehearsal
 from berth.framework.kernels import Ints
@@ -16,6 +18,7 @@ from berth_plugins.rebalance.workloads import Workload, Workloads, is_part_of_it
 
 # An autoscaler is about to remove such a node.
 _LEAVING = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
+_NAME = attrgetter("metadata.name")
 #: What a hard rule counts for, against soft ones.
 HARD = 2**32
 
@@ -106,8 +109,21 @@ class Draft:
             await self.rehearsal.give_way()
         self.space = Space(self.cluster, [*self.rehearsal.pending, *self.pods.values()])
 
+    async def sequel(self) -> "Draft":
+        """The draft that a second plan would begin with, once these steps had been made."""
+        for pod, to, *_ in self.steps.values():
+            self.transaction.place(self.successor(pod).bound_to(to), to)
+            await self.rehearsal.give_way()
+        most = self.request.max_moves
+        request = replace(self.request, max_moves=most and most - len(self.steps))
+        sequel = Draft(self.rehearsal, request, self.setting)
+        sequel._reasons, sequel._workloads = self._reasons, self._workloads
+        await sequel.read()
+        return sequel
+
     def occupants(self, node: NodeInfo) -> list[Pod]:
-        return [self.pods[uid] for uid in node.pods if uid in self.pods]
+        """By name, so that a plan does not depend on the order in which pods came."""
+        return sorted([self.pods[uid] for uid in node.pods if uid in self.pods], key=_NAME)
 
     def nodes_in_use(self) -> Flags:
         used = np.zeros_like(self.is_open)

@@ -111,7 +111,9 @@ def _longest_first(
 
     def waves(step: Step) -> list[float]:
         its = shares[step.pod.metadata.uid]
-        return sorted([-least, *(-max(least, asked[key] / max(limit, 1)) for key, limit in its)])[:2]
+        return sorted([-least, *(-max(least, asked[key] / max(limit, 1)) for key, limit in its)])[
+            :2
+        ]
 
     return sorted(steps, key=waves)
 

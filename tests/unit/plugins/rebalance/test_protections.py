@@ -1,5 +1,6 @@
 import pytest
 
+from berth_plugins.rebalance.names import Protection
 from tests.support.moves import app, blocked, budget, moved, node, plan
 
 UNREADY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "False"}]}
@@ -29,10 +30,7 @@ def owner(name="web", kind="ReplicaSet", replicas=2, status=None, meta=None, **p
     }
 
 
-EVERYTHING = [
-    f"--allow={name}"
-    for name in ["LocalStorage", "SystemCritical", "Jobs", "OtherControllers", "OnlyReplica", "Unsettled"]
-]
+EVERYTHING = [f"--allow={name}" for name in Protection]
 
 
 @pytest.mark.parametrize(

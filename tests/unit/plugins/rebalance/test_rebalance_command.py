@@ -1,9 +1,10 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
-from berth.cli import main
+from berth.inputs.item import Item
+from berth.inputs.snapshot.allow_list import AllowList
+from tests.support.inputs import KINDS
 from tests.support.moves import anchor, app, blocked, flat, moved, node, plan, run
 
 CLUSTER = [node("a"), node("b"), node("c"), anchor("c", 4), app("web", "a", "a", "b")]
@@ -62,22 +63,13 @@ def test_a_mistake_exits_2_with_its_fix(flags, message):
     assert (result.exit_code, message in result.stderr) == (2, True), result.output
 
 
-def test_a_snapshot_keeps_what_protects_a_pod(tmp_path):
+def test_a_snapshot_keeps_what_protects_a_pod():
     notes = {"descheduler.alpha.kubernetes.io/prefer-no-eviction": ""}
     scratch = [{"name": "scratch", "hostPath": {"path": "/private"}}]
-    cluster = [
-        node("a"),
-        node("b"),
-        app("x", *"ab", annotations=notes),
-        app("y", *"ab", volumes=scratch),
-    ]
-    (source := tmp_path / "cluster.json").write_text(
-        json.dumps({"apiVersion": "v1", "kind": "List", "items": flat(cluster)})
-    )
+    pods = app("x", *"ab", annotations=notes), app("y", *"ab", volumes=scratch)
+    cluster, allowed = flat([node("a"), node("b"), *pods]), AllowList(KINDS)
 
-    snapshot = CliRunner().invoke(main, ["snapshot", f"--from={source}"]).stdout
+    kept = [allowed.trim(Item.of(each, "test")) for each in cluster]
 
-    assert "/private" not in snapshot
-    assert (
-        plan("pack", json.loads(snapshot)["items"])["blocked"] == plan("pack", cluster)["blocked"]
-    )
+    assert not any(b"/private" in each for each in kept)
+    assert len(plan("pack", [*map(json.loads, kept)])["blocked"]) == 4
