@@ -50,7 +50,7 @@ spec:
                   type: object
                   required: [goal]
                   properties:
-                    goal: {type: string, enum: [pack, spread, defragment, drain]}
+                    goal: {type: string, enum: [pack, spread, defragment, load, drain]}
                     nodes: &names {type: array, items: {type: string}}
                     namespaces: *names
                     pod: {type: string}
@@ -58,6 +58,17 @@ spec:
                       description: For the goal policy, a DeschedulerPolicy.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    thresholds:
+                      description: When a node is hot.
+                      type: object
+                      properties:
+                        cpu: &percent {type: number, minimum: 1, maximum: 100}
+                        memory: *percent
+                        cpuAboveMean: *percent
+                        memoryAboveMean: *percent
+                        throttling: *percent
+                        diskPressureSeconds: {type: integer, minimum: 0, maximum: 10000000}
+                    hotForSeconds: {type: integer, minimum: 0, maximum: 86400}
                     allow:
                       type: array
                       items:

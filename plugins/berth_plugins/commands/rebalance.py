@@ -27,6 +27,11 @@ def _duration(name: str, destination: str, default: str, text: str) -> Decorator
     )
 
 
+def _threshold(name: str, text: str, default: int | None = None) -> Decorator:
+    percent = click.FloatRange(1, 100)
+    return click.option(name, type=percent, default=default, metavar="PERCENT", help=text)
+
+
 @click.command()
 @click.option("--goal", type=click.Choice([each.value for each in GoalName]), required=True)
 @click.option(
@@ -58,6 +63,12 @@ def _duration(name: str, destination: str, default: str, text: str) -> Decorator
     help="How many of a workload's pods may move at once, if its budget allows.",
 )
 @_duration("--min-pod-age", "min_pod_age_seconds", "0s", "Leave younger pods alone.")
+@_threshold("--hot-cpu", "A node that uses more of its CPU is hot.", 80)
+@_threshold("--hot-memory", "A node that uses more of its memory is hot.", 85)
+@_threshold("--hot-cpu-above-mean", "So is one that is this many points above the mean.")
+@_threshold("--hot-memory-above-mean", "The same for memory.")
+@_threshold("--hot-throttling", "So is one whose tasks wait for CPU more of the time.", 25)
+@_duration("--hot-disk-pressure", "hot_disk_pressure_seconds", "10m", "And one with it so long.")
 @click.option("--apply", is_flag=True, help="Have the daemon carry out the plan, and wait for it.")
 @_duration("--timeout", "timeout_seconds", "5m", "For each replacement to become ready.")
 @_duration("--keep-empty", "keep_empty_seconds", "15m", "How long pods avoid the emptied nodes.")
@@ -83,13 +94,17 @@ def rebalance(
     if pod and goal != GoalName.DEFRAGMENT:
         raise click.UsageError("--pod is for --goal defragment. Remove it.")
     from berth_plugins.rebalance.cli.command import run_command
-    from berth_plugins.rebalance.objects import Request
+    from berth_plugins.rebalance.objects import Request, Thresholds
 
     given = click.get_current_context().params
+    hot = {name[4:]: limits.pop(name) for name in list(limits) if name.startswith("hot_")}
+    if any(each != each for each in hot.values()):
+        raise click.UsageError("A --hot flag is not a number. Use one from 1 to 100.")
     request = Request(
         GoalName(goal),
         namespaces=(access.namespace,) if given["namespace"] and not pod else (),
         pod=pod if "/" in pod or not pod else f"{access.namespace}/{pod}",
+        thresholds=Thresholds(**hot),
         allow=tuple(map(Protection, allow)),
         **limits,
     )

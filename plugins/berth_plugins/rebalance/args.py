@@ -10,7 +10,7 @@ from msgspec import Meta
 from berth.framework import Args, FieldError, NodeInfo
 from berth.framework.objects import LabelSelector
 from berth_plugins.rebalance.names import GoalName, Protection
-from berth_plugins.rebalance.objects import MOST_STORED_MOVES, Request
+from berth_plugins.rebalance.objects import MOST_STORED_MOVES, Request, Thresholds
 
 Day = Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
 Clock = Annotated[str, Meta(pattern=r"^([01][0-9]|2[0-3]):[0-5][0-9]$")]
@@ -42,6 +42,8 @@ class RebalanceArgs(Args, frozen=True):
     time_zone: str = "UTC"
     node_selector: LabelSelector | None = None
     namespaces: tuple[str, ...] = ()
+    thresholds: Thresholds = Thresholds()
+    hot_for_seconds: Annotated[int, Meta(ge=0, le=86_400)] = 300
     allow: tuple[Protection, ...] = ()
     max_moves: Count = 50
     max_moves_per_wave: Count = 10
@@ -76,6 +78,8 @@ class RebalanceArgs(Args, frozen=True):
             goal,
             nodes=None if selector is None else tuple(names),
             namespaces=self.namespaces,
+            thresholds=self.thresholds,
+            hot_for_seconds=self.hot_for_seconds,
             allow=self.allow,
             max_moves=self.max_moves,
             max_moves_per_wave=self.max_moves_per_wave,

@@ -7,6 +7,7 @@ class GoalName(StrEnum):
     PACK = "pack"
     SPREAD = "spread"
     DEFRAGMENT = "defragment"
+    LOAD = "load"
     DRAIN = "drain"
 
 

@@ -1,11 +1,11 @@
 """The RebalancePlan resource. manifests/chart/crds has its schema."""
 
 from enum import StrEnum
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import field
+from msgspec import Meta, field
 
-from berth.framework import Resource
+from berth.framework import Args, Resource
 from berth.framework.objects import KubeObject, Model
 from berth_plugins.rebalance.names import GoalName, Protection
 
@@ -13,6 +13,22 @@ from berth_plugins.rebalance.names import GoalName, Protection
 AUTOMATIC = "berth.scheduler/automatic"
 #: A plan with more would come near the API server's limit on an object's size.
 MOST_STORED_MOVES = 1000
+
+Percent = Annotated[float, Meta(ge=1, le=100)]
+
+
+class Thresholds(Args, frozen=True, omit_defaults=True):
+    """When a node is hot. `load` relieves such nodes, and no goal but `drain` makes one."""
+
+    #: Of its capacity.
+    cpu: Percent = 80
+    memory: Percent = 85
+    #: In points above the mean of all nodes.
+    cpu_above_mean: Percent | None = None
+    memory_above_mean: Percent | None = None
+    #: Of the time.
+    throttling: Percent = 25
+    disk_pressure_seconds: Annotated[int, Meta(ge=0, le=10**7)] = 600
 
 
 class Request(Model, frozen=True):
@@ -27,6 +43,9 @@ class Request(Model, frozen=True):
     pod: str = ""
     #: For `policy`, the DeschedulerPolicy as it was written.
     policy: dict[str, Any] | None = None
+    thresholds: Thresholds = Thresholds()
+    #: How long a node must have been hot. With 0, the last reading decides.
+    hot_for_seconds: int = 0
     allow: tuple[Protection, ...] = ()
     max_moves: int | None = None
     max_moves_per_wave: int = 100

@@ -73,7 +73,7 @@ async def check_rest(
     rest = Course() if problem else await in_waves(draft, steps)
     for pod, reason in draft.blocked.items():
         problem = problem or f"{pod} is stuck, since {reason}"
-    return Checked(rest, problem)
+    return Checked(rest, problem or draft.heatmap.overheated([each.to for each in rest.moves]))
 
 
 async def _with_sequels(first: Draft) -> list[Step]:

@@ -36,6 +36,8 @@ async def answer(
         _check_names(request, pods)
         said = _hints(request, rehearsal)
         setting = await cast(Rebalance, plugin).runner.setting({})
+        if request.goal is GoalName.LOAD:
+            said += setting.loads.notes(rehearsal.cluster.nodes)
         named = {each.spec.scheduler_name for each in pods}
         if may_assume and named.isdisjoint(profiles) and _KUBE_SCHEDULER in named:
             setting = changed(setting, profiles=[_KUBE_SCHEDULER])

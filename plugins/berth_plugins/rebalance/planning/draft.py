@@ -11,6 +11,8 @@ from msgspec.structs import replace
 
 from berth.framework import Breach, NodeInfo, Pod, Rehearsal
 from berth.framework.kernels import Ints
+from berth_plugins.rebalance.loads.heatmap import Heatmap
+from berth_plugins.rebalance.loads.sample import Loads
 from berth_plugins.rebalance.objects import Request
 from berth_plugins.rebalance.planning.space import Flags, Space
 from berth_plugins.rebalance.protections import Protections
@@ -38,6 +40,7 @@ class Setting:
     barred: Mapping[str, str] = field(default_factory=dict)
     #: When a plan is made again, the UIDs of the pods that it was going to move.
     earlier: Collection[str] = ()
+    loads: Loads = field(default_factory=Loads)
 
 
 class Step(NamedTuple):
@@ -93,6 +96,7 @@ class Draft:
         self.dropped: set[str] = set()
         #: By row, whether a pod may be moved there.
         self.is_open: Flags = np.zeros(len(cluster.live.values), np.bool_)
+        self.heatmap = Heatmap(rehearsal, request, setting.loads, setting.wall_time)
         self.space: Space
         self._reasons = dict(setting.barred)
         self._workloads: dict[str, Workload | None] = {}
@@ -107,6 +111,7 @@ class Draft:
             is_kept = node.name in self.setting.kept_empty and not self.occupants(node)
             self.is_open[node.row] = _takes_pods(node) and not is_kept
             await self.rehearsal.give_way()
+        await self.heatmap.read(_takes_pods)
         self.space = Space(self.cluster, [*self.rehearsal.pending, *self.pods.values()])
 
     async def sequel(self) -> "Draft":
@@ -176,7 +181,8 @@ class Draft:
         successor = self.successor(pod)
         fits = await self.rehearsal.feasible(stand_in or successor) & self.is_open
         fits[left.row] = False
-        return weighed(fits, await self.rehearsal.breaches(successor), left.row)
+        breaches = await self.rehearsal.breaches(successor) + self.heatmap.breaches(pod, left)
+        return weighed(fits, breaches, left.row)
 
     async def why_nowhere(self, pod: Pod, among: Flags) -> str:
         """For a pod that is on its node, and has no option among those."""
@@ -187,7 +193,7 @@ class Draft:
         passing = await self.rehearsal.feasible(successor) & among
         rules = {
             each.rule: None
-            for each in await self.rehearsal.breaches(successor)
+            for each in await self.rehearsal.breaches(successor) + self.heatmap.breaches(pod, left)
             if (each.amounts[passing] > each.amounts[left.row]).any()
         }
         refusal = await self.rehearsal.refusal(successor, among)
