@@ -158,4 +158,5 @@ PLANS = Resource(
     optional=True,
     cluster_wide=True,
     if_unreadable="drop",
+    if_absent="Rebalance can move no pod. Apply the definitions in manifests/chart/crds.",
 )

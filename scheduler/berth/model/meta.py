@@ -108,6 +108,8 @@ class Resource(Generic[ObjectT]):
     if_unreadable: Literal["keep", "drop", "fill node"] = "keep"
     #: The name of an empty object that plugins get while the kind is served and may not be listed.
     if_forbidden: str = ""
+    #: For `berth check`, if an optional kind is not served: what then fails, and the fix.
+    if_absent: str = ""
     #: The namespace and name of the one object that it stands for, if it came from `named`.
     only: tuple[str, str] | None = None
     older_versions: tuple[str, ...] = ()

@@ -1,15 +1,20 @@
-"""Checks the APIs that plugins poll, such as metrics.k8s.io."""
+"""Checks the APIs that plugins poll, such as metrics.k8s.io, or cannot work without."""
 
 from typing import Any
 
 from berth.config.load import Configuration
 from berth.framework.api import ApiError
+from berth.inputs.kinds import watched_by
 from berth.kube.reader import Reader
 from berth.model.meta import Resource
 from berth.tools.check.finding import Finding, Status
 
 
 async def check_polled(reader: Reader, configuration: Configuration) -> Finding:
+    for kind in watched_by(configuration):
+        if kind.if_absent and not await reader.serves(kind):
+            message = f"The cluster has no {kind.kind} resource, so {kind.if_absent}"
+            return Finding(Status.FAIL, message, [kind.kind])
     users: dict[Resource[Any], dict[str, None]] = {}
     for profile in configuration.profiles:
         for name, (plugin_type, args) in profile.plugins.items():
