@@ -120,8 +120,8 @@ class Rehearsal:
         return str(await self._ask(pod, worded))
 
     async def breaches(self, pod: Pod) -> list[Breach]:
-        await self.give_way()
         while True:
+            await self.give_way()
             try:
                 return [
                     found for each in self.profile_of(pod).judges for found in each.breaches(pod)

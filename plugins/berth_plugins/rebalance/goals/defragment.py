@@ -177,7 +177,7 @@ class Defragment(Goal):
     ) -> tuple[Pod, str] | None:
         """The first that cannot be moved, and why."""
         draft, reason = self.draft, f"to make room for {purpose}"
-        for pod in sorted(pods, key=draft.space.bulk, reverse=True):
+        for pod in draft.in_moving_order(pods):
             if not await self._relocation.move(pod, reason, purpose, effort):
                 why = await draft.why_nowhere(pod, np.ones_like(draft.is_open))
                 return pod, f"{pod.key} would have to move, but {why}"

@@ -23,7 +23,7 @@ class Drain(Goal):
         for node in self._nodes:
             draft.close(node)
         relocation = Relocation(draft, by_score(draft), draft.is_open, may_harm=True)
-        for pod in sorted(self._pods(), key=draft.space.bulk, reverse=True):
+        for pod in draft.in_moving_order(self._pods()):
             checkpoint, reason = draft.transaction.checkpoint(), f"to drain {pod.spec.node_name}"
             if fixed := draft.why_fixed(pod):
                 draft.blocked[pod.key] = fixed

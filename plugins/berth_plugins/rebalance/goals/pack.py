@@ -109,7 +109,7 @@ class Pack(Goal):
     async def _empty(self, node: NodeInfo, effort: Effort) -> bool:
         draft, checkpoint = self.draft, self.draft.transaction.checkpoint()
         draft.close(node)
-        for pod in sorted(draft.occupants(node), key=draft.space.bulk, reverse=True):
+        for pod in draft.in_moving_order(draft.occupants(node)):
             step = draft.steps.get(pod.uid)
             why = (step.reason, step.purpose) if step else (f"to empty {node.name}", node.name)
             if not await self._relocation.move(pod, *why, effort):

@@ -1,6 +1,6 @@
 """A plan in the making: the moves so far, on a rehearsal's transaction."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
@@ -130,6 +130,10 @@ class Draft:
         """By name, so that a plan does not depend on the order in which pods came."""
         return sorted([self.pods[uid] for uid in node.pods if uid in self.pods], key=_NAME)
 
+    def in_moving_order(self, pods: Iterable[Pod]) -> list[Pod]:
+        """The largest first, as they are the hardest to place."""
+        return sorted(pods, key=lambda each: (follows_others(each), -self.space.bulk(each)))
+
     def nodes_in_use(self) -> Flags:
         used = np.zeros_like(self.is_open)
         nodes = self.cluster.nodes.values()
@@ -181,8 +185,18 @@ class Draft:
         successor = self.successor(pod)
         fits = await self.rehearsal.feasible(stand_in or successor) & self.is_open
         fits[left.row] = False
-        breaches = await self.rehearsal.breaches(successor) + self.heatmap.breaches(pod, left)
-        return weighed(fits, breaches, left.row)
+        heat, rules = self.heatmap.breaches(pod, left), await self.rehearsal.breaches(successor)
+        options = weighed(fits, rules + heat, left.row)
+        if options.fits.any() or self.is_open[left.row] or not fits.any():
+            return options
+        # A neighbour that requires its company, and must leave too, can follow it.
+        checkpoint = self.transaction.checkpoint()
+        for each in self.occupants(left):
+            if follows_others(each) and not self.why_fixed(each):
+                self.lift(each)
+        hard = [each for each in await self.rehearsal.breaches(successor) if each.is_hard]
+        self.transaction.rollback(checkpoint)
+        return weighed(fits, [each for each in rules if not each.is_hard] + hard + heat, left.row)
 
     async def why_nowhere(self, pod: Pod, among: Flags) -> str:
         """For a pod that is on its node, and has no option among those."""
@@ -206,6 +220,11 @@ class Draft:
         self.steps.pop(uid, None)
         if step is not None:
             self.steps[uid] = step
+
+
+def follows_others(pod: Pod) -> bool:
+    """Such a pod moves after those that it must be near."""
+    return pod.spec.affinity is not None and bool(pod.spec.affinity.pod_affinity.required)
 
 
 def weighed(fits: Flags, breaches: list[Breach], row: int) -> Options:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from berth.framework import Pod
 from berth_plugins.rebalance.budgets import allowed_by
 from berth_plugins.rebalance.objects import Course, Move, Room
-from berth_plugins.rebalance.planning.draft import Draft, Step
+from berth_plugins.rebalance.planning.draft import Draft, Step, follows_others
 
 
 async def in_waves(draft: Draft, steps: Sequence[Step]) -> Course:
@@ -32,7 +32,9 @@ async def _play(draft: Draft, steps: Sequence[Step]) -> tuple[list[Move], set[st
     shares = {step.pod.uid: _shares(draft, step) for step in steps}
     moves: list[Move] = []
     most, wave, is_strict = draft.request.max_moves_per_wave, 0, True
-    left = {each.pod.uid: each for each in _longest_first(steps, shares, most)}
+    # Tried first, a pod finds only the company that earlier waves have brought, as it really will.
+    order = sorted(_longest_first(steps, shares, most), key=lambda e: not follows_others(e.pod))
+    left = {each.pod.uid: each for each in order}
     # Pods that make way for others go first, or the others could take the room that they need.
     takers = {each.to for each in steps}
     givers = {each.pod.uid for each in steps if each.pod.spec.node_name in takers}

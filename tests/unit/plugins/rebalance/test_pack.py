@@ -128,3 +128,17 @@ def test_a_pod_that_was_resized_down_is_planned_at_the_size_of_its_template():
 
     assert moved(plan("pack", cluster)) == {"web-1": "a"}
     assert moved(plan("pack", cluster, owner)) == {}
+
+
+@pytest.mark.parametrize("goal", ["pack", "drain"])
+def test_a_pod_follows_the_one_that_it_must_be_with_a_wave_later(goal):
+    pods = app("cache", "a", "c"), app("web", "a", "c", cpu=2, **near("cache"))
+
+    found = plan(
+        goal, node("a"), node("b", 8), node("c", 3), anchor("b"), *pods, flags=["--nodes=a"]
+    )
+
+    assert [(m["pod"], m["to"], m["wave"]) for m in found["moves"]] == [
+        ("default/cache-0", "b", 1),
+        ("default/web-0", "b", 2),
+    ]
