@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from berth.cli import main
 from berth.framework import ApiError
+from berth.framework.objects import parse_quantity
 from berth.testing import make_pod
 from berth.tools.sandbox.admin import collection
 from berth_plugins.rebalance.objects import PLANS
@@ -164,8 +165,8 @@ class Site(Observer):
         probes = []
         for node in await self.cluster.list("Node", labelSelector=f"{POOL}={self.name}"):
             name, cpu = node["metadata"]["name"], int(node["status"]["allocatable"]["cpu"])
-            taken = sum(int(cpu_of(each)) for each in self.live() if node_of(each) == name)
-            fields = {"requests": {"cpu": cpu - taken}, "nodeSelector": node["metadata"]["labels"]}
+            free = 1000 * cpu - sum(millicores(p) for p in self.live() if node_of(p) == name)
+            fields = {"requests": {"cpu": f"{free}m"}, "nodeSelector": node["metadata"]["labels"]}
             probes.append(await self.cluster.create(make_pod(name, namespace=self.name, **fields)))
         for probe in probes:
             await self.cluster.bound(probe)
@@ -207,8 +208,9 @@ class Site(Observer):
         await request("PUT", path, ending | {"spec": {"finalizers": []}})
 
 
-def cpu_of(pod):
-    return pod["spec"]["containers"][0]["resources"]["requests"]["cpu"]
+def millicores(pod):
+    requests = pod["spec"]["containers"][0]["resources"]["requests"]
+    return parse_quantity(requests.get("cpu", 0)) // parse_quantity("1m")
 
 
 @asynccontextmanager
