@@ -207,6 +207,9 @@ rules:
   - apiGroups: [berth.scheduler]
     resources: [rebalanceplans]
     verbs: [list, watch]
+  - apiGroups: [metrics.k8s.io]
+    resources: [nodes, pods]
+    verbs: [list]
   # For hints. Berth runs without this API.
   - apiGroups: [berth.scheduler]
     resources: [placementpolicies]

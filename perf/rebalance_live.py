@@ -128,7 +128,8 @@ async def _pack(cluster: LiveCluster, seed: int, snapshots: Path | None) -> Figu
 
 
 async def _snapshot(cluster: LiveCluster, path: Path) -> None:
-    command = berth_command("snapshot", f"--kubeconfig={cluster.plane.kubeconfig}")
+    flags = f"--kubeconfig={cluster.plane.kubeconfig}", f"--config={CONFIG}"
+    command = berth_command("snapshot", *flags)
     with path.open("wb") as file:
         await (await asyncio.create_subprocess_exec(*command, stdout=file)).wait()
 

@@ -146,6 +146,9 @@ rules:
   - apiGroups: [berth.scheduler]
     resources: [rebalanceplans]
     verbs: [list, watch]
+  - apiGroups: [metrics.k8s.io]
+    resources: [nodes, pods]
+    verbs: [list]
   {{- end }}
   {{- if and $rebalance.enabled (not .Values.shadow) }}
   {{- if $rebalance.plans }}

@@ -9,6 +9,7 @@ import msgspec
 from berth.framework import ApiError, Cluster, Context, Event, Rehearsal
 from berth_plugins.common.prices import price_tables
 from berth_plugins.rebalance.args import RebalanceArgs
+from berth_plugins.rebalance.loads.gauge import Gauge
 from berth_plugins.rebalance.moving.bell import Bell
 from berth_plugins.rebalance.moving.closures import Closures
 from berth_plugins.rebalance.moving.execution import Execution
@@ -50,11 +51,14 @@ class Runner:
             self.holds = Holds(context)
             self.flights = Flights(context, self.holds, self._bell, self._give_up)
             self._rooms = Rooms(context, self.holds, self._bell)
+            self._gauge = Gauge(context)
             context.every(_TICK_SECONDS, self._tick)
         self._contexts.append(context)
         self.profiles.append(context.scheduler_name)
         if args.goals and not self._args.goals:
             self._args, self._context = args, context
+            if GoalName.LOAD in args.goals:
+                self._gauge.follow(context, args.hot_for_seconds)
 
     def observe(self, event: Event[Any]) -> None:
         if event.resource is PLANS:
@@ -67,7 +71,7 @@ class Runner:
         self._bell.ring()
 
     async def setting(self, barred: Mapping[str, str]) -> Setting:
-        context = self._context
+        context, loads = self._context, await self._gauge.loads()
         table = self._cluster.shared(price_tables)[context.scheduler_name]
         prices = (
             (name, table.price_of(n.node, context)) for name, n in self._cluster.nodes.items()
@@ -78,6 +82,7 @@ class Runner:
             {name: price for name, price in prices if price is not None},
             self.closures.avoided,
             barred,
+            loads=loads,
         )
 
     async def _tick(self) -> None:
