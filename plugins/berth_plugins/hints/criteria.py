@@ -11,7 +11,7 @@ from berth_plugins.hints import kernels
 from berth_plugins.hints.args import HintsArgs
 from berth_plugins.hints.costs import CoreCosts
 from berth_plugins.hints.live import LiveVocabulary
-from berth_plugins.hints.rules import LEVELS, Level, Rule
+from berth_plugins.hints.rules import LEVELS, Rule
 from berth_plugins.hints.zones import Domains, health_column
 
 _WAYS = {
@@ -86,9 +86,8 @@ class Criteria:
         matching = matching_weight(cluster, [(1, term)])
         if rule.action == "avoid":
             return Criterion(rule, kernels.NONE, matching, cluster.live)
-        levels = self._vocabulary.of(subject.namespace).levels
-        level = {label: level for level, label in levels.items()}.get(rule.label or "", "node")
-        return Criterion(rule, kernels.SOME, matching, cluster.live, self._domains(level, subject))
+        domains = self.domains(rule, subject.namespace, subject.tolerations)
+        return Criterion(rule, kernels.SOME, matching, cluster.live, domains)
 
     def _by_pods(self, rule: Rule, subject: Subject) -> Criterion | str:
         cluster, level = self._cluster, rule.level or "node"
@@ -104,16 +103,20 @@ class Criteria:
             counts = cluster.derive(domain_sum, (), [counts, cluster.label(label)])
             # A node in no zone may be in any, so it is neither away from others nor an empty zone.
             eligible = cluster.label(label)
-        domains = None if rule.action == "away" else self._domains(level, subject)
+        domains = self.domains(rule, subject.namespace, subject.tolerations)
         return Criterion(rule, _WAYS[rule.action], counts, eligible, domains, pods)
 
-    def _domains(self, level: Level, subject: Subject) -> Domains | None:
-        if level == "node":
+    def domains(
+        self, rule: Rule, namespace: str, tolerations: tuple[Toleration, ...]
+    ) -> Domains | None:
+        """The zones, racks or regions that the rule draws pods to."""
+        labels = self._vocabulary.of(namespace).levels
+        level = rule.level or {label: each for each, label in labels.items()}.get(rule.label or "")
+        if level is None or level == "node" or rule.action in ("away", "avoid"):
             return None
-        labels = self._vocabulary.of(subject.namespace).levels
         above = (labels[each] for each in LEVELS[LEVELS.index(level) + 1 :] if each in labels)
         hot_above = self._args.hot_threshold
-        health = health_column(self._cluster, subject.tolerations, self._heat, hot_above)
+        health = health_column(self._cluster, tolerations, self._heat, hot_above)
         return Domains(self._cluster, labels[level], health, next(above, None))
 
     def _fullness(self) -> Column:

@@ -1,7 +1,8 @@
 """The vocabulary of a running cluster, and the pods that a rule is about."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from typing import TypeVar
 
@@ -113,6 +114,17 @@ class LiveVocabulary:
         if (terms, problem) != (self._terms, self._terms_problem):
             self._terms, self._terms_problem = dict(terms), problem
             self._terms_edition += 1
+
+    @contextmanager
+    def knowing(self, pods: Sequence[Pod]) -> Iterator[None]:
+        """Meanwhile, hints may name the workloads of these pods, which are off their nodes."""
+        for pod in pods:
+            self._on_pending(None, pod)
+        try:
+            yield
+        finally:
+            for pod in pods:
+                self._on_pending(pod, None)
 
     def label_of(self, namespace: str, workload: str) -> str:
         """The pod label under which a workload's name is found, or `app` if it has no pods."""

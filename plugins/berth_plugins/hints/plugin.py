@@ -1,11 +1,12 @@
 """Hints: scores nodes by what a pod's owner has asked for in words, or in rules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from berth.framework import (
     Attempt,
+    Breach,
     Call,
     Context,
     Event,
@@ -32,6 +33,7 @@ from berth_plugins.hints.weights import age, urgency
 from berth_plugins.hints.wishes import Source, Wish, own_wishes
 
 if TYPE_CHECKING:
+    from berth_plugins.hints.insight.standing import Standing
     from berth_plugins.hints.insight.survey import Surveyor
 
 
@@ -52,6 +54,8 @@ class Hints(Plugin):
         #: Whatever may have wishes for a pod, in order of precedence.
         self.sources: list[Source] = [own_wishes, self._policies.wishes_for]
         self._answers = Answers(self.interpreter, self._wishes_of)
+        self._standing: Standing | None = None
+        self._is_following = False
         for resource in terms_resources(args.terms_config_map):
             self.cluster.shared(OperatorTerms).follow(resource, context)
         self.cluster.shared(Meter).start(context, lambda: self.surveyor)
@@ -66,6 +70,7 @@ class Hints(Plugin):
         return (*cls.calls, *(Call("patch", each) for each in named))
 
     def observe(self, event: Event[Any]) -> None:
+        self._standing = None
         if event.resource is POLICIES:
             self._policies.observe(event)
         else:
@@ -100,6 +105,11 @@ class Hints(Plugin):
         except Exception as error:
             self._failed(attempt, error)
 
+    def breaches(self, pod: Pod) -> Iterable[Breach]:
+        if self._standing is None:
+            raise StepAside(self._survey)
+        return self._standing.breaches(pod)
+
     @cached_property
     def surveyor(self) -> "Surveyor":
         # Imported here, so that a cluster without hints never loads it.
@@ -111,6 +121,17 @@ class Hints(Plugin):
     def _scorer(self) -> Scorer:
         """Made for the first hint, since its columns follow every node."""
         return Scorer(self.args, self.context, self.vocabulary)
+
+    async def _survey(self) -> None:
+        """Any running pod's hint may bear on a move, so all are read once."""
+        if not self._is_following:
+            self._is_following = True
+            self.cluster.follow_committed(self._forget_standing)
+            self.cluster.follow_nodes(self._forget_standing)
+        self._standing = await self.surveyor.standing()
+
+    def _forget_standing(self, old: object, new: object) -> None:
+        self._standing = None
 
     def _wishes_of(self, pod: Pod) -> list[Wish]:
         wishes: list[Wish] = []

@@ -70,6 +70,11 @@ class Domains:
         self._failing = cluster.derive(kernels.failing_domain, (), [health, self._ids])
         self._checked_at, self._any_fails = -1, False
 
+    @property
+    def failing(self) -> Flags:
+        """By row."""
+        return np.not_equal(self._failing.values, 0)
+
     def any_fails(self) -> bool:
         self._failing.refresh()
         if self._failing.changed_at != self._checked_at:
@@ -79,7 +84,7 @@ class Domains:
 
     def detour(self, preferred: Flags) -> Detour | None:
         """None if no preferred node is in a failing domain, or there is nowhere better to go."""
-        failing = self._failing.values != 0
+        failing = self.failing
         lost = preferred & failing
         healthy = (self._cluster.feasible.values != 0) & (self._ids.values != 0) & ~failing
         if not (lost.any() and healthy.any()):

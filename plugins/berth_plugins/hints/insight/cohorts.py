@@ -77,7 +77,8 @@ async def gather(
             by_labels[asker, pod.label_pairs] = cohort
         return cohort
 
-    async for pod, _ in paced(list(cluster.placements.values())):
+    # A pod that a search has lifted off its node still runs there.
+    async for pod in paced([*(each.pod for each in cluster.placements.values()), *cluster.evicted]):
         if (found := cohort_of(pod)) is not None:
             found.placed.append(pod.metadata.uid)
     for pod in pending:

@@ -10,8 +10,10 @@ from msgspec import Struct
 from berth.framework import Context, Pod
 from berth_plugins.hints.args import HintsArgs
 from berth_plugins.hints.costs import CoreCosts
+from berth_plugins.hints.criteria import Criteria
 from berth_plugins.hints.insight.cohorts import Cohort, gather, paced
 from berth_plugins.hints.insight.judge import Judge, Tally, whole_pods
+from berth_plugins.hints.insight.standing import Standing
 from berth_plugins.hints.interpreter import Interpreter
 from berth_plugins.hints.live import LiveVocabulary
 from berth_plugins.hints.notes import rules_in_force
@@ -67,6 +69,13 @@ class Surveyor:
     def judge(self, *, is_whole: bool = True) -> Judge:
         costs = CoreCosts(self._args, self._context)
         return Judge(self._cluster, self._cluster.shared(LiveVocabulary), costs, is_whole=is_whole)
+
+    async def standing(self) -> Standing:
+        cluster, live = self._cluster, self._cluster.shared(LiveVocabulary)
+        with live.knowing(cluster.evicted):
+            await self.refused_policies()
+            criteria = Criteria(self._args, self._context, live)
+            return Standing(cluster, await self.cohorts(), criteria)
 
     async def cohorts(
         self,
