@@ -1,0 +1,1 @@
+"""The descheduler's policy file: its strategies choose the pods, and Berth their nodes."""
