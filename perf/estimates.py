@@ -67,7 +67,7 @@ class Pair(NamedTuple):
 class _Recorded(Simulation):
     """It notes when each pod first started."""
 
-    # So that FairShare saves its debts, as it does in a cluster.
+    # So that FairShare saves its debts and Backfill its holds, as they do in a cluster.
     is_live = True
     started: dict[str, float]
 
@@ -113,7 +113,7 @@ def _snapshot(simulation: _Recorded, error: float, seed: int) -> bytes:
             status = {"phase": "Running", "startTime": simulation.timestamp(started - now)}
             manifest["status"] = status | manifest.get("status", {})
         elif node := simulation.engine.cluster.nominated_node(meta["uid"]):
-            manifest["status"] = {"nominatedNodeName": node}
+            manifest["status"] = manifest.get("status", {}) | {"nominatedNodeName": node}
         objects.append(manifest)
     encoded = (json.dumps(each).encode() for each in objects)
     return b"".join(encode([kinds.NODE, kinds.POD, _CONFIG_MAP], encoded, simulation.timestamp()))

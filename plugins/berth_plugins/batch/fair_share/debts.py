@@ -15,7 +15,7 @@ from berth_plugins.batch.fair_share.tenant import Debt
 DEFAULT_CONFIG_MAP = "kube-system/berth-debts"
 _KEY = "debts.json"
 # With these, the text stays below the megabyte that a ConfigMap can hold.
-_PERIODS, _TENANTS = 6, 1500
+_PERIODS_IN_ALL, _TENANTS = 9000, 1500
 _SAVES_A_WINDOW = 60
 _ADDRESS = re.compile(r"([a-z0-9][-a-z0-9]{0,62})/([a-z0-9][-a-z0-9.]{0,252})")
 _Number = Annotated[float, Meta(ge=-1e12, le=1e12)]
@@ -119,11 +119,13 @@ class Debts:
     def _text(self, context: Context) -> str:
         self._ledger.accrue(at_once=True)
         shift = context.wall_time() - context.now()
-        owed = [each for each in self._ledger.tenants.values() if each.debt.value]
+        owed = [each for each in self._ledger.tenants.values() if each.debt.has_history]
         debts = {
             each.name: [
                 (round(began + shift, 2), round(end + shift, 2), round(area, 6))
-                for began, end, area in each.debt.periods(_PERIODS)
+                for began, end, area in each.debt.periods(
+                    _PERIODS_IN_ALL // min(len(owed), _TENANTS)
+                )
             ]
             for each in nlargest(_TENANTS, owed, key=lambda each: each.debt.value)
         }

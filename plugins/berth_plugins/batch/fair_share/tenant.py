@@ -31,6 +31,11 @@ class Debt:
         self._periods: deque[list[float]] = deque(periods)
         self.value = 0.0
 
+    @property
+    def has_history(self) -> bool:
+        """A recent surplus is no debt, but it delays the next."""
+        return bool(self._periods)
+
     def advance(self, since: float, now: float, shortfall: float, window: float) -> None:
         periods, start = self._periods, now - window
         if shortfall and now > since:

@@ -36,7 +36,7 @@ class TenantTree:
         parents = {each.terms.parent for each in self.tenants.values()}
         for name, each in list(self.tenants.items()):
             is_promised = each.terms.guarantee or each.terms.ceiling or name in parents
-            if not (each.pending or each.used["pods"] or each.debt.value or is_promised):
+            if not (each.pending or each.used["pods"] or each.debt.has_history or is_promised):
                 del self.tenants[name]
 
     def _open(self, name: str) -> Tenant:

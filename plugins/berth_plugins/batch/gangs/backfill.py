@@ -9,6 +9,7 @@ from berth.framework import (
     NODES,
     PODS,
     Attempt,
+    Call,
     Change,
     Code,
     Column,
@@ -57,6 +58,7 @@ class Backfill(Plugin):
     api_version = 1
     extension_points = inseparable = {Point.PRE_FILTER, Point.FILTER, Point.POST_FILTER}
     args_type = BackfillArgs
+    calls = (Call("patch", PODS, "status"),)
     args: BackfillArgs
 
     def __init__(self, args: BackfillArgs, context: Context) -> None:
@@ -79,6 +81,7 @@ class Backfill(Plugin):
 
     def pre_filter(self, attempt: Attempt) -> None:
         holds, pod = self._holds, attempt.pod
+        self._turns.resume()
         if not holds.current:
             return
         shape = Shape.of(pod)
@@ -140,7 +143,10 @@ class Backfill(Plugin):
         # A nomination that is still there means that preemption is under way.
         if name is None or (group and group.is_spare) or attempt.nominated_node:
             return None
-        contender, own = turns.contender(attempt, name), self._holds.current.get(name)
+        contender, own = (
+            turns.contender(pod, name, attempt.seconds_queued),
+            self._holds.current.get(name),
+        )
         if diagnosis.pod_rejection or turns.is_resting(contender):
             return None
         if own is not None and self._is_fresh(own):

@@ -8,11 +8,13 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from berth.framework import Args, Attempt, Cluster, Context, Placement, Planned, Pod
+from berth.framework import Args, Cluster, Context, Placement, Planned, Pod
 from berth_plugins.batch.gangs.contenders import Contender, Contenders, Shape, pool_of
+from berth_plugins.batch.gangs.hold_records import HoldRecords
 from berth_plugins.batch.gangs.holds import SOME_DAY, UNLIKELY, Hold, Holds
 from berth_plugins.batch.gangs.pod_groups import Members, PodGroups
 from berth_plugins.batch.gangs.terms import GangKey, gang_key
+from berth_plugins.batch.gangs.unborn.stand_ins import is_stand_in
 from berth_plugins.common.counters import count_down
 
 #: How often a holder chooses its nodes again, and how late a pod or a contender may be.
@@ -45,6 +47,8 @@ class HoldTurns:
         self._pending: Counter[Hashable] = Counter()
         #: The first two sizes of pod that the queue has had since it was last empty.
         self._sizes: set[Hashable] = set()
+        self._records = HoldRecords(cluster)
+        self._holds.on_end = lambda hold: self._erase_record(hold.bearer)
         self._holds.on_release.append(self._call_next)
         self._pod_groups.listeners.append(self._members_changed)
         cluster.follow_pending(self._pending_changed)
@@ -53,9 +57,33 @@ class HoldTurns:
     def enrol(self, context: Context, args: BackfillArgs) -> None:
         self._profiles[context.scheduler_name] = context, args
 
-    def contender(self, attempt: Attempt, name: GangKey | str) -> Contender:
-        pod, known = attempt.pod, self._contenders.by_name.get(name)
-        queued_at = self._profile_of(pod)[0].now() - attempt.seconds_queued
+    def resume(self) -> None:
+        """Hold what the pods' records say. Call it once the cluster is loaded."""
+        for pod, record in self._records.take_found() if self._records.found else ():
+            (context, args), key = self._profile_of(pod), gang_key(pod)
+            contender, gang = (
+                self.contender(pod, key or pod.uid),
+                key and self._pod_groups.gangs.get(key),
+            )
+            members = gang.unplaced() if gang else [pod]
+            lapses_at = max(record.since + args.max_hold_seconds, record.free_by or 0)
+            is_open = (
+                self._is_open(contender.pool, pod) and contender.name not in self._holds.current
+            )
+            if not (members and is_open and context.wall_time() < lapses_at):
+                self._erase_record(pod)
+                continue
+            hold = self._begin(contender, members)
+            record.fill(hold)
+            hold.pools.add(contender.pool)
+            # The attempt that every pod gets after a start is no occasion to move it.
+            hold.planned_at = context.now() + 1 - GRACE_SECONDS if hold.nodes else -math.inf
+            self._contenders.add(contender)
+            self._holds.redraw()
+
+    def contender(self, pod: Pod, name: GangKey | str, seconds_queued: float = 0.0) -> Contender:
+        known = self._contenders.by_name.get(name)
+        queued_at = self._profile_of(pod)[0].now() - seconds_queued
         age = pod.metadata.creation_timestamp or "", queued_at, next(self._serials)
         rank = (-pod.spec.priority, *(known.rank[1:] if known else age))
         return Contender(name, pod, pool_of(self._cluster, pod), rank)
@@ -86,10 +114,7 @@ class HoldTurns:
         holds, name = self._holds, contender.name
         context, args = self._profile_of(contender.pod)
         self._contenders.add(contender)
-        if (hold := holds.current.get(name)) is None:
-            member = min((each.pod for each in plan), key=lambda pod: pod.spec.priority)
-            hold = holds.current[name] = Hold(name, member, context.now())
-            context.spawn(self._lapse_later(hold, contender.likeness))
+        hold = holds.current.get(name) or self._begin(contender, [each.pod for each in plan])
         before, self.plans = hold.amounts, self.plans + 1
         hold.cover(self._cluster, plan)
         awaited = [pod for each in plan for pod in each.victims]
@@ -98,6 +123,7 @@ class HoldTurns:
         hold.free_by = last if last < SOME_DAY else math.inf
         hold.awaited, hold.awaits_servers = {pod.uid for pod in awaited}, last >= UNLIKELY
         hold.pools |= {contender.pool, *(pool_of(self._cluster, e.pod) for e in plan if e.victims)}
+        self._records.note(context, hold)
         lesser = [each for each in holds.current.values() if each.priority < hold.priority]
         rivals = [each for each in lesser if each.pools & hold.pools]
         if lesser and not rivals and len(holds.current) > args.max_holds:
@@ -129,6 +155,19 @@ class HoldTurns:
             known = self._contenders.by_name.get(name) if name else None
             if known is not None and (known.called_at is not None or not lacks_room):
                 self._leave(known.name)
+
+    def _begin(self, contender: Contender, members: Sequence[Pod]) -> Hold:
+        context, name = self._profile_of(contender.pod)[0], contender.name
+        member = min(members, key=lambda pod: pod.spec.priority)
+        bearer = next((p for p in (contender.pod, *members) if not is_stand_in(p)), member)
+        hold = self._holds.current[name] = Hold(
+            name, member, bearer, context.wall_time(), context.now()
+        )
+        context.spawn(self._lapse_later(hold, contender.likeness))
+        return hold
+
+    def _erase_record(self, bearer: Pod) -> None:
+        self._records.erase(self._profile_of(bearer)[0], bearer)
 
     def _profile_of(self, pod: Pod) -> tuple[Context, BackfillArgs]:
         return self._profiles.get(pod.spec.scheduler_name) or next(iter(self._profiles.values()))
@@ -183,7 +222,7 @@ class HoldTurns:
 
     async def _lapse_later(self, hold: Hold, likeness: GangKey | Shape) -> None:
         context, args = self._profile_of(hold.member)
-        limit = context.now() + args.max_hold_seconds
+        limit = context.now() + hold.since + args.max_hold_seconds - context.wall_time()
         while True:
             ends_at = limit
             if hold.awaits_servers:

@@ -27,6 +27,10 @@ class Hold:
     name: GangKey | str
     #: One of the least important.
     member: Pod
+    #: The pod that has its record.
+    bearer: Pod
+    #: The date on which it began.
+    since: float
     #: When it began, and then when a pod that it waits for last ended, by the engine's clock.
     advanced_at: float
     #: When its nodes were last chosen, and the number of that plan among all holds'.
@@ -77,6 +81,7 @@ class Holds:
         self.signal = Signal()
         #: Called when room is given up.
         self.on_release: list[Callable[[], None]] = []
+        self.on_end: Callable[[Hold], None] = lambda hold: None
         #: Whether a guarantee lets a pod take the room that is held for another.
         self.is_promised_room: Callable[[Pod, Pod], bool] = lambda pod, member: False
         #: Whether one ever might.
@@ -92,6 +97,7 @@ class Holds:
     def release(self, name: GangKey | str) -> None:
         if (hold := self.current.pop(name, None)) is not None:
             hold.ended.set_result(None)
+            self.on_end(hold)
             self.changed()
 
     def changed(self) -> None:

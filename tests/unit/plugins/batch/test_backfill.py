@@ -3,6 +3,7 @@
 import pytest
 
 from berth.testing import Harness, make_node, make_pod
+from berth.tools.simulate.host import MemoryHost
 from berth_plugins.batch.gangs.backfill import Backfill
 from tests.support.device_preemption import Devices
 from tests.support.devices import ask, make_class, make_slice
@@ -316,3 +317,53 @@ async def test_the_holders_message_has_the_hold_as_a_sentence_of_its_own():
     harness.put(make_pod("large", requests={"cpu": 4}), small)
 
     assert (await harness.settle())[0].message.endswith("incoming pod. Room is held for it.")
+
+
+def record_on(harness, pods):
+    conditions = (c for p in pods for c in harness.get(p).get("status", {}).get("conditions", ()))
+    return next((c for c in conditions if c["type"] == "berth.scheduler/HoldingRoom"), None)
+
+
+async def passing(harness, *seconds):
+    for each in seconds:
+        harness.advance(each)
+        await harness.settle()
+    assert not harness.errors
+    return [
+        (row["gang"] or row["pod"], row["nodes"])
+        for row in next(harness.plugin("Backfill").tables()).rows
+    ]
+
+
+@pytest.mark.parametrize("large", [[job("big", 0, 9, cpu=4)], gang("big", 2, 2)])
+async def test_a_new_engine_resumes_a_hold_until_the_same_time(large, monkeypatch):
+    monkeypatch.setattr(MemoryHost, "is_live", True)
+    cluster = [make_node("a"), job("x", 0, 9, cpu=3, nodeName="a")]
+    before, rival = Harness("Backfill"), job("rival", 0, 9, cpu=3)
+    before.put(*cluster, *large, rival)
+    assert await passing(before, 0, 1) == [("default/big", ["a"])]
+
+    harness = Harness("Backfill")
+    harness.advance(3000)
+    harness.put(*cluster, job("small", 0, 9), rival, *map(before.get, large))
+    assert await passing(harness, 0, 599) == [("default/big", ["a"])]
+    assert harness.node_of("small") is None
+
+    assert "default/big" not in dict(await passing(harness, 2, 1))
+    assert record_on(harness, large)["status"] == "False"
+
+
+@pytest.mark.parametrize(
+    "message",
+    ["{", '{"version":2,"since":9000}', '{"version":1,"since":1,"amounts":{"cpu":{"a":4000}}}'],
+)
+async def test_a_record_that_is_damaged_or_has_lapsed_holds_nothing(message):
+    condition = {"type": "berth.scheduler/HoldingRoom", "status": "True", "message": message}
+    large = job("big", 0, 9, cpu=4) | {"status": {"conditions": [condition]}}
+    harness = Harness("Backfill")
+    harness.advance(9000)
+    harness.put(make_node("a"), job("x", 0, 9, cpu=3, nodeName="a"), job("small", 0, 9), large)
+
+    await passing(harness, 0)
+
+    assert harness.node_of("small") == "a"

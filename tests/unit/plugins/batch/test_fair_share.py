@@ -208,3 +208,17 @@ async def test_capacity_scheduling_lends_no_more_than_the_sum_of_the_guarantees(
     assert sorted(each.condition for each in decisions) == ["", "", "", "OverQuota"]
     big = await harness.schedule(make_pod("big", namespace="c", requests={"cpu": 4}))
     assert big.message.count("preemption:") == 1
+
+
+async def test_a_surplus_that_was_saved_still_delays_a_debt():
+    text = '{"version":1,"debts":{"b":[[-300,0,-150]]}}'
+    metadata = {"namespace": "kube-system", "name": "berth-debts"}
+    saved = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
+    harness = cluster(20, saved | {"data": {"debts.json": text}}, *pods("a", 20))
+    await harness.settle()
+    harness.put(*pods("b", 1))
+    await harness.settle()
+
+    harness.advance(300)
+
+    assert debt_of(harness, "b") == 0
