@@ -9,40 +9,45 @@ import math
 import tempfile
 import time
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from random import Random
+from uuid import uuid4
 
 import click
+import numpy as np
+import psutil
 
 from berth.inputs.item import Manifest
 from berth.testing import make_pod
+from berth.tools.sandbox.admin import collection
 from berth.tools.sandbox.binaries import find_binaries
 from berth.tools.sandbox.control_plane import ControlPlane
 from berth.tools.sandbox.processes import berth_command
 from perf.rebalance import _bound
-from perf.rebalance_clusters import SHAPES, ZONE, ZONES, App
-from perf.record import Figures, Record, record_option
+from perf.rebalance_clusters import SHAPES, ZONE, ZONES, App, Shape, make_apps, manifests
+from perf.record import Figures, Record, record_option, repeats_option
 from tests.support.controllers import node_of
-from tests.support.live import LiveCluster
-from tests.support.rebalancing import CONFIG, Site, app_of, rebalance, rebalancing
+from tests.support.live import START_PATIENCE, Berth, LiveCluster, eventually
+from tests.support.rebalancing import CONFIG, CRD, Site, app_of, make_plan, rebalance, rebalancing
 
 _SHAPE, _DEPLOYMENTS, _FLOOR = SHAPES["small"], 30, 17
 _GPU = "nvidia.com/gpu"
 # For a pod to stop, and to become ready.
 _KUBELET_SECONDS = 0.5
+_PODS_A_SECOND = 20
 
 
 @asynccontextmanager
-async def _running() -> AsyncIterator[LiveCluster]:
+async def _cluster() -> AsyncIterator[LiveCluster]:
     with tempfile.TemporaryDirectory() as folder:
         async with (
             ControlPlane.running(await find_binaries(None)) as plane,
             LiveCluster.on(plane, Path(folder)) as cluster,
-            rebalancing(cluster) as kubeconfig,
         ):
-            await cluster.berth(f"--config={CONFIG}", kubeconfig=kubeconfig)
             yield cluster
 
 
@@ -156,7 +161,89 @@ async def _free_gpus(cluster: LiveCluster) -> Figures:
     return figures
 
 
-@click.command(help=__doc__.splitlines()[0], context_settings={"show_default": True})
+async def _load(cluster: LiveCluster, shape: Shape) -> None:
+    objects = list(manifests(shape, make_apps(shape, 0)))
+    await cluster.create_all(objects)
+    for budget in (each for each in objects if each["kind"] == "PodDisruptionBudget"):
+        await cluster.patch(budget, {"status": budget["status"]}, "status")
+
+
+async def _trickle(cluster: LiveCluster, berth: Berth, until: Awaitable[object]) -> Figures:
+    """Plain pods and liveness probes, each at a steady rate whatever became of the last."""
+    binds, probes, sent = list[float](), list[float](), dict[str, float]()
+
+    async def watch() -> None:
+        query = {"watch": "true", "labelSelector": "timed", "fieldSelector": "spec.nodeName!="}
+        async for lines in cluster.client.lines(collection("v1", "Pod"), query, silence=3600):
+            names = (json.loads(each)["object"]["metadata"]["name"] for each in lines)
+            binds.extend(time.monotonic() - sent.pop(each) for each in names if each in sent)
+
+    async def send() -> None:
+        sent[name := f"timed-{uuid4()}"] = time.monotonic()
+        await cluster.create(make_pod(name, labels={"timed": "yes"}, requests={"cpu": "1m"}))
+        began = time.monotonic()
+        await berth.get("/livez")
+        probes.append(time.monotonic() - began)
+
+    async with asyncio.TaskGroup() as tasks:
+        watching, ending = tasks.create_task(watch()), asyncio.ensure_future(until)
+        began = time.monotonic()
+        while not ending.done():
+            tasks.create_task(send())
+            await asyncio.wait([ending], timeout=1 / _PODS_A_SECOND)
+        seconds = time.monotonic() - began
+        await ending
+        await eventually(lambda: not sent)
+        watching.cancel()
+    return {
+        "s": seconds,
+        "bind p50, ms": 1e3 * float(np.percentile(binds, 50)),
+        "bind p99, ms": 1e3 * float(np.percentile(binds, 99)),
+        "longest bind, ms": 1e3 * max(binds),
+        "longest /livez, ms": 1e3 * max(probes),
+        "memory, MB": psutil.Process(berth.child.pid).memory_info().rss / 1e6,
+    }
+
+
+async def _plan(cluster: LiveCluster, berth: Berth, name: str) -> None:
+    """This account may not write a plan's status, so the plan stops before its first wave."""
+    await cluster.create(make_plan(name, "pack"))
+    line = f'"plan":"{name}"'
+    await eventually(lambda: line in berth.log.read_text(), START_PATIENCE)
+
+
+@click.group(help=__doc__.splitlines()[0], context_settings={"show_default": True})
+def main() -> None:
+    pass
+
+
+@main.command()
+@click.option("--nodes", default=SHAPES["large"].nodes, help="Each has about 30 pods.")
+@repeats_option
+@record_option
+def latency(nodes: int, repeats: int, path: Path | None) -> None:
+    """How long plain pods wait for a node, before and while the daemon plans `pack`."""
+    record = Record("rebalance latency", path)
+
+    async def run() -> None:
+        async with _cluster() as cluster:
+            await cluster.create(CRD)
+            await _load(cluster, replace(SHAPES["large"], nodes=nodes))
+            berth = await cluster.berth(f"--config={CONFIG}", serve=True)
+            await _trickle(cluster, berth, asyncio.sleep(2))
+            record.add("before", "berth", await _trickle(cluster, berth, asyncio.sleep(10)))
+            for number in range(repeats):
+                planning = _plan(cluster, berth, f"plan-{number}")
+                record.add("while planning", "berth", await _trickle(cluster, berth, planning))
+            berth.kill()
+            # Or it would delete the pods one by one.
+            cluster.empty = partial(asyncio.sleep, 0)
+
+    asyncio.run(run())
+    record.print_table()
+
+
+@main.command()
 @click.option("--seed", "first", default=0, help="The first.")
 @click.option("--seeds", default=5, help="How many clusters of 36 nodes to pack.")
 @click.option(
@@ -165,11 +252,13 @@ async def _free_gpus(cluster: LiveCluster) -> Figures:
     help="Keep each cluster in this folder, as it was before.",
 )
 @record_option
-def main(first: int, seeds: int, snapshots: Path | None, path: Path | None) -> None:
+def apply(first: int, seeds: int, snapshots: Path | None, path: Path | None) -> None:
+    """Pack 30 Deployments from 36 nodes on to 17, and free a node for a pod of 8 GPUs."""
     record = Record("rebalance live", path)
 
     async def run() -> None:
-        async with _running() as cluster:
+        async with _cluster() as cluster, rebalancing(cluster) as kubeconfig:
+            await cluster.berth(f"--config={CONFIG}", kubeconfig=kubeconfig)
             for seed in range(first, first + seeds):
                 record.add(f"pack, seed {seed}", "berth", await _pack(cluster, seed, snapshots))
             record.add("8 GPUs on one node", "berth", await _free_gpus(cluster))
