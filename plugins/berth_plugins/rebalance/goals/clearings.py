@@ -33,6 +33,8 @@ class _Offer(NamedTuple):
 class Clearings:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
+        #: How often a node has been looked at.
+        self.looks = 0
         self._offers: dict[tuple[object, ...], list[_Offer]] = {}
 
     def like(self, pod: Pod) -> set[str]:
@@ -61,7 +63,7 @@ class Clearings:
         for name, nodes in sorted(domains.items()):
             if name in stuck:
                 continue
-            offers = []
+            offers, self.looks = [], self.looks + len(nodes)
             for node in nodes:
                 offers += self._offers_of(node, demand, free[:, node.row], needed, stuck)
                 await draft.rehearsal.give_way()

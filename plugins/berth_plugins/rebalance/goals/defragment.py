@@ -12,6 +12,8 @@ from berth_plugins.rebalance.planning.draft import Draft, Step
 from berth_plugins.rebalance.planning.relocation import Effort, Relocation, by_best_fit
 
 _CLEARINGS_TRIED = 8
+# A backlog may hold thousands of unlike pods, and a search that fails looks at each node often.
+_MOST_LOOKS_IN_VAIN = 60_000
 # Each clearing is tried without extra moves before any is tried with them.
 _EFFORTS = Effort(extras=0, ejections=30), Effort(extras=4, ejections=30)
 _RESIZE = "the resize of "
@@ -21,7 +23,7 @@ class Defragment(Goal):
     def __init__(self, draft: Draft) -> None:
         super().__init__(draft)
         self._relocation = Relocation(draft, by_best_fit(draft), draft.is_open, may_harm=True)
-        self._clearings = Clearings(draft)
+        self._clearings, self._looks_in_vain = Clearings(draft), 0
         asked, profiles = draft.request.pod, draft.setting.profiles
         self._pending = sorted(
             (
@@ -94,6 +96,13 @@ class Defragment(Goal):
         draft = self.draft
         if isinstance(refusal := await draft.rehearsal.place(pod), str):
             return ""
+        group, free = draft.rehearsal.group_of(pod), draft.space.free().clip(0).sum(axis=1)
+        least = np.min([*map(draft.space.demand, group.members if group else [pod])], axis=0)
+        if (least * (group.needed if group else 1) > free + 1e-9).any():
+            return "all the nodes together have too little free room for it"
+        if self._looks_in_vain > _MOST_LOOKS_IN_VAIN:
+            return "it was not tried, since too many before it got no room. Name it with --pod"
+        looks = self._clearings.looks
         reason = f"moving the pods that may move would not help: {refusal}"
         for effort in _EFFORTS:
             if (obstacle := await self._make_room(pod, effort)) is None:
@@ -101,6 +110,7 @@ class Defragment(Goal):
             if not obstacle:
                 break
             reason = obstacle
+        self._looks_in_vain += self._clearings.looks - looks
         return reason
 
     async def _make_room(self, pod: Pod, effort: Effort) -> str | None:

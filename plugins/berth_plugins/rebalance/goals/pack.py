@@ -9,13 +9,14 @@ import numpy as np
 from berth.framework import NodeInfo, Pod
 from berth_plugins.rebalance.goals.goal import OVER_THE_LIMIT, Goal
 from berth_plugins.rebalance.objects import Course
-from berth_plugins.rebalance.planning.draft import Draft, Options, Step
+from berth_plugins.rebalance.planning.draft import Draft, Options, Step, follows_others
 from berth_plugins.rebalance.planning.relocation import Effort, Relocation
 from berth_plugins.rebalance.planning.space import Flags, Floats
+from berth_plugins.rebalance.workloads import Workload
 
 _KEPT = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 # For each pod. Nodes of one price and size are all tried with the first, and then with the second.
-_EFFORTS = Effort(extras=1, ejections=10), Effort(extras=12, ejections=150)
+_EFFORTS = Effort(extras=1, ejections=10), Effort(extras=24, ejections=150)
 # Beyond any slack, so that a node which may be emptied later gets a pod only as a last resort.
 _LIKELY_TO_GO = 1000
 
@@ -29,6 +30,7 @@ class Pack(Goal):
         self._penalty: Floats = np.zeros(len(draft.is_open))
         #: What the nodes' own pods request.
         self._staying = draft.space.size - draft.space.free()
+        self._stuck: set[Workload | None] = set()
         #: By node, the pod that could not leave it, and why.
         self._obstacles: dict[str, tuple[str, str]] = {}
 
@@ -109,7 +111,13 @@ class Pack(Goal):
     async def _empty(self, node: NodeInfo, effort: Effort) -> bool:
         draft, checkpoint = self.draft, self.draft.transaction.checkpoint()
         draft.close(node)
-        for pod in draft.in_moving_order(draft.occupants(node)):
+        pods = draft.in_moving_order(draft.occupants(node))
+        # A workload that has failed once may well have a rule against every node. That is quickly
+        # seen, and saves moving the others first.
+        suspects = [each for each in pods if draft.workload(each) in self._stuck]
+        tied = {each.uid for each in suspects if not await self._relocation.has_a_chance(each)}
+        pods.sort(key=lambda each: each.uid not in tied or follows_others(each))
+        for pod in pods:
             step = draft.steps.get(pod.uid)
             why = (step.reason, step.purpose) if step else (f"to empty {node.name}", node.name)
             if not await self._relocation.move(pod, *why, effort):
@@ -120,6 +128,7 @@ class Pack(Goal):
                 continue
             draft.transaction.rollback(checkpoint)
             self._obstacles[node.name] = pod.key, reason
+            self._stuck.add(draft.workload(pod))
             return False
         self._obstacles.pop(node.name, None)
         return True

@@ -18,8 +18,9 @@ from berth_plugins.rebalance.planning.space import Flags, Floats
 Pick = Callable[[Pod, Options, Flags], Awaitable[int]]
 
 _NODES_TRIED = 16
-# Of a whole plan. It bounds the time, and keeps the result the same on every machine.
-_MOST_EJECTIONS = 2500
+# How many ejections may lead nowhere: in a large cluster fewer, as each costs more and gains less.
+# A count bounds the time, and keeps the result the same on every machine.
+_MOST_IN_VAIN, _MOST_IN_VAIN_TIMES_NODES = 3000, 400_000
 # A pod that moves anyway costs 1 to send on, and 1 more for each time that it has found no room.
 _EXTRA_MOVE = 4
 
@@ -51,12 +52,12 @@ class Relocation:
     #: Whether a soft rule may get worse.
     may_harm: bool = False
     _displaced: dict[str, Pod] = field(default_factory=dict)
-    _ejections: int = 0
     _failures: Counter[str] = field(default_factory=Counter)
     _random: Random = field(default_factory=lambda: Random(0))
 
     def __post_init__(self) -> None:
         self._free_at_first = self.draft.space.free()
+        self._patience = min(_MOST_IN_VAIN, _MOST_IN_VAIN_TIMES_NODES // len(self.among))
 
     async def move(self, pod: Pod, reason: str, purpose: str, effort: Effort) -> bool:
         """Close its node first. If this fails, nothing has changed."""
@@ -73,13 +74,11 @@ class Relocation:
                 draft.put(homeless.pop().pod, draft.cluster.node_at(row), reason, purpose)
                 continue
             self._failures[pod.uid] += 1
-            self._ejections += 1
             spare = most - len(draft.steps) - sum(e.pod.uid not in draft.steps for e in homeless)
-            has_time = (
-                self._failures.total() <= effort.ejections and self._ejections <= _MOST_EJECTIONS
-            )
+            has_time = self._failures.total() <= min(effort.ejections, self._patience)
             if not (has_time and (found := await self._make_room(homeless, spare))):
                 draft.transaction.rollback(checkpoint)
+                self._patience -= self._failures.total() - 1
                 return False
             node, displaced = found
             draft.put(homeless.pop().pod, node, reason, purpose)
@@ -92,9 +91,16 @@ class Relocation:
             homeless.sort(key=lambda each: draft.space.bulk(each.pod))
         return True
 
+    async def has_a_chance(self, pod: Pod) -> bool:
+        """Whether any node would do if it had room."""
+        draft, checkpoint = self.draft, self.draft.transaction.checkpoint()
+        options = await draft.options(pod, draft.lift(pod), weightless(draft.successor(pod)))
+        draft.transaction.rollback(checkpoint)
+        return bool(self._allowed(pod, options).any())
+
     async def spare_extras(self) -> None:
         """Put back each extra whose room can be had again with no further extra."""
-        draft, self._ejections = self.draft, min(self._ejections, _MOST_EJECTIONS * 4 // 5)
+        draft, self._patience = self.draft, max(self._patience, _MOST_IN_VAIN // 10)
         for pod in sorted(self._extras(), key=draft.space.bulk):
             if pod.uid not in draft.steps:
                 continue

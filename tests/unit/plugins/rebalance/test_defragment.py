@@ -48,7 +48,7 @@ def test_another_node_is_cleared_if_the_cheapest_pod_has_nowhere_to_go():
 
 
 def test_nobody_loses_their_place():
-    found = plan("defragment", gpu_nodes("ab"), app("job", "a", "b", gpus=5), waiting("large"))
+    found = plan("defragment", gpu_nodes("abc"), app("job", *"abc", gpus=5), waiting("large"))
 
     assert found["moves"] == []
     assert "would have to move, but no other node can take it" in blocked(found)["large"]
@@ -129,3 +129,9 @@ def test_a_deferred_resize_gets_its_room_from_the_smallest_pod_that_will_do():
     assert moved(found) == {"mid-0": "b"}
     assert found["moves"][0]["reason"] == "to make room for the resize of default/anchor-a-0"
     assert (found["before"]["pods_without_room"], found["after"]["pods_without_room"]) == (1, 0)
+
+
+def test_a_full_cluster_is_not_searched():
+    found = plan("defragment", gpu_nodes("ab"), app("job", "a", "b", gpus=5), waiting("large"))
+
+    assert blocked(found) == {"large": "all the nodes together have too little free room for it"}
