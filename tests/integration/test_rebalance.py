@@ -12,6 +12,7 @@ from berth.telemetry.identity import trace_id_of
 from tests.integration.test_observability import collector
 from tests.support.controllers import namespaced, node_of
 from tests.support.live import START_PATIENCE, LiveCluster, eventually
+from tests.support.policy_plans import policy, profile
 from tests.support.rebalancing import CONFIG, Site, rebalance, rebalancing
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -241,3 +242,15 @@ async def test_a_standby_resumes_the_plan_of_a_killed_leader(rig):
         assert (status["phase"], status["moved"], len(site.evicted)) == ("Succeeded", 3, 3)
         first = moves(standby, plan)[0]
         assert (first["pod"], first["node"]) == (move["pod"], move["to"])
+
+
+async def test_a_descheduler_policy_is_stored_in_its_plan_and_carried_out(rig):
+    async with crowded(rig, "policy") as site:
+        file = rig.cluster.folder / "policy.json"
+        file.write_text(json.dumps(policy(profile(RemoveDuplicates={}))))
+
+        result = await rebalance(rig.cluster, f"--policy={file}", "--apply")
+
+        assert result.exit_code == 0, result.output
+        await site.settle()
+        assert (len(site.nodes()), len(site.evicted)) == (3, 2)

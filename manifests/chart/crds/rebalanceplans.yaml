@@ -50,7 +50,7 @@ spec:
                   type: object
                   required: [goal]
                   properties:
-                    goal: {type: string, enum: [pack, spread, defragment, load, drain]}
+                    goal: {type: string, enum: [pack, spread, defragment, load, drain, policy]}
                     nodes: &names {type: array, items: {type: string}}
                     namespaces: *names
                     pod: {type: string}

@@ -1,5 +1,6 @@
 """`berth rebalance`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -33,7 +34,13 @@ def _threshold(name: str, text: str, default: int | None = None) -> Decorator:
 
 
 @click.command()
-@click.option("--goal", type=click.Choice([each.value for each in GoalName]), required=True)
+@click.option("--goal", type=click.Choice([e.value for e in GoalName if e is not GoalName.POLICY]))
+@click.option(
+    "--policy",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="A DeschedulerPolicy that chooses the pods, in place of --goal.",
+)
 @click.option(
     "--nodes",
     multiple=True,
@@ -76,7 +83,8 @@ def _threshold(name: str, text: str, default: int | None = None) -> Decorator:
 @with_cluster
 def rebalance(
     access: "ClusterAccess",
-    goal: str,
+    goal: str | None,
+    policy: Path | None,
     nodes: tuple[str, ...],
     pod: str,
     allow: tuple[str, ...],
@@ -89,11 +97,14 @@ def rebalance(
     Without --apply, this only reads. With -n, only that namespace's pods move. It exits 1 if a
     drain is blocked, or if a plan that was applied stops before its end.
     """
+    if (goal is None) == (policy is None):
+        raise click.UsageError("Give either --goal or --policy.")
     if apply and not access.is_live:
         raise click.UsageError("--apply changes the cluster, so it cannot be used with --from.")
     if pod and goal != GoalName.DEFRAGMENT:
         raise click.UsageError("--pod is for --goal defragment. Remove it.")
     from berth_plugins.rebalance.cli.command import run_command
+    from berth_plugins.rebalance.descheduler.policy import read_policy_file, with_policy
     from berth_plugins.rebalance.objects import Request, Thresholds
 
     given = click.get_current_context().params
@@ -101,13 +112,15 @@ def rebalance(
     if any(each != each for each in hot.values()):
         raise click.UsageError("A --hot flag is not a number. Use one from 1 to 100.")
     request = Request(
-        GoalName(goal),
+        GoalName(goal or GoalName.POLICY),
         namespaces=(access.namespace,) if given["namespace"] and not pod else (),
         pod=pod if "/" in pod or not pod else f"{access.namespace}/{pod}",
         thresholds=Thresholds(**hot),
         allow=tuple(map(Protection, allow)),
         **limits,
     )
+    if policy is not None:
+        request = with_policy(request, read_policy_file(policy))
     may_assume = not (access.is_live and given["config"])
     if not run_command(access, request, nodes, output, apply=apply, may_assume=may_assume):
         raise SystemExit(1)

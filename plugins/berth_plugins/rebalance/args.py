@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from msgspec import Meta
+from msgspec.structs import force_setattr
 
 from berth.framework import Args, FieldError, NodeInfo
 from berth.framework.objects import LabelSelector
+from berth_plugins.rebalance.descheduler.policy import read_policy, refuse_rivals, with_policy
 from berth_plugins.rebalance.names import GoalName, Protection
 from berth_plugins.rebalance.objects import MOST_STORED_MOVES, Request, Thresholds
 
@@ -37,6 +39,8 @@ class Window(Args, frozen=True):
 
 class RebalanceArgs(Args, frozen=True):
     goals: tuple[GoalName, ...] = ()
+    #: A DeschedulerPolicy. It adds the goal `policy`, last unless `goals` lists that.
+    policy: dict[str, Any] | None = None
     interval_seconds: Annotated[float, Meta(ge=1, le=10**7)] = 300
     windows: tuple[Window, ...] = ()
     time_zone: str = "UTC"
@@ -58,8 +62,18 @@ class RebalanceArgs(Args, frozen=True):
         except (ZoneInfoNotFoundError, ValueError, OSError):
             problem = f"{self.time_zone!r} is no time zone. Use a name such as Europe/Berlin."
             raise FieldError("timeZone", problem) from None
+        if self.policy is not None:
+            try:
+                refuse_rivals(read_policy(self.policy), self.goals)
+            except FieldError as error:
+                raise error.under("policy") from error
+            force_setattr(self, "goals", tuple(dict.fromkeys([*self.goals, GoalName.POLICY])))
+        elif GoalName.POLICY in self.goals:
+            raise FieldError("policy", "goals lists it. Paste the DeschedulerPolicy here.")
 
     def without_effect(self) -> dict[str, str]:
+        if self.policy is not None:
+            return {f"policy.{path}": why for path, why in read_policy(self.policy).ignored.items()}
         usual, why = RebalanceArgs(), "it is for the daemon's own plans, and `goals` is empty."
         names = zip(self.__struct_fields__, self.__struct_encode_fields__, strict=True)
         given = (written for name, written in names if getattr(self, name) != getattr(usual, name))
@@ -74,7 +88,7 @@ class RebalanceArgs(Args, frozen=True):
         selector, is_drain = self.node_selector, goal is GoalName.DRAIN
         chosen = (n for n in nodes if selector is not None and selector.matches(n.labels))
         names = sorted(n.name for n in chosen if n.node.spec.unschedulable or not is_drain)
-        return Request(
+        request = Request(
             goal,
             nodes=None if selector is None else tuple(names),
             namespaces=self.namespaces,
@@ -88,3 +102,4 @@ class RebalanceArgs(Args, frozen=True):
             timeout_seconds=self.timeout_seconds,
             keep_empty_seconds=self.keep_empty_seconds,
         )
+        return with_policy(request, self.policy or {}) if goal is GoalName.POLICY else request

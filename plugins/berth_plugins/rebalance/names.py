@@ -9,6 +9,7 @@ class GoalName(StrEnum):
     DEFRAGMENT = "defragment"
     LOAD = "load"
     DRAIN = "drain"
+    POLICY = "policy"
 
 
 class Protection(StrEnum):

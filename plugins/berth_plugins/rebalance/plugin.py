@@ -22,6 +22,7 @@ from berth.framework import (
     Status,
 )
 from berth_plugins.rebalance.args import RebalanceArgs
+from berth_plugins.rebalance.descheduler.evictor import WATCHES
 from berth_plugins.rebalance.loads.gauge import GAUGE_CALLS
 from berth_plugins.rebalance.moving.runner import Runner
 from berth_plugins.rebalance.objects import PLANS
@@ -49,7 +50,7 @@ class Rebalance(Plugin):
     extension_points = {Point.PRE_ENQUEUE, Point.FILTER, Point.SCORE}
     inseparable = extension_points
     args_type = RebalanceArgs
-    watches = (PLANS, BUDGETS, *OWNERS.values())
+    watches = (PLANS, BUDGETS, *OWNERS.values(), *WATCHES)
     calls = (Call("evict", PODS), Call("patch", PLANS, "status"), *GAUGE_CALLS)
     # Above all other scorers together, so that an emptied node is a pod's last resort.
     default_weight = 10_000

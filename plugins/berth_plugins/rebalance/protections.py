@@ -25,6 +25,7 @@ _SAFE_VOLUMES = f"{_SAFE_TO_EVICT}-local-volumes"
 _EVICT = "descheduler.alpha.kubernetes.io/evict"
 _NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
 _EVICTION_COST = "scheduling.koordinator.sh/eviction-cost"
+_NOT_READY = "its workload has a replica that is not ready"
 _REVISION = "controller-revision-hash"
 # The descheduler's `evict` is a tenant's word on its own pod, so it lifts no protection of others.
 _WAIVED = Protection.LOCAL_STORAGE, Protection.JOBS, Protection.OTHER_CONTROLLERS
@@ -124,7 +125,9 @@ class Protections:
             found[Protection.LOCAL_STORAGE] = "it has local storage"
         if health.ready == 1 and is_ready(pod) and owner.kind != "Job":
             found[Protection.ONLY_REPLICA] = "it is its workload's only ready replica"
-        if health.doubt:
+        # A policy replaces pods for not being ready, which takes nothing from their workload.
+        is_idle = self._request.goal is GoalName.POLICY and not is_ready(pod)
+        if health.doubt and not (is_idle and health.doubt == _NOT_READY):
             found[Protection.UNSETTLED] = health.doubt
         if not found:
             return ""
@@ -152,7 +155,7 @@ class Protections:
             return ""
         if owner is not None and owner.spec.replicas != len(pods):
             return "its workload is being scaled"
-        return "its workload has a replica that is not ready" if ready < len(pods) else ""
+        return _NOT_READY if ready < len(pods) else ""
 
     def _age(self, pod: Pod) -> float:
         started = start_time(pod)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from berth.framework import InputError, Pod, Rehearsal
 from berth.framework.commands import ClusterAccess
+from berth_plugins.rebalance.descheduler.policy import read_policy
 from berth_plugins.rebalance.names import GoalName
 from berth_plugins.rebalance.objects import Request
 from berth_plugins.rebalance.planner import Plan, make_plan
@@ -38,6 +39,8 @@ async def answer(
         setting = await cast(Rebalance, plugin).runner.setting({})
         if request.goal is GoalName.LOAD:
             said += setting.loads.notes(rehearsal.cluster.nodes)
+        if request.policy is not None:
+            said += read_policy(request.policy).notes(setting.loads)
         named = {each.spec.scheduler_name for each in pods}
         if may_assume and named.isdisjoint(profiles) and _KUBE_SCHEDULER in named:
             setting = changed(setting, profiles=[_KUBE_SCHEDULER])

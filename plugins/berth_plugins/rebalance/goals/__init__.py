@@ -5,6 +5,7 @@ from berth_plugins.rebalance.goals.drain import Drain
 from berth_plugins.rebalance.goals.goal import Goal
 from berth_plugins.rebalance.goals.load import Load
 from berth_plugins.rebalance.goals.pack import Pack
+from berth_plugins.rebalance.goals.policy import Policy
 from berth_plugins.rebalance.goals.spread import Spread
 from berth_plugins.rebalance.names import GoalName
 
@@ -14,4 +15,5 @@ GOALS: dict[GoalName, type[Goal]] = {
     GoalName.DEFRAGMENT: Defragment,
     GoalName.LOAD: Load,
     GoalName.DRAIN: Drain,
+    GoalName.POLICY: Policy,
 }

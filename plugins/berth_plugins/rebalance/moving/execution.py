@@ -5,10 +5,11 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
+from dataclasses import replace as changed
 
 from msgspec.structs import replace
 
-from berth.framework import ApiError, Context, Pod, Rehearsal, counted
+from berth.framework import ApiError, Context, FieldError, Pod, Rehearsal, counted
 from berth_plugins.rebalance.budgets import Budgets
 from berth_plugins.rebalance.moving.bell import Bell
 from berth_plugins.rebalance.moving.flight import Flight, Outcome, record_for
@@ -73,6 +74,8 @@ class Execution:
         except ApiError as error:
             message = f"Stopped, since its status cannot be written: {error}. {_CHECK}."
             phase = Phase.STOPPED
+        except FieldError as error:
+            phase, message = Phase.STOPPED, f"Stopped, since its policy has a mistake: {error}"
         except Exception as error:
             await self._finish(Phase.STOPPED, f"Stopped, since Berth failed: {error!r}.")
             raise
@@ -112,6 +115,7 @@ class Execution:
         status, request = self.plan.status, self.plan.spec.request
         most = min(request.max_moves or MOST_STORED_MOVES, MOST_STORED_MOVES) - status.moved
         async with self.stage(self._barred) as (rehearsal, setting):
+            setting = changed(setting, earlier={each.uid for each in self.plan.course.moves})
             new = await make_plan(rehearsal, replace(request, max_moves=max(most, 0)), setting)
         if new.blocked and not new.course.moves:
             if request.goal is GoalName.DRAIN:

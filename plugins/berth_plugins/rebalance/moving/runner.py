@@ -9,6 +9,7 @@ import msgspec
 from berth.framework import ApiError, Cluster, Context, Event, Rehearsal
 from berth_plugins.common.prices import price_tables
 from berth_plugins.rebalance.args import RebalanceArgs
+from berth_plugins.rebalance.descheduler.policy import read_policy
 from berth_plugins.rebalance.loads.gauge import Gauge
 from berth_plugins.rebalance.moving.bell import Bell
 from berth_plugins.rebalance.moving.closures import Closures
@@ -152,6 +153,8 @@ class Runner:
         request = args.request(goal, self._cluster.nodes.values())
         async with self._stage({}) as (rehearsal, setting):
             course = (await make_plan(rehearsal, request, setting)).course
+        for note in read_policy(request.policy).notes(setting.loads) if request.policy else ():
+            context.log("policy field ignored", note, warning=True)
         if not course.moves:
             return
         spec = msgspec.json.decode(msgspec.json.encode(PlanSpec(request, course=course)))
