@@ -1,6 +1,7 @@
 """Room for unborn members on the real API server. The test plays the operator."""
 
 import asyncio
+import json
 import subprocess
 
 from berth.testing import make_node, make_pod
@@ -33,6 +34,13 @@ async def test_room_is_held_across_a_restart_a_reload_and_a_snapshot(cluster, cr
     assert record_of(await cluster.get(driver))["status"] == "True"
     await cluster.bound(gone := await cluster.create(member("gone", "spark", 1)))
     await record_says('"cpu":4000')
+    # A long record is written whole.
+    await create_extra(group("wide", cpu="1010m", pods=101))
+    taints = [{"key": "wide", "effect": "NoSchedule"}]
+    await cluster.create(make_node("other", taints=taints, labels={"pool": "wide"}))
+    apart = {"nodeSelector": {"pool": "wide"}, "tolerations": [{"operator": "Exists"}]}
+    await cluster.bound(wide := await cluster.create(member("wide", "wide", "10m", **apart)))
+    assert len(json.loads(record_of(await cluster.get(wide))["message"])["seats"]) == 100
     berth.kill()
 
     await cluster.delete(gone)

@@ -319,12 +319,19 @@ def _with_short_conditions(patch: Mapping[str, Any]) -> Mapping[str, Any]:
         case {"status": {"conditions": [*conditions]} as status}:
             short = [
                 {**each, "message": shortened(each["message"])}
-                if isinstance(each, Mapping) and isinstance(each.get("message"), str)
+                if isinstance(each, Mapping)
+                and isinstance(each.get("message"), str)
+                and not _is_record(each)
                 else each
                 for each in conditions
             ]
             return {**patch, "status": {**status, "conditions": short}}
     return patch
+
+
+def _is_record(condition: Mapping[str, Any]) -> bool:
+    """Its message is data for the next Berth, which could not read it with a cut."""
+    return str(condition.get("type")).startswith("berth.scheduler/")
 
 
 def worth_repeating(error: ApiError) -> bool:

@@ -59,9 +59,11 @@ def ends(found):
     return [(e["pod"].partition("/")[2], e["seconds"], e["basis"]) for e in found["waits_for"]]
 
 
-@pytest.mark.parametrize("stream", ["pods", "whole-node gangs", "mixed gangs, priorities"])
+@pytest.mark.parametrize(
+    "stream", ["pods", "whole-node gangs", "mixed gangs, priorities", "batch.yaml, 3 tenants"]
+)
 def test_with_true_run_times_it_equals_the_rest_of_the_simulation(stream):
-    pairs = compare(STREAMS[stream], nodes=6, jobs=30, seed=1)
+    pairs = compare(STREAMS[stream], nodes=6, jobs=30, seed=3)
 
     assert len({each.actual for each in pairs}) > 5
     assert [each.estimated for each in pairs] == [each.actual for each in pairs]

@@ -33,10 +33,18 @@ def rank(pod: Pod) -> int:
     return pod.spec.priority + kernels.RANK_OFFSET
 
 
-def harm_of(eviction: Eviction, rank_of: Callable[[Pod], int] = rank) -> Harm:
+def _by_name(pod: Pod) -> int:
+    return zlib.crc32(pod.key.encode())
+
+
+def harm_of(
+    eviction: Eviction,
+    rank_of: Callable[[Pod], int] = rank,
+    recency: Callable[[Pod], int] = start_time,
+) -> Harm:
     ranks = [rank_of(victim) for victim in eviction.victims]
     top = max(ranks)
-    starts = (start_time(v) for v, each in zip(eviction.victims, ranks, strict=True) if each == top)
+    starts = (recency(v) for v, each in zip(eviction.victims, ranks, strict=True) if each == top)
     return eviction.violations, top, sum(ranks) - len(ranks), len(ranks), -min(starts)
 
 
@@ -49,6 +57,11 @@ class Ranking(NamedTuple):
     follows_priority: bool = True
     #: Whether the nodes on which one pod's leaving is enough come last.
     prefers_several: bool = False
+
+    @property
+    def recency(self) -> Callable[[Pod], int]:
+        """For ties. Pods that are only awaited go by name, as a simulation has no start times."""
+        return start_time if self.follows_priority else _by_name
 
     def sparing(self, key: Hashable, is_spared: Callable[[Pod], bool]) -> "Ranking":
         def of(pod: Pod) -> int:
@@ -96,7 +109,7 @@ class Search:
         budget_sets, *budgets = allowance.tables(cluster, rows) if allowance else _no_budgets(ranks)
         matrices = [
             ranks,
-            table.matrix(start_time, start_time, rows),
+            table.matrix(ranking.recency, ranking.recency, rows),
             budget_sets,
             *(table.matrix(column, column.amount_of, rows) for column in _sums_of(what_if)),
         ]
@@ -109,7 +122,8 @@ class Search:
         order, violates = kernels.plan_reprieves(ranks, ranking.limit, budget_sets, *budgets)
         if not ranking.follows_priority:
             ranked = np.where(order == NO_PLACE, 0, np.take_along_axis(ranks, order, 0))
-            order = np.take_along_axis(order, np.argsort(-ranked, 0, kind="stable"), 0)
+            ties = np.take_along_axis(start_times, order, 0)
+            order = np.take_along_axis(order, np.lexsort([ties, -ranked], 0), 0)
         order = order[(order != NO_PLACE).any(axis=1)]
 
         evicted = np.zeros_like(ranks)
@@ -195,7 +209,7 @@ def fill_tables(
 ) -> Steps[None]:
     """Bring up to date the tables of pods that a `Search` reads."""
     measures: list[tuple[Hashable, Callable[[Pod], int]]] = [
-        (start_time, start_time),
+        *((each.recency, each.recency) for each in rankings),
         *((each.key, each.of) for each in rankings),
         *((each, each.amount_of) for each in _sums_of(what_if)),
         *([allowance.measure] if allowance else []),

@@ -54,18 +54,20 @@ class Victims:
         if self.devices and self.looks_elsewhere:
             pods += [pod for pod in self.devices.holders_elsewhere(node) if of(pod) < limit]
             pods.sort(key=lambda pod: (-pod.spec.priority, start_time(pod)))
-        return pods if self.ranking.follows_priority else sorted(pods, key=of, reverse=True)
+        if self.ranking.follows_priority:
+            return pods
+        return sorted(pods, key=lambda pod: (-of(pod), self.ranking.recency(pod)))
 
     def is_attached(self, pod: Pod) -> bool:
         return any(keeper.is_attached(pod) for keeper in self.keepers)
 
     def harm(self, eviction: Eviction) -> Harm:
-        return harm_of(eviction, self._rank)
+        return harm_of(eviction, self._rank, self.ranking.recency)
 
     def harm_alone(self, pod: Pod, violations: int = 0) -> Harm:
         """No eviction that takes this pod does less."""
         rank = self.ranking.of(pod)
-        return violations, rank, rank - 1, 1, -start_time(pod)
+        return violations, rank, rank - 1, 1, -self.ranking.recency(pod)
 
     def completed(self, eviction: Eviction) -> Eviction | None:
         """With the victims' companions, or None if it is not allowed."""

@@ -1,6 +1,7 @@
 """The end of an attempt: its `Decision`, and for a pod with no node the way back to the queue."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from math import inf
 
 from msgspec.structs import replace
 
@@ -84,7 +85,7 @@ class Recorder:
                 class_key=None if nominated_node or state.group else _class_key(queued, result),
                 shortage=shortage,
                 # Later pods that lack room are not retried, and would get ahead of it for that.
-                keeps_place=state.group is not None or result.shortage is not None,
+                keeps_place=state.group is not None or _lacks_room(queued, result),
             )
         self._host.decided(decision)
         if not is_abandoned:
@@ -155,6 +156,14 @@ def _bug_behind(failure: AttemptError) -> BaseException | None:
     """A refusal by the API server needs no traceback."""
     is_bug = failure.code is ErrorCode.PLUGIN_ERROR and not isinstance(failure.__cause__, ApiError)
     return failure.__cause__ if is_bug else None
+
+
+def _lacks_room(queued: QueuedPodInfo, result: Unschedulable) -> bool:
+    """One that may count on any pod's room, as the owner of a hold does, has no `shortage`."""
+    if result.shortage is not None:
+        return True
+    profile, by_filters = queued.profile, result.failure.code is ErrorCode.NODE_UNAVAILABLE
+    return by_filters and profile.knows_reach and profile.reach(queued.pod) == inf
 
 
 def _class_key(queued: QueuedPodInfo, result: Unschedulable) -> Hashable:

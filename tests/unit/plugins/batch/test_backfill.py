@@ -319,6 +319,16 @@ async def test_the_holders_message_has_the_hold_as_a_sentence_of_its_own():
     assert (await harness.settle())[0].message.endswith("incoming pod. Room is held for it.")
 
 
+async def test_a_holder_keeps_its_place_ahead_of_later_pods():
+    running = [job("x", 0, 1000, deadline=1000, cpu=4), job("y", 0, 100, deadline=2000, cpu=4)]
+    later = [job(f"s{n}", 2 + n, 5000) for n in range(4)]
+    ending = job("z", 0, 50, cpu=0)
+
+    found = await waits(*running, ending, job("large", 1, 10, cpu=4), *later)
+
+    assert found["large"] == 99
+
+
 def record_on(harness, pods):
     conditions = (c for p in pods for c in harness.get(p).get("status", {}).get("conditions", ()))
     return next((c for c in conditions if c["type"] == "berth.scheduler/HoldingRoom"), None)
