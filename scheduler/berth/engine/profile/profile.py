@@ -6,6 +6,7 @@ from math import inf
 from typing import Any, NamedTuple, TypeVar
 
 from berth.config.profiles import ProfileSpec
+from berth.engine.profile.interfaces import implements
 from berth.engine.profile.signature import Signatures
 from berth.engine.profile.stage import Stage
 from berth.engine.profile.waker import Waker
@@ -148,7 +149,7 @@ class Profile:
     def implementing(self, interface: type[T], point: Point | None = None) -> Named[T]:
         """Of the plugins that are enabled at a point, or of all of them."""
         names = self.plugins if point is None else self.spec.order[point]
-        return [(name, each) for name in names if isinstance(each := self.plugins[name], interface)]
+        return [(name, each) for name in names if implements(each := self.plugins[name], interface)]
 
     def _build(self, name: str, context_for: Callable[[str, Waker], Context]) -> Plugin:
         plugin_type, args = self.spec.plugins[name]

@@ -8,6 +8,7 @@ from typing import Any, SupportsIndex
 from msgspec import Struct
 
 from berth.engine.failure import crashed, refused
+from berth.engine.profile.interfaces import implements
 from berth.framework import points
 from berth.framework.attempt import Rejection
 from berth.framework.plugin import Input, Plugin
@@ -48,10 +49,10 @@ class Stage:
         self._cluster = cluster
         key, self._per_node, self._column_for = _methods_of(plugin, point)
         is_scorer = point is Point.SCORE
-        self.by_attempt = plugin if is_scorer and isinstance(plugin, points.AttemptScore) else None
+        self.by_attempt = plugin if is_scorer and implements(plugin, points.AttemptScore) else None
         self.key: Callable[[Pod], Hashable | None] = key or (_any_pod if self.by_attempt else _uid)
         self.normalizer = (
-            plugin if is_scorer and isinstance(plugin, points.NormalizeScores) else None
+            plugin if is_scorer and implements(plugin, points.NormalizeScores) else None
         )
         self._remembers = key is not None and plugin.inputs is not None
         #: Whether its Python, and not only its columns, may look at placed pods.
@@ -183,14 +184,14 @@ def _methods_of(plugin: Plugin, point: Point) -> tuple[Any, Any, Any]:
     """Those for a key, for one node, and for a column. None stands for one that it lacks."""
     if point is Point.FILTER:
         return (
-            plugin.filter_key if isinstance(plugin, points.FilterKey) else None,
-            plugin.filter if isinstance(plugin, points.Filter) else None,
-            plugin.filter_column if isinstance(plugin, points.ColumnFilter) else None,
+            plugin.filter_key if implements(plugin, points.FilterKey) else None,
+            plugin.filter if implements(plugin, points.Filter) else None,
+            plugin.filter_column if implements(plugin, points.ColumnFilter) else None,
         )
     return (
-        plugin.score_key if isinstance(plugin, points.ScoreKey) else None,
-        plugin.score if isinstance(plugin, points.Score) else None,
-        plugin.score_column if isinstance(plugin, points.ColumnScore) else None,
+        plugin.score_key if implements(plugin, points.ScoreKey) else None,
+        plugin.score if implements(plugin, points.Score) else None,
+        plugin.score_column if implements(plugin, points.ColumnScore) else None,
     )
 
 
