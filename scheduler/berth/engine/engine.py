@@ -24,7 +24,7 @@ from berth.engine.queue.nominator import Nominator
 from berth.engine.queue.queued_pod import QueueState
 from berth.engine.queue.scheduling_queue import QueueTimes, SchedulingQueue
 from berth.engine.rehearsal import Rehearsal
-from berth.engine.replica import Pace, SilentHost, replicate
+from berth.engine.replica import Pace, SilentHost, dismantle, replicate
 from berth.engine.timers import Timers
 from berth.errors import InputError
 from berth.framework.plugin import Plugin
@@ -157,6 +157,7 @@ class Engine:
         finally:
             for task in copy.tasks:
                 task.close()
+        await dismantle(copy.cluster, [*copy.plugins(), copy.queue, copy], pace.give_way)
 
     async def suppose(self, pod: Pod, without: Iterable[Pod]) -> Ints:
         self._gangs.make_way()

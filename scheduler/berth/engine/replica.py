@@ -1,7 +1,7 @@
 """A second engine with the same cluster in it, so that a long search need hold nothing up."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from berth.engine.decision import Decision
@@ -102,3 +102,17 @@ async def replicate(
         await give_way()
     for nomination in nominated:
         copy.put_nomination(*nomination)
+
+
+async def dismantle(
+    cluster: ClusterState, parts: Iterable[object], give_way: Callable[[], Awaitable[None]]
+) -> None:
+    """Break a copy's cycles. It would else stay until a full collection, which is rare and slow."""
+    store, shared = cluster.store, vars(cluster)["_shared"].values()
+    for part in *shared, *parts, cluster.rows, cluster:
+        fields = getattr(part, "__dict__", {})
+        while fields:
+            fields.popitem()
+            await give_way()
+    # Its columns still report to it as they go.
+    store.data = store.cells = store.data[:0].copy()

@@ -41,6 +41,8 @@ class Setting:
     #: When a plan is made again, the UIDs of the pods that it was going to move.
     earlier: Collection[str] = ()
     loads: Loads = field(default_factory=Loads)
+    #: The nodes that are sent no pod, since the last one did not become ready there.
+    shunned: Collection[str] = ()
 
 
 class Step(NamedTuple):
@@ -109,6 +111,7 @@ class Draft:
                 if not (pod.terminating or is_part_of_its_node(pod)):
                     self.pods[uid] = pod
             is_kept = node.name in self.setting.kept_empty and not self.occupants(node)
+            is_kept |= node.name in self.setting.shunned
             self.is_open[node.row] = _takes_pods(node) and not is_kept
             await self.rehearsal.give_way()
         await self.heatmap.read(_takes_pods)
