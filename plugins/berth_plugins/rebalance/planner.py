@@ -56,6 +56,7 @@ async def check_rest(
     pending = {each.uid: each for each in rehearsal.pending}
     moves = {each.uid: each for each in course.moves if each.uid in draft.pods}
     steps = [Step(draft.pods[uid], m.to, m.reason, m.purpose) for uid, m in moves.items()]
+    await rehearsal.give_way()
     for step in steps:
         node = draft.cluster.nodes.get(step.to)
         if reason := draft.why_fixed(step.pod):

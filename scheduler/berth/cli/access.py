@@ -96,7 +96,14 @@ class Access:
     @asynccontextmanager
     async def rehearse(self, plugin: str) -> AsyncIterator[RehearsedCluster]:
         configuration = load_configuration(self._config, shorthands=[Shorthand(plugin, {}, 0)])
-        kinds = watched_by(configuration)
+        # Whoever may explain a pod may plan, with no right to the plugin's own resources.
+        own, args = next(p.plugins[plugin] for p in configuration.profiles if plugin in p.plugins)
+        kinds = [
+            replace(each, auxiliary=True)
+            if each.optional and each in own.watches_with(args)
+            else each
+            for each in watched_by(configuration)
+        ]
         with terminal_progress() as progress:
             if self.is_live:
                 inputs = await read_cluster(self._endpoint, kinds, progress, self._emulated)

@@ -108,8 +108,8 @@ async def dismantle(
     cluster: ClusterState, parts: Iterable[object], give_way: Callable[[], Awaitable[None]]
 ) -> None:
     """Break a copy's cycles. It would else stay until a full collection, which is rare and slow."""
-    store, shared = cluster.store, vars(cluster)["_shared"].values()
-    for part in *shared, *parts, cluster.rows, cluster:
+    store = cluster.store
+    for part in *cluster.shared_parts, *parts, cluster.rows, cluster:
         fields = getattr(part, "__dict__", {})
         while fields:
             fields.popitem()

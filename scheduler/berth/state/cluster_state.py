@@ -68,6 +68,11 @@ class ClusterState(Cluster):
             if kind == PLACEMENT and edits[0].before and uid not in self._placements
         ]
 
+    @property
+    def shared_parts(self) -> list[object]:
+        """All that plugins have had built through `shared`."""
+        return list(self._shared.values())
+
     def has_resource(self, name: str) -> bool:
         return name in self._allocatable.rows
 

@@ -191,7 +191,7 @@ class Defragment(Goal):
             if not await self._relocation.move(pod, reason, purpose, effort):
                 why = await draft.why_nowhere(pod, np.ones_like(draft.is_open))
                 return pod, f"{pod.key} would have to move, but {why}"
-            if draft.is_over_the_limit:
+            if not draft.may_move():
                 return pod, OVER_THE_LIMIT
         return None
 

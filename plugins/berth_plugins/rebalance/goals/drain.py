@@ -25,11 +25,11 @@ class Drain(Goal):
         relocation = Relocation(draft, by_score(draft), draft.is_open, may_harm=True)
         for pod in draft.in_moving_order(self._pods()):
             checkpoint, reason = draft.transaction.checkpoint(), f"to drain {pod.spec.node_name}"
-            if fixed := draft.why_fixed(pod):
+            if fixed := draft.why_fixed(pod) or ("" if draft.may_move([pod]) else OVER_THE_LIMIT):
                 draft.blocked[pod.key] = fixed
             elif not await relocation.move(pod, reason, pod.key, _EFFORT):
                 draft.blocked[pod.key] = await draft.why_nowhere(pod, draft.is_open)
-            elif draft.is_over_the_limit:
+            elif not draft.may_move():
                 draft.transaction.rollback(checkpoint)
                 draft.blocked[pod.key] = OVER_THE_LIMIT
         await relocation.spare_extras()

@@ -74,7 +74,7 @@ class Pack(Goal):
     def _tier(self, node: NodeInfo) -> tuple[float, int]:
         """At one price the small go first, as more of them can."""
         space = self.draft.space
-        size = max(space.weights @ space.size[:, node.row], 1e-9)
+        size = max(float(space.weights @ space.size[:, node.row]), 1e-9)
         return -self.draft.setting.prices.get(node.name, 0), round(2 * math.log2(size))
 
     def _in_order(self, nodes: list[NodeInfo]) -> list[NodeInfo]:
@@ -110,8 +110,11 @@ class Pack(Goal):
 
     async def _empty(self, node: NodeInfo, effort: Effort) -> bool:
         draft, checkpoint = self.draft, self.draft.transaction.checkpoint()
-        draft.close(node)
         pods = draft.in_moving_order(draft.occupants(node))
+        if not draft.may_move(unmoved := [each for each in pods if each.uid not in draft.steps]):
+            self._obstacles[node.name] = unmoved[0].key, OVER_THE_LIMIT
+            return False
+        draft.close(node)
         # A workload that has failed once may well have a rule against every node. That is quickly
         # seen, and saves moving the others first.
         suspects = [each for each in pods if draft.workload(each) in self._stuck]
@@ -122,7 +125,7 @@ class Pack(Goal):
             why = (step.reason, step.purpose) if step else (f"to empty {node.name}", node.name)
             if not await self._relocation.move(pod, *why, effort):
                 reason = await draft.why_nowhere(pod, self._relocation.among)
-            elif draft.is_over_the_limit:
+            elif not draft.may_move():
                 reason = OVER_THE_LIMIT
             else:
                 continue

@@ -159,9 +159,10 @@ class Draft:
             found = self._successors[uid] = self.cluster.shared(Workloads).successor(pod)
         return found
 
-    @property
-    def is_over_the_limit(self) -> bool:
-        return self.request.max_moves is not None and len(self.steps) > self.request.max_moves
+    def may_move(self, pods: Collection[Pod] = ()) -> bool:
+        """Whether the plan would be within its limit with these moves too."""
+        most = self.request.max_moves
+        return most is None or len(self.steps) + len(pods) <= most
 
     def lift(self, pod: Pod) -> NodeInfo:
         """Take it off the node that it is on by now, and return that."""
