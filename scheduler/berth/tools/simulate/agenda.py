@@ -24,10 +24,11 @@ class Agenda:
         due = self._clock() + delay
         heapq.heappush(self._actions, (due, next(self._serials), action, is_awaited))
 
-    def play(self) -> bool:
-        """Do all that is due. Returns whether anything was."""
-        was_due = self.next_time <= self._clock()
-        while self.next_time <= self._clock():
+    def play(self, until: float = 0.0) -> bool:
+        """Do all that is due by now, or by that time. Returns whether anything was."""
+        until, was_due = max(until, self._clock()), False
+        while self._actions and self.next_time <= until:
+            was_due = True
             _, _, action, is_awaited = heapq.heappop(self._actions)
             self.awaited -= is_awaited
             action()

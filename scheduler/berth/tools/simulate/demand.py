@@ -1,5 +1,6 @@
 """What pods really use over time, which may be far from what they request."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from berth.model.quantity import parse_amount
 from berth.tools.simulate.timing import use_step_of
 
 USE = {"cpu": "berth.scheduler/cpu-use", "memory": "berth.scheduler/memory-use"}
+#: It follows the name of an evicted pod whose replacement has taken that. No real name has it.
+LEAVING = "+"
 
 
 class _Curve(NamedTuple):
@@ -44,13 +47,27 @@ class Demand:
             return
         identity = text, use_step_of(pod, item)
         if identity not in self._curves:
-            points = [self._amount(each, item) for each in text.split(",")]
-            self._curves[identity] = _Curve(len(self._points), len(points), identity[1])
-            self._points += points
+            self._add(identity, [self._amount(each, item) for each in text.split(",")])
         self._curve_of[pod.key] = self._curves[identity]
 
+    def learn_reading(self, key: str, amount: int) -> None:
+        """The pod goes on using that much, unless it says otherwise."""
+        if (identity := (str(amount), math.inf)) not in self._curves:
+            self._add(identity, [amount])
+        self._curve_of[key] = self._curves[identity]
+
+    def add_steady(self, amounts: NDArray[np.float64]) -> None:
+        self._steady += amounts
+
+    def of(self, pod: Pod, time: float) -> float:
+        if (curve := self._curve(pod)) is None:
+            return pod.requests.get(self._resource, 0)
+        whole, part = divmod(time / curve.step, 1)
+        before, after = (self._points[curve.start + int(whole + n) % curve.points] for n in (0, 1))
+        return before + part * (after - before)
+
     def count(self, pod: Pod, row: int, sign: int) -> None:
-        if (curve := self._curve_of.get(pod.key)) is None:
+        if (curve := self._curve(pod)) is None:
             self._steady[row] += sign * pod.requests.get(self._resource, 0)
             return
         self._running_array = None
@@ -71,6 +88,13 @@ class Demand:
         before, after = (points[(starts + (whole + n) % lengths).astype(int)] for n in (0, 1))
         used = before + part * (after - before)
         return self._steady + np.bincount(rows.astype(int), used, len(self._steady))
+
+    def _curve(self, pod: Pod) -> _Curve | None:
+        return self._curve_of.get(pod.key.partition(LEAVING)[0]) if self._curve_of else None
+
+    def _add(self, identity: tuple[str, float], points: list[int]) -> None:
+        self._curves[identity] = _Curve(len(self._points), len(points), identity[1])
+        self._points += points
 
     def _amount(self, text: str, item: Item) -> int:
         try:

@@ -123,6 +123,14 @@ class Lifetimes:
         if end < math.inf and (left < math.inf or pod.key in self.pods.placements):
             self.makespan = max(self.makespan, end)
 
+    def carry_over(self, pod: Pod) -> float:
+        """How long a pod that is being moved has left. A Job's begins again, and no other does."""
+        if pod.key not in self._durations or self.jobs.of(pod):
+            return self._durations.get(pod.key, math.inf)
+        left = self._timing.time_left(pod, self._durations[pod.key], self._host.wall_time())
+        self._durations[pod.key] = left
+        return left
+
     def _finish(self, pod: Pod, *, succeeds: bool) -> None:
         placed, address = self._host.engine.cluster.placements.get(pod.uid), Address.in_(PODS, pod)
         if (

@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from berth.errors import InputError
 from berth.framework.reports import Floats, Measure
-from berth.inputs.item import Item
+from berth.inputs.item import Item, Manifest
 from berth.model.meta import ObjectT, Resource
 from berth.model.node import Node
 from berth.model.pod import Pod
+from berth.model.quantity import parse_amount
 from berth.tools.simulate.demand import USE, Demand
 from berth.tools.simulate.host import MemoryHost
 from berth.tools.simulate.measures import installed_measures, notes_on_measures
@@ -39,6 +41,9 @@ class Meter:
         calls = (call for plugin in host.engine.plugins() for call in plugin.calls)
         self._has_readers = any(call.resource.kind == "NodeMetrics" for call in calls)
         self._next_reading = 0.0
+        #: The time of the last reading, and that as objects write it.
+        self._read_at: tuple[float, str] | None = None
+        self._has_pod_readings = self._learn_readings()
         #: By resource or measure, and then by time.
         self._load: dict[str, dict[float, Any]] = {}
         self._samples: dict[str, dict[float, Any]] = {}
@@ -66,19 +71,23 @@ class Meter:
         self._next_reading = (now // _READING_SECONDS + 1) * _READING_SECONDS
         if not self._has_readers:
             return
-        taken = self._host.timestamp()
+        self._read_at = now, self._host.timestamp()
         cpu, memory = (self._used(name).astype(int).tolist() for name in ("cpu", "memory"))
         for name, row in self._rows.items():
-            self._host.store(
-                {
-                    "apiVersion": "metrics.k8s.io/v1beta1",
-                    "kind": "NodeMetrics",
-                    "metadata": {"name": name},
-                    "timestamp": taken,
-                    "window": f"{_READING_SECONDS:g}s",
-                    "usage": {"cpu": f"{cpu[row]}m", "memory": str(memory[row])},
-                }
-            )
+            head = _head("NodeMetrics", self._read_at[1], name=name)
+            self._host.store(head | _usage(cpu[row], memory[row]))
+
+    def listed(self, resource: Resource[ObjectT]) -> list[ObjectT] | None:
+        """PodMetrics are many, and seldom read, so they are made on demand. None for any other."""
+        if resource.kind != "PodMetrics" or self._read_at is None:
+            return None
+        (time, taken), found = self._read_at, []
+        for pod in self._host.pods():
+            if pod.spec.node_name in self._rows and (pod.status.start_time or "") <= taken:
+                head = _head(resource.kind, taken, name=pod.name, namespace=pod.namespace)
+                usage = _usage(*(int(each.of(pod, time)) for each in self._demand.values()))
+                found.append(msgspec.convert(head | {"containers": [usage]}, resource.model))
+        return found
 
     def sample(self) -> None:
         """Call it whenever time has moved or pods have."""
@@ -153,6 +162,26 @@ class Meter:
             self._host.pod_listeners.append(self._changed)
             for pod in self._host.pods():
                 self._changed(None, pod)
+            if self._has_pod_readings:
+                self._add_what_is_no_pods()
+
+    def _learn_readings(self) -> bool:
+        items = [each for each in self._items if each.kind == "PodMetrics"]
+        for item in items:
+            containers = item.manifest().get("containers") or ()
+            for name, demand in self._demand.items():
+                if (amounts := [_read(each, name) for each in containers]) and min(amounts) >= 0:
+                    demand.learn_reading(item.key, sum(amounts))
+        return bool(items)
+
+    def _add_what_is_no_pods(self) -> None:
+        """So that each node starts at its own reading."""
+        items = (i for i in self._items if i.kind == "NodeMetrics" and i.name in self._rows)
+        readings = {self._rows[each.name]: each.manifest() for each in items}
+        for name, demand in self._demand.items():
+            used = demand.at(0)
+            read = np.array([_read(readings.get(row, {}), name) for row in range(len(used))])
+            demand.add_steady(np.where(read >= 0, read - used, 0))
 
     def _changed(self, old: Pod | None, new: Pod | None) -> None:
         for pod, sign in (old, -1), (new, 1):
@@ -160,6 +189,23 @@ class Meter:
                 self._tenants[row] += sign * is_tenant(pod)
                 for demand in self._demand.values():
                     demand.count(pod, row, sign)
+
+
+def _head(kind: str, taken: str, **metadata: str) -> Manifest:
+    head = {"apiVersion": "metrics.k8s.io/v1beta1", "kind": kind, "metadata": metadata}
+    return head | {"timestamp": taken, "window": f"{_READING_SECONDS:g}s"}
+
+
+def _usage(millicores: int, memory: int) -> Manifest:
+    return {"usage": {"cpu": f"{millicores}m", "memory": str(memory)}}
+
+
+def _read(metrics: Manifest, resource: str) -> int:
+    """Below 0 if there is no valid reading."""
+    try:
+        return parse_amount(resource, metrics["usage"][resource])
+    except (KeyError, TypeError, ValueError):
+        return -1
 
 
 def _means(series: dict[str, dict[float, Any]], end: float) -> Iterator[tuple[str, list[float]]]:

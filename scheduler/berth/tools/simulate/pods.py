@@ -39,6 +39,8 @@ class Pods:
         self.made = 0
         #: The names that those pods give.
         self.schedulers: set[str] = set()
+        #: Whether a replacement gets a creation time of its own.
+        self.dates_replacements = False
         self.on_retire: Callable[[str], object] = lambda key: None
         #: By key, what a rollout makes in place of an evicted pod.
         self.successor: Callable[[str], Replica | None] = lambda key: None
@@ -105,12 +107,18 @@ class Pods:
         self.placements.pop(key, None)
         self.asked_for.pop(key, None)
 
-    def displace(self, pod: Pod, why_lost: str) -> None:
-        """A what-if takes a pod off its node at once. `why_lost` is for one with no controller."""
+    def displace(self, pod: Pod, why_lost: str, leaving: Manifest | None = None) -> None:
+        """Take a pod off its node at once. `why_lost` is for one with no controller.
+
+        `leaving` is the same pod under another name, which keeps its room and its quota.
+        """
         owner, manifest = pod.metadata.controller, self._host.manifest(Address.in_(PODS, pod))
         # A controller has replaced a terminating pod already, unless it needs the name.
         is_replaced = owner is not None and (not pod.terminating or owner.kind == "StatefulSet")
         self.delete(pod.namespace, pod.name)
+        if leaving is not None:
+            self._quotas.admit(Item.of(leaving, "the simulation"))
+            self._host.store(leaving)
         if manifest is None or (is_replaced and not pod.terminating and self._is_given_up(pod)):
             return
         if is_tied_to_its_node(pod):
@@ -128,6 +136,8 @@ class Pods:
         """What a controller makes in place of an evicted or failed pod. It keeps the name."""
         meta, status = old["metadata"], old.get("status", {})
         meta = meta | {"uid": f"{meta['uid']}+", "deletionTimestamp": None}
+        if self.dates_replacements:
+            meta["creationTimestamp"] = self._host.timestamp()
         node = self._host.engine.cluster.nodes.get(old["spec"].get("nodeName", ""))
         # If it ran on a sound node and was not ready, the fault is the program's, and goes with it.
         is_broken = status.get("phase") == "Running" and node and not is_down(node.node)

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from berth.engine.reports import Tables
 from berth.inputs.inputs import Uncounted
@@ -35,7 +35,7 @@ class Placement(Struct, gc=False):
     #: None if it has no node.
     waited: float | None = None
     attempts: int = 0
-    #: The node that a what-if or a preemption took it from.
+    #: The node that a what-if, a preemption or a move took it from.
     moved_from: str | None = None
 
 
@@ -46,6 +46,17 @@ class Preemption(Struct):
     victims: list[str]
     #: For each victim that its controller replaced, where that went.
     replacements: dict[str, str | None] = {}
+
+
+class Move(Struct):
+    """A plugin has evicted a running pod."""
+
+    at: float
+    pod: str
+    source: str = field(name="from")
+    #: Its replacement's node, if that got one.
+    to: str | None = None
+    message: str = ""
 
 
 class Utilisation(Struct):
@@ -213,4 +224,5 @@ class Report(Struct):
     workloads: list[WorkloadState] = []
     rollouts: list[RolloutState] = []
     drains: list[Drain] = []
+    moves: list[Move] = []
     uncounted: list[Uncounted] = []

@@ -12,15 +12,19 @@ from berth.config.load import Configuration
 from berth.inputs import what_ifs
 from berth.inputs.files.reader import read_inputs
 from berth.inputs.inputs import Inputs
-from berth.inputs.kinds import NODE, watched_by
+from berth.inputs.kinds import NODE, POD, watched_by
 from berth.inputs.node_selection import nodes_in_zone, select_nodes
 from berth.inputs.progress import Progress
 from berth.inputs.workloads.edits import Edits
 from berth.inputs.workloads.rollouts import rollouts_of, rollouts_under_way
 from berth.model.node import Node
+from berth.model.pod import Pod
 from berth.model.versions import Version
+from berth.tools.simulate.evictions import moves_pods
 from berth.tools.simulate.report import Report
 from berth.tools.simulate.simulation import Events, Simulation
+
+_KUBE_SCHEDULER = "default-scheduler"
 
 
 @dataclass(frozen=True)
@@ -100,8 +104,9 @@ class Scenario:
 
         @asynccontextmanager
         async def played(configuration: Configuration) -> AsyncIterator[Simulation]:
+            configuration = _in_kube_schedulers_place(without_extenders(configuration), inputs)
             simulation = Simulation(
-                replace(without_extenders(configuration), features=inputs.rules.features()),
+                replace(configuration, features=inputs.rules.features()),
                 [*inputs.succeeded, *inputs.items],
                 seed=seed,
                 epoch=inputs.taken_at,
@@ -145,5 +150,27 @@ def _notes_on(configuration: Configuration) -> Iterator[str]:
         yield "The configuration's extenders were not asked: they need a real cluster."
 
 
+def _in_kube_schedulers_place(configuration: Configuration, inputs: Inputs) -> Configuration:
+    """The first profile places any pod here, but a plugin moves only those that name its own."""
+    first, *others = configuration.profiles
+    if not any(moves_pods(each.plugin_type) for each in first.plugins.values()):
+        return configuration
+    named = (each.decode(Pod).spec.scheduler_name for each in inputs.items if each.kind_id == POD)
+    if first.name in named or any(each.name == _KUBE_SCHEDULER for each in others):
+        return configuration
+    return replace(configuration, profiles=(replace(first, name=_KUBE_SCHEDULER), *others))
+
+
 def without_extenders(configuration: Configuration) -> Configuration:
     return replace(configuration, file=msgspec.structs.replace(configuration.file, extenders=()))
+
+
+def without_movers(configuration: Configuration) -> Configuration:
+    """For a question about a cluster that no plan was made for, such as another fleet."""
+    profiles = []
+    for each in configuration.profiles:
+        plugins = {name: p for name, p in each.plugins.items() if not moves_pods(p.plugin_type)}
+        order = {point: [n for n in names if n in plugins] for point, names in each.order.items()}
+        weights = {name: weight for name, weight in each.weights.items() if name in plugins}
+        profiles.append(replace(each, plugins=plugins, order=order, weights=weights))
+    return replace(configuration, profiles=tuple(profiles))

@@ -101,6 +101,11 @@ def changes(report: Report) -> Iterator[Section]:
         [">at, s", "pod", "node", "victims"],
         [(f"{p.at:g}", p.preemptor, p.node, ", ".join(p.victims)) for p in report.preemptions],
     )
+    yield Section(
+        f"Moves: {len(report.moves):,}",
+        [">at, s", "pod", "from", "to"],
+        [(f"{m.at:g}", m.pod, m.source, m.to or "") for m in report.moves],
+    )
 
 
 def placed(report: Report) -> Section:

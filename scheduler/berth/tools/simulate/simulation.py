@@ -1,5 +1,6 @@
 """Runs the engine over a cluster's objects, from the first arrival to the last decision."""
 
+import asyncio
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -19,6 +20,7 @@ from berth.model.pod import PODS, Pod
 from berth.tools.simulate.agenda import Agenda
 from berth.tools.simulate.budgets import Budgets
 from berth.tools.simulate.drains import Drains
+from berth.tools.simulate.evictions import Evictions
 from berth.tools.simulate.host import Address, MemoryHost
 from berth.tools.simulate.lifetimes import Lifetimes
 from berth.tools.simulate.measures import measured_summary
@@ -93,6 +95,7 @@ class Simulation(MemoryHost):
         self._pods, self._placements = self._lifetimes.pods, self._lifetimes.pods.placements
         self._rollouts = Rollouts(self, self._pods, events.rollouts, self._lifetimes.make)
         self._drains = Drains(self, self._pods, budgets, events.drained, events.upgraded)
+        self._evictions = Evictions(self, self._lifetimes, budgets)
         self._agenda.after(0.0, partial(self._take_nodes_away, events))
 
     async def run(self) -> None:
@@ -113,16 +116,20 @@ class Simulation(MemoryHost):
                 self._overtime.reset()
                 self._sample()
             is_awaiting = self._agenda.awaited or self._lifetimes.awaited or self._pods.has_held
-            if not (queue.entries or is_awaiting):
+            has_events = self._agenda.next_time < math.inf
+            if not (queue.entries or is_awaiting or self._evictions.is_under_way):
+                return
+            if self._evictions.is_circling and not has_events:
                 return
             due = self.engine.next_deadline()
             horizon = _WAIT_HORIZON if queue.sizes[QueueState.IN_FLIGHT] else _RETRY_HORIZON
             idle = self.time - self.changed_at
-            if self._agenda.next_time == math.inf and due > self.changed_at + horizon:
+            if not has_events and due > self.changed_at + horizon:
                 due = self._overtime.next_time(self.time, idle)
             else:
                 due = max(due, self.time + idle / 50) if idle > _LONG_IDLE else due
                 due = min(due, self._agenda.next_time, self._meter.next_reading)
+            due = min(due, self._evictions.next_time(has_other_events=has_events))
             if due > moment or due == math.inf:
                 return
             self.time = max(self.time, due)
@@ -130,7 +137,7 @@ class Simulation(MemoryHost):
     async def idle_until(self, moment: float) -> None:
         """After `run`, let the pods that end by then end, and their Jobs go on."""
         while self.changed_at < moment:
-            event = self._agenda.next_time
+            event = min(self._agenda.next_time, self._evictions.next_time(has_other_events=True))
             self.time = max(self.time, min(event, self._meter.next_reading, moment))
             made = self._pods.made
             await self._play_the_moment()
@@ -139,6 +146,11 @@ class Simulation(MemoryHost):
             self._meter.sample()
             self.changed_at = min(self.time, moment)
             self._usage.sample(self.changed_at, len(self.engine.queue.entries))
+        if self._evictions.close():
+            ended_at = self.changed_at
+            await self._play_the_moment()
+            self.changed_at = ended_at
+            self._usage.sample(ended_at, len(self.engine.queue.entries))
 
     def report(self, notes: Iterable[str] = (), uncounted: Iterable[Uncounted] = ()) -> Report:
         cluster, nodes = self.engine.cluster, self._usage.nodes()
@@ -182,6 +194,7 @@ class Simulation(MemoryHost):
             workloads=workloads_of(everyone, {k: v.total() for k, v in on_nodes.items()}, desired),
             rollouts=self._rollouts.states(),
             drains=self._drains.results(),
+            moves=self._evictions.moves,
             uncounted=list(uncounted),
         )
         report.problems = problems_in(
@@ -233,11 +246,25 @@ class Simulation(MemoryHost):
                 placement.devices = self._pods.controllers.devices_of(bound)
             self.changed_at = self._placed_at = self.time
             self._lifetimes.start(pod)
+            self._evictions.placed(pod, decision.node)
 
     def announce(self, notice: EventRecord) -> None:
         """Only warnings reach the report, and there may be other Events for every pod."""
         if notice.type == "Warning":
             super().announce(notice)
+        else:
+            self._evictions.hear(notice)
+
+    async def bind(self, pod: Pod, node_name: str) -> None:
+        await super().bind(pod, node_name)
+        if self._evictions.is_on:
+            self._evictions.date([pod])
+
+    async def evict(self, pod: Pod) -> None:
+        if self._evictions.is_closed:
+            await asyncio.Future()
+        self._evictions.evict(pod)
+        self.changed_at = self.time
 
     async def delete(self, resource: Resource[ObjectT], item: ObjectT) -> None:
         """A pod takes its whole grace period. Its controller replaces it once it has gone."""
@@ -267,7 +294,8 @@ class Simulation(MemoryHost):
 
     async def _play_the_moment(self) -> None:
         self._meter.publish_if_due()
-        if self._agenda.play():
+        has_played = self._agenda.play()
+        if self._evictions.play(others_have_happened=has_played) or has_played:
             self.changed_at = self.time
         self._let_controllers_act()
         await self.settle()
@@ -289,3 +317,7 @@ class Simulation(MemoryHost):
             if entry.place is QueueState.GATED and (gate := self.engine.queue.hold_on(entry)):
                 placement.message = gate.message
             placement.message = placement.message or "its attempt was still waiting at the end"
+
+    async def list(self, resource: Resource[ObjectT]) -> Sequence[ObjectT]:
+        made = self._meter.listed(resource)
+        return await super().list(resource) if made is None else made
