@@ -30,7 +30,7 @@ class Cycle:
         for node in draft.cluster.nodes.values():
             conditions = node.node.status.conditions
             scope[node.row] &= all(c.status == "True" for c in conditions if c.type == "Ready")
-        self.strategies: list[Strategy[Any]] = []
+        self._strategies: list[Strategy[Any]] = []
         self._targets: dict[Evictor, Flags] = {}
         for given, asked in policy.strategies:
             evictor = Evictor(asked, draft)
@@ -38,18 +38,25 @@ class Cycle:
                 args.node_selector(asked.node_selector if asked.node_fit else "")
             )
             known = scope & draft.heatmap.is_measured if given.is_measured else scope
-            self.strategies += (each(given, evictor, draft, known) for each in _parts(given))
+            self._strategies += (each(given, evictor, draft, known) for each in _parts(given))
+        self._is_read = False
         self._in_use = draft.nodes_in_use()
         self._spent = Counter[Hashable]()
         self._decided: Mapping[str, str] = {}
         self.is_confirming = False
+
+    async def strategies(self) -> list[Strategy[Any]]:
+        for strategy in () if self._is_read else self._strategies:
+            await strategy.read()
+        self._is_read = True
+        return self._strategies
 
     async def run(self) -> None:
         draft = self._draft
         for _ in range(_MOST_ROUNDS):
             before = dict(draft.steps)
             draft.blocked.clear()
-            for strategy in self.strategies:
+            for strategy in await self.strategies():
                 await strategy.run(self)
             if draft.steps == before or (self.is_confirming and self._is_all_confirmed):
                 break
@@ -111,7 +118,7 @@ class Cycle:
         if not (rows := cures & (options.fits if strategy.is_hard else options.harmless)).any():
             draft.transaction.place(pod, left.name)
             return await draft.why_nowhere(pod, cures)
-        for other in self.strategies:
+        for other in self._strategies:
             if other is not strategy and (harm := await other.harm(pod)) is not None:
                 if (fair := rows & (harm <= harm[left.row])).any():
                     rows = fair

@@ -53,9 +53,9 @@ class Evictor:
             return why
         if "PodsWithoutPDB" in toggled and not draft.protections.budgets.covering(pod):
             return "pods with no PodDisruptionBudget"
-        owners = pod.metadata.owner_references
-        if len(owners) == 1 and self._replicas[owners[0].uid] < args.min_replicas:
-            return f"workloads with fewer than {args.min_replicas:,} pods"
+        owners, least = pod.metadata.owner_references, args.min_replicas
+        if least and len(owners) == 1 and self._replicas[owners[0].uid] < least:
+            return f"workloads with fewer than {least:,} pods"
         if args.min_pod_age:
             started = start_time(pod)
             age = -1 if started == NOT_STARTED else draft.setting.wall_time - started

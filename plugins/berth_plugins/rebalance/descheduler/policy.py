@@ -8,7 +8,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from berth.framework import Args, FieldError, InputError, convert, suggest
-from berth.framework.commands import parse_yaml, read_text
+from berth.framework.commands import parse_yaml, read_yaml
 from berth.framework.objects import Selector
 from berth_plugins.rebalance.descheduler.args import (
     STRATEGIES,
@@ -145,9 +145,8 @@ def read_policy(document: object) -> Policy:
 
 def read_policy_file(path: Path) -> dict[str, Any]:
     """The policy in a file, or in the ConfigMap that the file holds. Raises `InputError`."""
-    text = read_text(path)
     try:
-        document: dict[str, Any] = parse_yaml(text)
+        document: dict[str, Any] = read_yaml(path)
         match document:
             case {"kind": "ConfigMap", "data": {"policy.yaml": str(inner)}}:
                 document = parse_yaml(inner)

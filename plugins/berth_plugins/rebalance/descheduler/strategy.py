@@ -1,7 +1,7 @@
 """What a strategy provides: which pods it would choose, and which nodes would cure them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
@@ -45,6 +45,9 @@ class Strategy(ABC, Generic[A]):
         self.args, self.evictor, self.draft, self.scope = args, evictor, draft, scope
         self.name = type(args).__name__
 
+    async def read(self) -> None:
+        """Called once, first."""
+
     @abstractmethod
     async def run(self, mover: Mover) -> None: ...
 
@@ -79,6 +82,10 @@ class EachPod(Strategy[A]):
     def suspects(self, pod: Pod, node: NodeInfo) -> bool:
         """A quick test that no pod at fault fails. The pod is on that node."""
 
+    def likeness(self, pod: Pod, node: NodeInfo) -> Hashable:
+        """Equal for pods that are equally at fault, so that one is judged for all."""
+        return pod.uid
+
     def order(self, pod: Pod) -> tuple[object, ...]:
         return cheapest_first(pod)
 
@@ -87,7 +94,7 @@ class EachPod(Strategy[A]):
             await mover.move(self, pod)
 
     async def at_fault(self) -> list[str]:
-        return [pod.key for pod in await self.candidates() if await self.degree(pod) > 0]
+        return [pod.key for pod in await self.candidates()]
 
     async def harm(self, pod: Pod) -> Amounts | None:
         return await self.amounts(pod) if self.covers(pod) else None
@@ -100,15 +107,17 @@ class EachPod(Strategy[A]):
         return amount
 
     async def candidates(self) -> list[Pod]:
-        found: list[Pod] = []
+        """The pods that are at fault. One that a move puts at fault is found in the next round."""
+        found, degrees = list[Pod](), dict[Hashable, float]()
         for node in self.sources():
-            found += (p for p in self.draft.occupants(node) if self._is_candidate(p, node))
+            for pod in self.draft.occupants(node):
+                if self.suspects(pod, node) and self.covers(pod):
+                    if (key := self.likeness(pod, node)) not in degrees:
+                        degrees[key] = await self.degree(pod)
+                    found += [pod] * (degrees[key] > 0)
             await self.draft.rehearsal.give_way()
         # One that moves anyway can go elsewhere for nothing.
         return sorted(found, key=lambda pod: (pod.uid not in self.draft.steps, self.order(pod)))
-
-    def _is_candidate(self, pod: Pod, node: NodeInfo) -> bool:
-        return self.suspects(pod, node) and self.covers(pod)
 
 
 class Selected(EachPod[P]):

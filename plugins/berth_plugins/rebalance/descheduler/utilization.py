@@ -58,7 +58,9 @@ class _Utilization(Strategy[U]):
 
     @cached_property
     def size(self) -> Ints:
-        return np.array([self.draft.cluster.allocatable(n).values for n in self.args.thresholds])
+        # A column's values last only as long as it is held.
+        columns = [self.draft.cluster.allocatable(name) for name in self.args.thresholds]
+        return np.array([each.values for each in columns])
 
     @cached_property
     def _requested(self) -> list[Column]:
@@ -78,6 +80,8 @@ class Low(_Utilization[args.LowNodeUtilization]):
         excess = self._excess(high)
         for node in sorted(self.sources(), key=lambda each: -excess[each.row]):
             for pod in self.in_order(draft.occupants(node)) if excess[node.row] else ():
+                if not self._excess(high)[node.row]:
+                    break
                 if self.evictor.selects(pod) and not self.is_excluded(pod):
                     await mover.move(self, pod, under & (self._excess(high, pod) == 0))
 
@@ -125,6 +129,7 @@ class High(_Utilization[args.HighNodeUtilization]):
         used = self.percents().sum(axis=0)
         for node in sorted(self.sources(), key=lambda each: used[each.row]):
             if under[node.row]:
+                await draft.rehearsal.give_way()
                 checkpoint = draft.transaction.checkpoint()
                 if not await self._empty(node, mover, self.scope & ~under):
                     draft.transaction.rollback(checkpoint)

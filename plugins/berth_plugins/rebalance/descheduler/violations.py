@@ -3,7 +3,6 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Hashable
-from functools import cached_property
 
 import numpy as np
 
@@ -24,6 +23,12 @@ class NodeTaints(Selected[args.RemovePodsViolatingNodeTaints]):
     is_hard = True
     effect = "NoSchedule"
 
+    async def read(self) -> None:
+        self._known: dict[tuple[Toleration, ...], Ints] = {}
+        self._rows = defaultdict[tuple[Taint, ...], list[int]](list)
+        for node in self.draft.cluster.nodes.values():
+            self._rows[tuple(filter(self._counts, node.node.spec.taints))].append(node.row)
+
     def suspects(self, pod: Pod, node: NodeInfo) -> bool:
         return bool(node.node.spec.taints and self._barred(pod.spec.tolerations)[node.row])
 
@@ -36,17 +41,6 @@ class NodeTaints(Selected[args.RemovePodsViolatingNodeTaints]):
             for taints, rows in self._rows.items():
                 barred[rows] = untolerated(taints, tolerations, [self.effect]) > 0
         return barred
-
-    @cached_property
-    def _known(self) -> dict[tuple[Toleration, ...], Ints]:
-        return {}
-
-    @cached_property
-    def _rows(self) -> dict[tuple[Taint, ...], list[int]]:
-        rows = defaultdict(list)
-        for node in self.draft.cluster.nodes.values():
-            rows[tuple(filter(self._counts, node.node.spec.taints))].append(node.row)
-        return rows
 
     def _counts(self, taint: Taint) -> bool:
         names = {taint.key, f"{taint.key}={taint.value}" if taint.value else taint.key}
@@ -132,6 +126,13 @@ class Spread(_ByProfile[args.RemovePodsViolatingTopologySpreadConstraint]):
         constraints = pod.spec.topology_spread_constraints
         return any((c.when_unsatisfiable == "DoNotSchedule") == self.is_hard for c in constraints)
 
+    def likeness(self, pod: Pod, node: NodeInfo) -> Hashable:
+        spec, rule = pod.spec, NodeRule.of(pod)
+        domains = [node.labels.get(each.topology_key) for each in spec.topology_spread_constraints]
+        place = *domains, node.node.spec.taints, rule is None or rule.accepts(node.node)
+        demands = spec.topology_spread_constraints, spec.tolerations, rule
+        return pod.namespace, pod.label_pairs, spec.scheduler_name, demands, place
+
     async def run(self, mover: Mover) -> None:
         """The fullest domain gives first, or it would take two moves in place of one."""
         pods = await self.candidates()
@@ -153,6 +154,18 @@ class SoftSpread(Spread):
 class Duplicates(EachPod[args.RemoveDuplicates]):
     fault = "its node has more than its share of its replicas"
     no_cure = "no node has less than its share"
+
+    async def read(self) -> None:
+        self._usable = UsableNodes(self.draft.cluster)
+        groups = defaultdict[Hashable, list[str]](list)
+        self._shares: dict[frozenset[str], int] = {}
+        for pod in self.draft.pods.values():
+            if self.covers(pod):
+                images = sorted(each.image for each in pod.spec.containers)
+                groups[pod.namespace, pod.metadata.owner_references, *images].append(pod.uid)
+            await self.draft.rehearsal.give_way()
+        #: By UID, those of the pods with its owners and its images.
+        self._replicas = {uid: uids for uids in map(frozenset, groups.values()) for uid in uids}
 
     def covers(self, pod: Pod) -> bool:
         kinds = {each.kind for each in pod.metadata.owner_references}
@@ -188,20 +201,3 @@ class Duplicates(EachPod[args.RemoveDuplicates]):
             nodes = np.count_nonzero(self._usable.of(pod) & self.scope)
             self._shares[replicas] = -(-len(replicas) // max(int(nodes), 1))
         return self._shares[replicas]
-
-    @cached_property
-    def _shares(self) -> dict[frozenset[str], int]:
-        return {}
-
-    @cached_property
-    def _usable(self) -> UsableNodes:
-        return UsableNodes(self.draft.cluster)
-
-    @cached_property
-    def _replicas(self) -> dict[str, frozenset[str]]:
-        """By UID, those of the pods with its owners and its images."""
-        groups = defaultdict[Hashable, list[str]](list)
-        for pod in filter(self.covers, self.draft.pods.values()):
-            images = sorted(each.image for each in pod.spec.containers)
-            groups[pod.namespace, pod.metadata.owner_references, *images].append(pod.uid)
-        return {uid: uids for uids in map(frozenset, groups.values()) for uid in uids}

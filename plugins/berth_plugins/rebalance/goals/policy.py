@@ -24,7 +24,7 @@ class Policy(Goal):
 
     async def figures(self) -> dict[str, float]:
         found: dict[str, set[str]] = {}
-        for strategy in self._cycle.strategies:
+        for strategy in await self._cycle.strategies():
             found.setdefault(strategy.figure, set()).update(await strategy.at_fault())
         return {name: len(each) for name, each in found.items()}
 

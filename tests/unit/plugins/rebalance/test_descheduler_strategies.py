@@ -16,6 +16,7 @@ SPREAD = "RemovePodsViolatingTopologySpreadConstraint"
 RESTARTS = "RemovePodsHavingTooManyRestarts"
 EVICT = "descheduler.alpha.kubernetes.io/evict"
 LOW = {"thresholds": {"cpu": 20}, "targetThresholds": {"cpu": 50}}
+EACH = {"cpu": 20, "memory": 20, "pods": 20}
 HIGH = {"thresholds": {"cpu": 30}}
 SCRATCH = {"volumes": [{"name": "tmp", "emptyDir": {}}]}
 CLAIMED = {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}
@@ -200,6 +201,10 @@ async def test_a_ready_pod_stays_while_a_replica_is_not_ready():
     ("args", "after"),
     [
         ({}, {"a1": 4, "c1": 3}),
+        (
+            {"thresholds": EACH, "targetThresholds": dict.fromkeys(EACH, 50)},
+            {"a1": 4, "c1": 3},
+        ),
         ({"numberOfNodes": 1}, {"a1": 7}),
         ({"evictableNamespaces": {"exclude": ["default"]}}, {"a1": 7}),
         ({"targetThresholds": {"cpu": 25}}, {"a1": 5, "c1": 2}),
