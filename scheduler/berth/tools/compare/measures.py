@@ -61,6 +61,7 @@ MEASURES = (
         "lower",
     ),
     Measure("preempted", "Pods", "Preempted", lambda r: r.summary.preempted, "lower"),
+    Measure("moved", "Pods", "Moved", lambda r: len(r.moves)),
     Measure("gangs_waiting", "Pods", "Gangs left waiting", _gangs_waiting, "lower"),
     Measure(
         "more_replicas",

@@ -16,7 +16,7 @@ from berth.inputs.workloads.rollouts import outcome_of
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.tools.simulate.pods import is_tied_to_its_node
-from berth.tools.simulate.scenario import without_extenders
+from berth.tools.simulate.scenario import without_extenders, without_movers
 
 
 class LoadedPod(NamedTuple):
@@ -46,7 +46,9 @@ class Baseline:
         self, configuration: Configuration, inputs: Inputs, progress: Progress | None = None
     ) -> None:
         features = inputs.rules.features()
-        self.configuration = replace(without_extenders(configuration), features=features)
+        self.configuration = replace(
+            without_movers(without_extenders(configuration)), features=features
+        )
         self.inputs = inputs
         outcome = outcome_of(inputs)
         gone = {each.key for each in outcome.gone}
