@@ -10,10 +10,11 @@ import pytest_asyncio
 
 from berth.telemetry.identity import trace_id_of
 from tests.integration.test_observability import collector
+from tests.support.account import allowed
 from tests.support.controllers import namespaced, node_of
 from tests.support.live import START_PATIENCE, LiveCluster, eventually
 from tests.support.policy_plans import policy, profile
-from tests.support.rebalancing import CONFIG, Site, rebalance, rebalancing
+from tests.support.rebalancing import ACCOUNT, CONFIG, Site, rebalance, rebalancing
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -38,7 +39,8 @@ async def rig(plane, tmp_path_factory):
         env = {"OTEL_EXPORTER_OTLP_ENDPOINT": address, "OTEL_BSP_SCHEDULE_DELAY": "100"}
 
         def launch():
-            return cluster.launch(*ELECTION, f"--config={config}", kubeconfig=kubeconfig, env=env)
+            flags = *ELECTION, f"--config={config}"
+            return cluster.launch(*flags, kubeconfig=kubeconfig, env=env, serve=True)
 
         berth = launch()
         await eventually(lambda: berth.records("leading"), START_PATIENCE)
@@ -81,11 +83,13 @@ async def test_the_command_packs_a_cluster_and_each_move_can_be_followed(rig):
         result = await rebalance(cluster, "--goal=pack", "--apply")
 
         assert result.exit_code == 0, result.output
-        answer, _ = json.loads(result.stdout), await site.settle()
+        answer = json.loads(result.stdout)
+        await site.settle()
         assert len(site.nodes()) == answer["after"]["nodes_in_use"] == 2
         assert answer["applied"]["moved"] == len(answer["moves"]) == len(site.evicted)
-        lines = await eventually(lambda: berth.records("move")[len(site.evicted) - 1 :])
-        lines = {each["pod"]: each for each in berth.records("move")}
+        plan = {"metadata": {"name": answer["applied"]["plan"]}}
+        await eventually(lambda: len(moves(berth, plan)) == len(site.evicted))
+        lines = {each["pod"]: each for each in moves(berth, plan)}
         for move in answer["moves"]:
             line = lines[move["pod"]]
             assert (line["from_node"], line["node"]) == (move["from"], move["to"])
@@ -129,7 +133,10 @@ async def test_a_stateful_set_moves_a_pod_at_a_time_through_a_reload(rig):
 
         status = await site.end_of(plan)
         assert (status["phase"], status["moved"], len(site.evicted)) == ("Succeeded", 3, 3)
-        assert moves(rig.berth, plan)[0]["node"] == move["to"]
+        assert (await eventually(lambda: moves(rig.berth, plan)))[0]["node"] == move["to"]
+        metrics = await rig.berth.metrics(rig.cluster.plane.admin_token)
+        assert metrics["berth_rebalance_moves", "moved"] == 3
+        assert metrics["berth_rebalance_moves_under_way",] == 0
         assert status["emptied"] == ["reload-old"]
 
 
@@ -185,6 +192,7 @@ async def test_a_scale_down_leaves_fewer_pods_to_move(rig):
 
         status = await site.end_of(plan)
         assert (status["phase"], status["moved"]) == ("Succeeded", 2)
+        await eventually(lambda: len(moves(rig.berth, plan)) == 3)
         outcomes = [each["outcome"] for each in moves(rig.berth, plan)]
         assert outcomes == ["not_replaced", "moved", "moved"]
 
@@ -225,6 +233,31 @@ async def test_a_budget_that_tightens_is_kept(rig):
         assert "PodDisruptionBudget tight/web allows no disruption" in status["message"]
 
 
+async def test_an_account_that_may_not_evict_is_told_so(rig):
+    head = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole"}
+    role = await rig.cluster.get(head | {"metadata": {"name": ACCOUNT}})
+
+    async def grant(rules):
+        user = f"system:serviceaccount:kube-system:{ACCOUNT}"
+        evicting = {"verb": "create", "resource": "pods", "subresource": "eviction"}
+
+        async def is_in_force():
+            return await allowed(rig.cluster, user, **evicting) == (rules == role["rules"])
+
+        await rig.cluster.patch(role, {"rules": rules})
+        await eventually(is_in_force)
+
+    async with crowded(rig, "forbidden") as site:
+        await grant([each for each in role["rules"] if each["resources"] != ["pods/eviction"]])
+        try:
+            status = await site.end_of(await site.drain("old"))
+        finally:
+            await grant(role["rules"])
+
+        assert (status["phase"], site.evicted) == ("Stopped", [])
+        assert "may not create pods/eviction. Run `berth check`" in status["message"]
+
+
 async def test_a_standby_resumes_the_plan_of_a_killed_leader(rig):
     standby = rig.launch()
     async with crowded(rig, "killed") as site:
@@ -240,7 +273,7 @@ async def test_a_standby_resumes_the_plan_of_a_killed_leader(rig):
 
         status = await site.end_of(plan)
         assert (status["phase"], status["moved"], len(site.evicted)) == ("Succeeded", 3, 3)
-        first = moves(standby, plan)[0]
+        first, *_ = await eventually(lambda: moves(standby, plan))
         assert (first["pod"], first["node"]) == (move["pod"], move["to"])
 
 

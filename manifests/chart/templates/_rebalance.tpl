@@ -12,7 +12,7 @@ Listing it at any one extension point enables it at all of its own, whatever is 
           {{- if eq (toString .name) "Rebalance" -}}
             {{- $_ := set $found "enabled" true -}}
             {{- range $profile.pluginConfig -}}
-              {{- if and (eq (toString .name) "Rebalance") (.args).goals -}}
+              {{- if and (eq (toString .name) "Rebalance") (or (.args).goals (.args).policy) -}}
                 {{- $_ := set $found "plans" true -}}
               {{- end -}}
             {{- end -}}

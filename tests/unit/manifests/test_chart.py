@@ -39,6 +39,17 @@ def rebalancing(point="multiPoint", listed="enabled", **args):
     return profile(plugins={point: {listed: [{"name": "Rebalance"}]}}, pluginConfig=config)
 
 
+DESCHEDULING = {
+    "apiVersion": "descheduler/v1alpha2",
+    "kind": "DeschedulerPolicy",
+    "profiles": [
+        {
+            "name": "p",
+            "pluginConfig": [{"name": "RemoveDuplicates"}],
+            "plugins": {"balance": {"enabled": ["RemoveDuplicates"]}},
+        }
+    ],
+}
 EVICT = Permission("create", "", "pods/eviction")
 GPU, REST = {"name": "gpu", "pools": ["a100"]}, {"name": "rest"}
 
@@ -105,6 +116,7 @@ async def test_the_chart_passes_lint_and_has_the_packages_version():
         ),
         ({"config": (ROOT / "config" / "rebalance.yaml").read_text()}, {"ours/berth"}),
         ({"config": rebalancing("score", goals=["pack"])}, {"ours/berth"}),
+        ({"config": rebalancing(policy=DESCHEDULING)}, {"ours/berth"}),
         (sharded(GPU | {"config": rebalancing()}, REST), {"ours/berth-gpu", "ours/berth-rest"}),
         ({"config": REPLACING}, {"kube-system/kube-scheduler"}),
         ({"config": {"leaderElection": {"resourceNamespace": "locks"}}}, {"locks/berth"}),

@@ -10,7 +10,8 @@ from berth.framework.commands import ClusterAccess
 from berth_plugins.rebalance.cli.planning import Answer
 from berth_plugins.rebalance.objects import PLANS, Phase, PlanSpec, PlanStatus, RebalancePlan
 
-_POLL_SECONDS = 0.25
+# Each poll connects anew, and may run a credential plugin, so a long plan is asked about less.
+_POLL_SECONDS, _LONGEST_POLL = 0.25, 3.0
 # How long the daemon may take to begin, and the API server be out of reach, before that is said.
 _START_SECONDS, _OUTAGE_SECONDS = 10, 60
 
@@ -40,14 +41,14 @@ def follow(access: ClusterAccess, plan: RebalancePlan) -> PlanStatus:
     began = answered = time.monotonic()
     shown, has_warned = plan.status, False
     while not plan.has_ended:
-        time.sleep(_POLL_SECONDS)
+        time.sleep(min(max((answered - began) / 20, _POLL_SECONDS), _LONGEST_POLL))
         try:
             found, answered = access.get(PLANS, plan.name), time.monotonic()
         except RunError:
             if time.monotonic() - answered > _OUTAGE_SECONDS:
                 raise
             continue
-        if found is None or found.uid != plan.uid:
+        if found is None or found.uid != plan.uid or found.metadata.deletion_timestamp:
             return replace(shown, phase=Phase.STOPPED, message="Stopped, since it was deleted.")
         plan = found
         _show(progress, shown, plan.status)
@@ -56,7 +57,8 @@ def follow(access: ClusterAccess, plan: RebalancePlan) -> PlanStatus:
             has_warned = True
             progress.line(
                 f"Not begun yet. It waits for an earlier plan, or no Berth runs the profile "
-                f"{plan.spec.scheduler_name} with Rebalance, as config/rebalance.yaml does."
+                f"{plan.spec.scheduler_name} with Rebalance, as config/rebalance.yaml does. "
+                "`berth check` tells whether Berth may read plans and write their status."
             )
     return plan.status
 

@@ -35,6 +35,8 @@ _SETBACKS = 4
 # A budget's status shows a replacement a moment after it has become ready.
 _BUDGET_SECONDS = 10
 _EVICTION_TRIES, _PAUSE_SECONDS = 5, 1.0
+# The API server gives a request up after so long.
+_REQUEST_SECONDS = 60
 _CHECK = "Run `berth check`, and grant what it lists"
 
 #: Given the pods that are barred: a copy of the engine to plan on, and what else a plan needs.
@@ -222,7 +224,9 @@ class Execution:
         if failure is None:
             self.flights.end(flight, Outcome.NOT_EVICTED, "was not evicted")
             return ""
-        if not may_have_gone:
+        if may_have_gone:
+            flight.leave_by = min(flight.leave_by, context.wall_time() + _REQUEST_SECONDS)
+        else:
             self.flights.end(flight, Outcome.NOT_EVICTED, f"was not evicted: {failure}".rstrip("."))
         # Admission refuses single pods with a 403 too.
         self._is_forbidden |= failure.status == 403 and "pods/eviction" in str(failure)

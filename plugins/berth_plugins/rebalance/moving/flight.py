@@ -41,6 +41,8 @@ class Flight:
     pod: Pod | None
     #: The move's, unless that has stopped fitting. "" if no node does.
     to: str
+    #: In seconds since the epoch, when it is given up if the old pod has not left.
+    leave_by: float
     replacement: Pod | None = None
     #: Whether the replacement may be tried.
     is_cleared: bool = False
@@ -84,7 +86,7 @@ class Flight:
 
     def ending(self, cluster: Cluster, wall_time: float) -> tuple[Outcome, str] | None:
         pods, new = cluster.shared(Workloads).pods(self.workload), self.replacement
-        is_late = wall_time >= self.record.deadline
+        is_late = wall_time >= (self.leave_by if self.left_at is None else self.record.deadline)
         if new is not None and new.spec.node_name and (is_ready(new) or not self.record.was_ready):
             # The next wave may need the old pod's room.
             if self.move.uid in pods and not is_late:
@@ -172,7 +174,9 @@ def flight_for(plan: RebalancePlan, record: UnderWay, cluster: Cluster) -> Fligh
         )
         namespace, _, name = move.pod.partition("/")
         model = Pod(ObjectMeta(name, namespace, move.uid), spec)
-    return Flight(plan, record, model, stand_in_for(model), placed and placed.pod, move.to)
+    return Flight(
+        plan, record, model, stand_in_for(model), placed and placed.pod, move.to, record.deadline
+    )
 
 
 def _sum(pod: Pod) -> int:

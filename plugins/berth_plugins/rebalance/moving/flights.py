@@ -9,7 +9,7 @@ from berth_plugins.rebalance.moving.bell import Bell
 from berth_plugins.rebalance.moving.flight import Flight, Outcome, flight_for
 from berth_plugins.rebalance.moving.holds import Holds
 from berth_plugins.rebalance.objects import RebalancePlan, UnderWay
-from berth_plugins.rebalance.workloads import Workload, Workloads, workload_of
+from berth_plugins.rebalance.workloads import Workload, Workloads, is_ready, workload_of
 
 # Each destination is checked again this often, for whatever may have changed about its node.
 _REVIEW_SECONDS = 1.0
@@ -31,12 +31,22 @@ class Flights:
         self._mirrored: dict[str, list[Flight]] = {}
         self._due: dict[Flight, None] = {}
         self._bell, self._is_watching = Bell(context), False
+        #: The UIDs of the replacements that timed out.
+        self._overdue: list[str] = []
         self.outcomes = dict.fromkeys(Outcome, 0)
         self._cluster.follow_pending(self._pending_changed)
         self._cluster.follow_committed(self._placed_changed)
 
     def __len__(self) -> int:
         return sum(map(len, self._flights.values()))
+
+    def suspect_nodes(self) -> set[str]:
+        """Those with a replacement that did not become ready in time, and is still not."""
+        placed = self._cluster.placements
+        found = (placed.get(uid) for uid in self._overdue)
+        unready = [each for each in found if each and not is_ready(each.pod)]
+        self._overdue = [each.pod.uid for each in unready]
+        return {each.node_name for each in unready}
 
     def of(self, pod: Pod) -> list[Flight]:
         """Those of its workload."""
@@ -96,6 +106,8 @@ class Flights:
             self.release(flight)
             self.outcomes[outcome] += 1
             flight.outcome, flight.message = outcome, f"{flight.move.pod} {what}"
+            if outcome is Outcome.TIMED_OUT and flight.replacement is not None:
+                self._overdue.append(flight.replacement.uid)
             self._on_change.ring()
             _report(self._context, flight, outcome)
 

@@ -2,6 +2,8 @@
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -130,15 +132,23 @@ class Runner:
             self._is_running = False
 
     def _execution(self, plan: RebalancePlan) -> Execution:
+        is_own = AUTOMATIC in plan.labels
+
         def may_go_on() -> bool:
-            return AUTOMATIC not in plan.labels or self._args.is_open(self._context.wall_time())
+            return not is_own or self._args.is_open(self._context.wall_time())
 
         parts = self._plans, self.flights, self._rooms, self._bell
-        return Execution(self._context, plan, *parts, self._stage, self.profiles, may_go_on)
+        stage = partial(self._stage, is_own=is_own)
+        return Execution(self._context, plan, *parts, stage, self.profiles, may_go_on)
 
     @asynccontextmanager
-    async def _stage(self, barred: Mapping[str, str]) -> AsyncIterator[tuple[Rehearsal, Setting]]:
+    async def _stage(
+        self, barred: Mapping[str, str], *, is_own: bool
+    ) -> AsyncIterator[tuple[Rehearsal, Setting]]:
         setting, holders = await self.setting(barred), self._rooms.holders
+        if is_own:
+            # With nobody watching, a broken node would cost more replicas in each interval.
+            setting = replace(setting, shunned=self.flights.suspect_nodes())
         async with self._context.rehearse() as rehearsal:
             # The plan decides about this room, so it must find it free.
             for holder in holders:
@@ -151,7 +161,7 @@ class Runner:
         if not args.is_open(context.wall_time()):
             return
         request = args.request(goal, self._cluster.nodes.values())
-        async with self._stage({}) as (rehearsal, setting):
+        async with self._stage({}, is_own=True) as (rehearsal, setting):
             course = (await make_plan(rehearsal, request, setting)).course
         for note in read_policy(request.policy).notes(setting.loads) if request.policy else ():
             context.log("policy field ignored", note, warning=True)

@@ -349,6 +349,20 @@ async def test_evictions_that_keep_failing_stop_the_plan_with_the_cause(status, 
     await bench.assert_sound()
 
 
+async def test_the_room_is_held_for_a_minute_after_an_eviction_that_got_no_answer():
+    bench = crowded()
+    bench.eviction_errors = [ApiError(0, "no answer")] * 5
+    drain(bench)
+    await bench.run(10)
+
+    bench.add_pod("rival", 2)
+    await bench.run(50, step=10)
+
+    assert (bench.node_of("rival"), bench.outcomes) == (None, [])
+    await bench.run(10, step=5)
+    assert (bench.node_of("rival"), bench.outcomes) == ("new", ["not_evicted"])
+
+
 def fail_status_writes(bench, error, times):
     errors, patch = [error] * times, bench.host.patch
 

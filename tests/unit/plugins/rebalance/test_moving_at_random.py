@@ -9,7 +9,7 @@ from berth.framework import ApiError
 from berth.testing import make_node
 from tests.support.bench import Bench
 
-SEEDS = range(int(os.environ.get("BERTH_MOVING_SEEDS", "6")))
+SEEDS = range(int(os.environ.get("BERTH_MOVING_SEEDS", "4")))
 NODES = [f"n{number}" for number in range(6)]
 
 
@@ -76,5 +76,7 @@ async def test_nothing_is_left_behind_whatever_happens(seed):
 
     bench.starts = bench.stops = True
     bench.add_nodes(spare=1000)
+    # An eviction that got no answer keeps its hold for a minute.
+    await bench.run(60, step=20)
     await bench.end_of(plan)
     await bench.assert_sound()

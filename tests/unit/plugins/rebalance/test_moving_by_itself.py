@@ -1,6 +1,7 @@
 """The plans that the daemon makes."""
 
 from berth.framework import ApiError
+from berth.testing import make_node
 from tests.support.bench import Bench
 
 
@@ -67,6 +68,21 @@ async def test_it_begins_only_in_a_window_and_begins_no_wave_after_it():
 
     status = await bench.end_of(*bench.plans)
     assert (status["moved"], status["message"]) == (1, "Stopped, since its time window has closed.")
+    await bench.assert_sound()
+
+
+async def test_a_node_where_a_replacement_never_became_ready_is_sent_no_more_until_it_does():
+    bench = Bench(goals=["drain"], intervalSeconds=60, minPodAgeSeconds=0, maxMovesPerWave=1)
+    bench.put(make_node("old", unschedulable=True), make_node("broken"))
+    bench.deploy("web", "old", "old")
+    bench.deploy("api", "old", "old")
+    bench.starts = False
+
+    await bench.run(900, step=15)
+
+    assert (len(bench.evicted), len(bench.plans)) == (1, 1)
+    bench.starts = True
+    await bench.until(lambda: bench.nodes() == {"broken": 4})
     await bench.assert_sound()
 
 
