@@ -35,6 +35,7 @@ _AS_THEY_ARE = {
     "cpu.overloaded": "Node time above 80%",
     "worst_zone_skew": "Worst zone skew",
     "pending": "Pending",
+    "moved": "Moves an hour",
 }
 
 
@@ -87,7 +88,8 @@ def main(
                 cluster.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
                 for measure in _compare(cluster, paths, each)["measures"]:
                     for column, value in enumerate(measure["values"]):
-                        found[measure["key"], column] += [value["mean"]] if value else []
+                        hours = HOURS if measure["key"] == "moved" else 1
+                        found[measure["key"], column] += [value["mean"] / hours] if value else []
         headings = [f"`{name}`", *_AS_CHANGES.values(), *_AS_THEY_ARE.values()]
         click.echo(f"\n| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
         for column, path in enumerate(paths):

@@ -13,4 +13,4 @@ profiles:
       - name: Rebalance
         args:
           goals: [load]
-          thresholds: {cpuAboveMean: 3}
+          thresholds: {cpuAboveMean: 5}
