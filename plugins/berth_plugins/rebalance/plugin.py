@@ -26,6 +26,7 @@ from berth_plugins.rebalance.descheduler.evictor import WATCHES
 from berth_plugins.rebalance.loads.gauge import GAUGE_CALLS
 from berth_plugins.rebalance.moving.runner import Runner
 from berth_plugins.rebalance.objects import PLANS
+from berth_plugins.rebalance.quotas import QUOTAS
 from berth_plugins.rebalance.workloads import OWNERS, is_part_of_its_node
 from berth_plugins.upstream.preemption.budgets import BUDGETS
 
@@ -50,7 +51,7 @@ class Rebalance(Plugin):
     extension_points = {Point.PRE_ENQUEUE, Point.FILTER, Point.SCORE}
     inseparable = extension_points
     args_type = RebalanceArgs
-    watches = (PLANS, BUDGETS, *OWNERS.values(), *WATCHES)
+    watches = (PLANS, BUDGETS, QUOTAS, *OWNERS.values(), *WATCHES)
     calls = (Call("evict", PODS), Call("patch", PLANS, "status"), *GAUGE_CALLS)
     # Above all other scorers together, so that an emptied node is a pod's last resort.
     default_weight = 10_000

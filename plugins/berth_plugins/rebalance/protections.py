@@ -9,6 +9,7 @@ from berth_plugins.batch.gangs.terms import gang_key
 from berth_plugins.rebalance.budgets import Budgets
 from berth_plugins.rebalance.names import GoalName, Protection
 from berth_plugins.rebalance.objects import Request
+from berth_plugins.rebalance.quotas import overdrawn_quota
 from berth_plugins.rebalance.workloads import (
     OWNERS,
     Workload,
@@ -48,6 +49,7 @@ class Protections:
         self._nodes = None if request.nodes is None else frozenset(request.nodes)
         self._workloads = cluster.shared(Workloads)
         self._health: dict[Workload, _Health] = {}
+        self._quotas: dict[str, str] = {}
         self.budgets = Budgets(cluster)
 
     def reason(self, pod: Pod) -> str:
@@ -58,7 +60,13 @@ class Protections:
             or self._out_of_scope(pod)
             or self._liftable(pod)
             or self.budgets.refusal(pod)
+            or self._over_quota(pod.metadata.namespace)
         )
+
+    def _over_quota(self, namespace: str) -> str:
+        if (name := self._quotas.get(namespace)) is None:
+            name = self._quotas[namespace] = overdrawn_quota(self._cluster, namespace)
+        return name and f"ResourceQuota {namespace}/{name} is overdrawn, and would refuse a new pod"
 
     def _for_good(self, pod: Pod) -> str:
         owner = self._workloads.owner_of(pod)
@@ -125,8 +133,8 @@ class Protections:
             found[Protection.LOCAL_STORAGE] = "it has local storage"
         if health.ready == 1 and is_ready(pod) and owner.kind != "Job":
             found[Protection.ONLY_REPLICA] = "it is its workload's only ready replica"
-        # A policy replaces pods for not being ready, which takes nothing from their workload.
-        is_idle = self._request.goal is GoalName.POLICY and not is_ready(pod)
+        # These must move pods that are not ready, which takes nothing from their workload.
+        is_idle = self._request.goal in (GoalName.POLICY, GoalName.DRAIN) and not is_ready(pod)
         if health.doubt and not (is_idle and health.doubt == _NOT_READY):
             found[Protection.UNSETTLED] = health.doubt
         if not found:
@@ -150,9 +158,6 @@ class Protections:
             revision and each.labels.get(_REVISION, revision) != revision for each in pods
         ):
             return "its workload is being rolled out"
-        # A drain must get on with what it finds, within the budgets.
-        if self._request.goal is GoalName.DRAIN:
-            return ""
         if owner is not None and owner.spec.replicas != len(pods):
             return "its workload is being scaled"
         return _NOT_READY if ready < len(pods) else ""

@@ -27,6 +27,7 @@ class _TemplateContainer(Model, frozen=True):
 
 class _TemplateSpec(Model, frozen=True):
     node_name: str = ""
+    node_selector: dict[str, str] = {}
     containers: tuple[_TemplateContainer, ...] = ()
 
 
@@ -143,6 +144,9 @@ class Workloads:
         # A claim that is made with its pod cannot be planned before it.
         volumes = tuple([each for each in spec.volumes if each.ephemeral is None])
         spec = replace(spec, node_name="", containers=containers, volumes=volumes)
+        # A ReplicaSet of its own does not replace its pods when its template changes.
+        if owner and (selector := owner.spec.template.spec.node_selector):
+            spec = replace(spec, node_selector=spec.node_selector | selector)
         return Pod(pod.metadata, spec, _NOT_STARTED)
 
     def _pending_changed(self, old: Pod | None, new: Pod | None) -> None:

@@ -19,6 +19,7 @@ from berth.engine.rehearsal import Rehearsal
 from berth.errors import InputError
 from berth.framework.api import ApiError
 from berth.framework.commands import ClusterView, RehearsedCluster
+from berth.inputs.admission.quotas import Quotas
 from berth.inputs.files.reader import read_inputs
 from berth.inputs.kinds import NODE, POD, watched_by
 from berth.inputs.live.partial import Part, read_part, scope_of
@@ -110,7 +111,8 @@ class Access:
             else:
                 inputs = read_inputs(self._sources, kinds, progress, self._emulated)
             configuration = replace(configuration, features=inputs.rules.features())
-            host = load_cluster(configuration, [*inputs.items, *inputs.succeeded], progress)
+            items = [*inputs.items, *inputs.succeeded, *Quotas(inputs.items).with_status()]
+            host = load_cluster(configuration, items, progress)
         host.is_live, engine = self.is_live, host.engine
         host.epoch = time.time() if self.is_live else max(host.epoch, inputs.taken_at)
         profiles = [each for each in engine.profiles.values() if plugin in each.plugins]

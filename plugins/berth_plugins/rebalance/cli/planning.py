@@ -1,17 +1,17 @@
 """Plans on the cluster that the command has read."""
 
 from dataclasses import replace as changed
-from difflib import get_close_matches
 from typing import NamedTuple, cast
 
 from msgspec.structs import replace
 
-from berth.framework import InputError, Pod, Rehearsal
+from berth.framework import InputError, Rehearsal
 from berth.framework.commands import ClusterAccess
 from berth_plugins.rebalance.descheduler.policy import read_policy
 from berth_plugins.rebalance.names import GoalName
 from berth_plugins.rebalance.objects import Request
 from berth_plugins.rebalance.planner import Plan, make_plan
+from berth_plugins.rebalance.planning.mistakes import mistake_in
 from berth_plugins.rebalance.plugin import Rebalance
 
 _KUBE_SCHEDULER = "default-scheduler"
@@ -33,14 +33,15 @@ async def answer(
         if nodes:
             names = dict.fromkeys(name for each in nodes for name in select_nodes(each))
             request = replace(request, nodes=tuple(names))
-        pods = [*(each.pod for each in rehearsal.cluster.placements.values()), *rehearsal.pending]
-        _check_names(request, pods)
+        if mistake := mistake_in(request, rehearsal):
+            raise InputError(mistake)
         said = _hints(request, rehearsal)
         setting = await cast(Rebalance, plugin).runner.setting({})
         if request.goal is GoalName.LOAD:
             said += setting.loads.notes(rehearsal.cluster.nodes)
         if request.policy is not None:
             said += read_policy(request.policy).notes(setting.loads)
+        pods = [*(each.pod for each in rehearsal.cluster.placements.values()), *rehearsal.pending]
         named = {each.spec.scheduler_name for each in pods}
         if may_assume and named.isdisjoint(profiles) and _KUBE_SCHEDULER in named:
             setting = changed(setting, profiles=[_KUBE_SCHEDULER])
@@ -52,19 +53,6 @@ async def answer(
         moving = (rehearsal.cluster.placements[each.uid].pod for each in plan.course.moves)
         name = next((each.spec.scheduler_name for each in moving), profiles[0])
         return Answer(request, plan, name, [*said, *notes()])
-
-
-def _check_names(request: Request, pods: list[Pod]) -> None:
-    for namespace in set(request.namespaces) - (known := {each.namespace for each in pods}):
-        raise InputError(f"the namespace {namespace!r} has no pod. {_guess(namespace, known)}")
-    if request.pod and request.pod not in (keys := {each.key for each in pods}):
-        near = {each for each in keys if each.partition("/")[2][:3] in request.pod}
-        raise InputError(f"there is no pod {request.pod!r}. {_guess(request.pod, near)}")
-
-
-def _guess(name: str, known: set[str]) -> str:
-    similar = get_close_matches(name, known, n=1)
-    return f"Did you mean {similar[0]!r}?" if similar else "Check the name."
 
 
 def _hints(request: Request, rehearsal: Rehearsal) -> list[str]:

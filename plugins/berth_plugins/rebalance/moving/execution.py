@@ -27,6 +27,7 @@ from berth_plugins.rebalance.objects import (
 )
 from berth_plugins.rebalance.planner import check_rest, make_plan
 from berth_plugins.rebalance.planning.draft import Setting
+from berth_plugins.rebalance.planning.mistakes import mistake_in
 from berth_plugins.rebalance.protections import Protections
 from berth_plugins.rebalance.workloads import is_part_of_its_node
 
@@ -88,6 +89,8 @@ class Execution:
             for flight in (each for each in resumed if each.left_at is None):
                 self.flights.release(flight)
             await self._see_through([each for each in resumed if each.left_at is not None])
+        # A plan that was deleted may have left moves under way, whose workloads look unsettled.
+        await self._until(lambda: not self.flights)
         problem, is_new = "", self.plan.status.phase is Phase.PENDING
         setbacks, needs_plan = 0, is_new and self.plan.spec.course is None
         while setbacks <= _SETBACKS:
@@ -117,8 +120,14 @@ class Execution:
         status, request = self.plan.status, self.plan.spec.request
         most = min(request.max_moves or MOST_STORED_MOVES, MOST_STORED_MOVES) - status.moved
         async with self.stage(self._barred) as (rehearsal, setting):
+            if not problem and (mistake := mistake_in(request, rehearsal)):
+                raise _StopError(mistake.rstrip(".?"))
             setting = changed(setting, earlier={each.uid for each in self.plan.course.moves})
             new = await make_plan(rehearsal, replace(request, max_moves=max(most, 0)), setting)
+        if request.goal is GoalName.LOAD and not (
+            new.course.moves or "cpu_deviation" in new.before
+        ):
+            raise _StopError("no node has a recent reading of its load")
         if new.blocked and not new.course.moves:
             if request.goal is GoalName.DRAIN:
                 pod, reason = min(new.blocked.items())
@@ -140,11 +149,6 @@ class Execution:
     async def _wave(self, rest: Course) -> str:
         """Returns why one of its moves was not made, or ""."""
         moves = [each for each in rest.moves if each.wave == 1]
-        pods = [*filter(None, map(self._running, moves))]
-        if any(map(self.flights.of, pods)):
-            # A plan that was deleted has left these under way.
-            await self._until(lambda: not any(map(self.flights.of, pods)))
-            return ""
         if not self.may_go_on():
             raise _StopError("its time window has closed")
         flights = self._begin(moves)

@@ -121,6 +121,16 @@ class Quotas:
             manifest = quota.item.manifest() | {"status": {"usedByOthers": others}}
             yield msgspec.structs.replace(quota.item, json=msgspec.json.encode(manifest))
 
+    def with_status(self) -> Iterator[Item]:
+        """Each quota as the API server would show it."""
+        for quota in (each for quotas in self._quotas.values() for each in quotas):
+            status = {
+                field: {name: f"{amounts[name]}n" for name in quota.hard}
+                for field, amounts in (("hard", quota.hard), ("used", quota.used))
+            }
+            manifest = quota.item.manifest() | {"status": status}
+            yield msgspec.structs.replace(quota.item, json=msgspec.json.encode(manifest))
+
     def _learn_classes(self, items: Iterable[Item]) -> None:
         storage_classes = []
         for item in (each for each in items if each.kind != "Pod"):

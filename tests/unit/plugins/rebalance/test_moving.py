@@ -460,6 +460,16 @@ async def test_no_more_pods_move_for_one_that_has_stopped_waiting():
     await bench.assert_sound()
 
 
+async def test_a_plan_for_a_node_that_there_is_not_does_not_succeed():
+    bench = Bench()
+    bench.add_nodes(older=4)
+
+    status = await bench.end_of(drain(bench))
+
+    assert status["phase"] == "Stopped"
+    assert "there is no node 'old'. Did you mean 'older'" in status["message"]
+
+
 async def test_a_drain_with_no_course_says_what_blocks_it():
     bench = Bench()
     bench.add_nodes(old=4, new=4)

@@ -114,11 +114,27 @@ def test_the_only_ready_replica_stays_and_the_unready_one_may_go():
     assert blocked(found)["web-0"].endswith("only ready replica (OnlyReplica)")
 
 
-def test_only_a_drain_touches_a_workload_with_an_unready_replica():
+@pytest.mark.parametrize("goal", ["pack", "drain"])
+def test_a_ready_pod_stays_while_a_replica_is_not_ready(goal):
     sick = app("web", *"bbb", status=UNREADY)[2]
 
-    assert "not ready (Unsettled)" in blocked(drained(sick, goal="pack"))["web-0"]
-    assert moved(drained(sick)) == {"web-0": "b"}
+    assert "not ready (Unsettled)" in blocked(drained(sick, goal=goal))["web-0"]
+    assert moved(drained(sick, goal=goal, flags=["--allow=Unsettled"])) == {"web-0": "b"}
+
+
+@pytest.mark.parametrize(
+    ("name", "hard", "moves"), [("cpu", 2, False), ("cpu", 3, True), ("requests.storage", 0, True)]
+)
+def test_a_pod_stays_if_a_quota_would_refuse_its_replacement(name, hard, moves):
+    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "spec": {"hard": {name: hard}}}
+    quota["metadata"] = {"name": "team", "namespace": "default", "resourceVersion": "1"}
+    quota["status"] = {"hard": {name: hard}, "used": {name: 3}}
+
+    assert bool(drained(quota)["moves"]) == moves
+
+
+def test_a_pod_stays_if_its_template_now_asks_for_a_node_that_there_is_not():
+    assert "node affinity" in blocked(drained(owner(nodeSelector={"pool": "new"})))["web-0"]
 
 
 def test_a_pod_that_would_come_back_as_another_version_stays():
