@@ -27,7 +27,7 @@ class Closures:
                     draining.update(plan.course.empties, plan.spec.request.nodes or ())
             elif wall_time < plan.status.keep_empty_until:
                 avoided.update(plan.status.emptied)
-        if (draining, avoided) != (before, self.avoided):
+        if draining != before or avoided != self.avoided:
             self.draining, self.avoided = frozenset(draining), frozenset(avoided)
             self.signal.bump()
             if before - draining:

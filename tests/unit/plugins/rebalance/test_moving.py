@@ -209,7 +209,8 @@ async def test_a_tenant_at_its_ceiling_keeps_its_quota_for_the_replacements(kind
     plan = drain(bench)
     await bench.first_move(plan)
 
-    bench.delete(bench.evicted[0])
+    # The first replacement takes this quota, and the second must wait for the other old pod.
+    bench.delete(bench.evicted[1])
     await bench.run(10)
     bench.stops = True
 
@@ -415,7 +416,7 @@ async def test_the_room_that_is_made_goes_to_the_pod_or_gang_that_it_is_for(pods
         gang("large", 2, 4, topology=RACK) if pods > 1 else [make_pod("large", requests={"cpu": 4})]
     )
     bench.put(*large)
-    bench.starts = False
+    bench.stops = False
     plan = bench.submit("defragment")
     await bench.first_move(plan)
 
@@ -424,7 +425,7 @@ async def test_the_room_that_is_made_goes_to_the_pod_or_gang_that_it_is_for(pods
     await bench.run(5)
     if restarts:
         await bench.restart()
-    bench.starts = True
+    bench.stops = True
 
     assert summary(await bench.end_of(plan)) == ("Succeeded", pods)
     nodes = {bench.node_of(each["metadata"]["name"]) for each in large}
