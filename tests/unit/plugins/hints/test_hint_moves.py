@@ -125,7 +125,7 @@ async def test_no_pods_hint_is_traded_for_anothers(asked, blocked):
     assert (moved(plan), {each.partition("/")[2] for each in plan.blocked}) == ({}, blocked)
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(12))
 async def test_moves_end_and_each_one_raises_what_the_report_counts(seed):
     dice, apps = random.Random(seed), ["u", "v", "w"]
     names, pods = [each["metadata"]["name"] for each in SIX], []

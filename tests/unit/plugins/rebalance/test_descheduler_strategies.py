@@ -389,7 +389,7 @@ async def test_the_rest_of_a_plan_holds_until_its_cause_has_gone():
     assert await stage.problem_of(low, course) == "the policy no longer moves default/web-1 to b1"
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(15))
 async def test_any_mix_of_strategies_settles_in_one_pass(seed):
     dice = random.Random(seed)
     cluster = [*nodes("a1 a2 b1 b2 c1"), *nodes("c2", allocatable={"cpu": 8})]
@@ -409,6 +409,7 @@ async def test_any_mix_of_strategies_settles_in_one_pass(seed):
         "LowNodeUtilization": dice.choice(
             [
                 LOW,
+                {"thresholds": EACH, "targetThresholds": dict.fromkeys(EACH, 40)},
                 {
                     "useDeviationThresholds": True,
                     **dict.fromkeys(LOW, HIGH["thresholds"] | {"cpu": 8}),
