@@ -17,6 +17,7 @@ from tests.support.account import ACCESS_KINDS, in_force, token_for
 from tests.support.chart import CHART, helm, objects_in
 from tests.support.check import check
 from tests.support.gangs import definition
+from tests.support.hot_nodes import replica
 from tests.support.live import configuration, eventually
 from tests.support.load import enabling, node_metrics, serving
 from tests.support.prometheus import Prometheus
@@ -118,8 +119,8 @@ async def test_metrics_server_is_missed_and_then_used(cluster, create_extra):
     assert not berth.records("plugin failed")
 
 
-def exporter(busy, io_wait, memory):
-    """node-exporter's series, for two CPUs."""
+def exporter(busy, io_wait, memory, waiting=0.0):
+    """node-exporter's series, for two CPUs. If tasks are `waiting`, cAdvisor's for a pod too."""
     began = time.time()
 
     async def scrape(request):
@@ -134,6 +135,13 @@ def exporter(busy, io_wait, memory):
             f"node_memory_MemAvailable_bytes {1000 * (1 - memory)}",
             "node_memory_MemTotal_bytes 1000",
         ]
+        if waiting:
+            lines.append(f"node_pressure_cpu_waiting_seconds_total {waiting * (1e6 + now - began)}")
+        # The series with no container is the pod's total.
+        for container in ("", "main") if waiting else ():
+            labels = f'{{namespace="default",pod="busy",container="{container}"}}'
+            lines.append(f"container_cpu_usage_seconds_total{labels} {1e6 + now - began}")
+            lines.append(f"container_memory_working_set_bytes{labels} 1000")
         # With its own times, the rates do not depend on how promptly it is scraped.
         return web.Response(text="".join(f"{line} {int(now * 1000)}\n" for line in lines))
 
@@ -160,7 +168,7 @@ async def test_a_standby_reads_prometheus_and_the_leader_outlives_it(cluster):
     )
     async with AsyncExitStack() as stack:
         stack.push_async_callback(cluster.delete, rival)
-        hot = await stack.enter_async_context(exporter(0.7, 0.2, 0.8))
+        hot = await stack.enter_async_context(exporter(0.7, 0.2, 0.8, waiting=0.4))
         cool = await stack.enter_async_context(exporter(0.2, 0.0, 0.4))
         targets = [{"targets": [hot]}, {"targets": [cool], "labels": {"instance": "cool"}}]
         job = {"job_name": "nodes", "scrape_interval": "1s", "static_configs": targets}
@@ -196,6 +204,18 @@ async def test_a_standby_reads_prometheus_and_the_leader_outlives_it(cluster):
             return 35 < scores["hot"] < 42
 
         await eventually(explain_sees_both)
+        busy = replica("busy", "hot")
+        del busy["metadata"]["uid"]
+        await cluster.create(busy)
+
+        async def rebalance_sees_the_pod():
+            asked = f"--kubeconfig={cluster.plane.kubeconfig}", "--goal=load", "--allow=OnlyReplica"
+            plan = json.loads((await command("rebalance", *asked, *flags)).stdout)
+            is_even = plan["after"].get("highest_cpu_percent") == pytest.approx(45, abs=1)
+            return is_even and plan["moves"]
+
+        (move,) = await eventually(rebalance_sees_the_pod)
+        assert (move["to"], "throttled" in move["reason"]) == ("cool", True)
         await cluster.patch(rival, {"spec": {"holderIdentity": None}})
         await cluster.bound(pod)
 

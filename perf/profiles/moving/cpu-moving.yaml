@@ -1,4 +1,4 @@
-# perf/profiles/cpu-only.yaml, with a plan every minute to even out CPU use.
+# Heat by CPU alone, with a plan every minute to even out CPU use.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 profiles:

@@ -200,3 +200,15 @@ def test_a_snapshot_in_mid_plan_is_played_on(berth):
 
     assert moves_in(report) == [(20, "a-2", "x", "y")]
     assert nodes == {"default/a-3": "y", "default/a-2": "y", "default/late": "x"}
+
+
+def test_size_leaves_plans_out(berth):
+    assert berth("size", in_mid_plan()) == berth("size", in_mid_plan()[:-1], goals=["pack"])
+
+
+@pytest.mark.parametrize("containers", [None, [{}], [{"usage": {"cpu": "lots", "memory": "-1"}}]])
+def test_a_pod_whose_reading_is_not_valid_uses_its_requests(berth, containers):
+    *others, last = Site({"x": {"a-1": 0.4, "a-2": 0.1}}).manifests(without=["x"])
+    report = berth("simulate", [*others, last | {"containers": containers}])
+
+    assert report["summary"]["load"]["cpu"]["mean_percent"] == 42.5

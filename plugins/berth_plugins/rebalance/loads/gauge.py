@@ -28,14 +28,16 @@ class Gauge:
         self._history: deque[Sample] = deque(maxlen=_SAMPLES_KEPT)
         self._last: Sample | None = None
         self._departures: deque[Departure] = deque()
-        self._problem = ""
+        self._problem, self._is_needed = "", False
         context.cluster.follow_committed(self._placed_changed)
 
     def follow(self, context: Context, seconds: float) -> None:
         """Keep samples that span so long, from the source of that profile."""
-        self._context = context
-        # A turn can come late, so the span has some to spare.
-        context.every(max(seconds / (_SAMPLES_KEPT - 1) * 1.05, _FRESH_SECONDS), self._take_turn)
+        self._context, self._is_needed = context, True
+        if seconds:
+            # A turn can come late, so the span has some to spare.
+            period = seconds / (_SAMPLES_KEPT - 1) * 1.05
+            context.every(max(period, _FRESH_SECONDS), self._take_turn)
 
     async def loads(self) -> Loads:
         last, refusals = await self._fresh(), heat_of(self._context).refusals
@@ -44,11 +46,7 @@ class Gauge:
         return Loads([*(e for e in self._history if e is not last), last], refused, self._problem)
 
     async def _take_turn(self) -> None:
-        before = self._problem if self._history else ""
         self._history.append(await self._take())
-        if (problem := self._problem) != before:
-            event = "load source failed" if problem else "load source recovered"
-            self._context.log(event, problem or "The source answers again.", warning=bool(problem))
 
     async def _fresh(self) -> Sample:
         last = self._last
@@ -57,7 +55,11 @@ class Gauge:
         return last
 
     async def _take(self) -> Sample:
-        series, self._problem = await self._read()
+        series, problem = await self._read()
+        if self._is_needed and problem != self._problem:
+            event = "load source failed" if problem else "load source recovered"
+            self._context.log(event, problem or "The source answers again.", warning=bool(problem))
+        self._problem = problem
         cluster, now = self._context.cluster, self._context.wall_time()
         source = heat_of(self._context).source
         sampler = Sampler(series, now, source[1] if source else HeatArgs().max_age_seconds)

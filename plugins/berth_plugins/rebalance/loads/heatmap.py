@@ -68,6 +68,8 @@ class Heatmap:
         self._counts_in_mean = self.is_measured.copy()
         self._counts_in_mean[[n.row for n in cluster.nodes.values() if not takes_pods(n)]] = False
         await self._read_pods()
+        # Pods' readings may be older than their node's, which has the last word on its heat.
+        self._load[_SURE] = np.minimum(self._load[_SURE], self._readings[..., USE].mT.round())
         self._at_first = self._load[_LIKELY].copy()
         self.set_limits()
         cluster.follow_placed(self._placed_changed)
@@ -162,7 +164,7 @@ class Heatmap:
             for node in filter(None, (nodes.get(each.source) for each in plan.course.moves)):
                 self._is_known[node.row] &= readings[-1, node.row, BEGAN] >= ended_at
         self._readings = np.nan_to_num(np.where(is_there[..., None], readings, readings[-1]))
-        self._load[:] = self._readings[..., REST].transpose(0, 2, 1).round()
+        self._load[:] = self._readings[..., REST].mT.round()
         for row in np.flatnonzero(self.is_measured).tolist():
             self.size[:, row] = [*capacity_of(nodes[names[row]].node).values()]
 

@@ -150,7 +150,7 @@ class Sampler(NamedTuple):
         if (series := self.series.get(signal)) is None:
             return Table((), np.empty((0, 3)))
         values, taken = series.values, np.fmin(series.times, self.now)
-        is_good = np.isfinite(values) & (values >= 0) & (taken >= self.now - self.max_age)
+        is_good = (values >= 0) & (values < 2**60) & (taken >= self.now - self.max_age)
         columns = np.where(is_good, values, math.nan), taken - series.windows, taken
         return Table(series.names, np.column_stack(columns))
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -25,6 +25,15 @@ from berth.tools.simulate.summary import is_tenant
 # metrics-server's usual resolution.
 _READING_SECONDS = 15.0
 _OVERLOADED_PERCENT = 80.0
+_OF_NODES, _OF_PODS = "NodeMetrics", "PodMetrics"
+
+
+class _Reading(NamedTuple):
+    time: float
+    date: str
+    #: By resource and node.
+    used: list[Floats]
+    listed: dict[Resource[Any], list[Any]]
 
 
 class Meter:
@@ -38,11 +47,8 @@ class Meter:
         self._is_counting = False
         self._tenants = np.zeros(len(self.nodes), int)
         self._demand = {name: Demand(name, len(self.nodes)) for name in USE}
-        calls = (call for plugin in host.engine.plugins() for call in plugin.calls)
-        self._has_readers = any(call.resource.kind == "NodeMetrics" for call in calls)
         self._next_reading = 0.0
-        #: The time of the last reading, and that as objects write it.
-        self._read_at: tuple[float, str] | None = None
+        self._reading: _Reading | None = None
         self._has_pod_readings = self._learn_readings()
         #: By resource or measure, and then by time.
         self._load: dict[str, dict[float, Any]] = {}
@@ -69,25 +75,17 @@ class Meter:
         if now < self.next_reading:
             return
         self._next_reading = (now // _READING_SECONDS + 1) * _READING_SECONDS
-        if not self._has_readers:
-            return
-        self._read_at = now, self._host.timestamp()
-        cpu, memory = (self._used(name).astype(int).tolist() for name in ("cpu", "memory"))
-        for name, row in self._rows.items():
-            head = _head("NodeMetrics", self._read_at[1], name=name)
-            self._host.store(head | _usage(cpu[row], memory[row]))
+        self._reading = _Reading(now, self._host.timestamp(), [*map(self._used, USE)], {})
 
     def listed(self, resource: Resource[ObjectT]) -> list[ObjectT] | None:
-        """PodMetrics are many, and seldom read, so they are made on demand. None for any other."""
-        if resource.kind != "PodMetrics" or self._read_at is None:
+        """The last reading, as objects that are made on demand. None for any other kind."""
+        if (reading := self._reading) is None or resource.kind not in (_OF_NODES, _OF_PODS):
             return None
-        (time, taken), found = self._read_at, []
-        for pod in self._host.pods():
-            if pod.spec.node_name in self._rows and (pod.status.start_time or "") <= taken:
-                head = _head(resource.kind, taken, name=pod.name, namespace=pod.namespace)
-                usage = _usage(*(int(each.of(pod, time)) for each in self._demand.values()))
-                found.append(msgspec.convert(head | {"containers": [usage]}, resource.model))
-        return found
+        if resource not in reading.listed:
+            made = self._of_pods(reading) if resource.kind == _OF_PODS else self._of_nodes(reading)
+            common = {"timestamp": reading.date, "window": f"{_READING_SECONDS:g}s"}
+            reading.listed[resource] = [msgspec.convert(e | common, resource.model) for e in made]
+        return reading.listed[resource]
 
     def sample(self) -> None:
         """Call it whenever time has moved or pods have."""
@@ -165,10 +163,22 @@ class Meter:
             if self._has_pod_readings:
                 self._add_what_is_no_pods()
 
+    def _of_nodes(self, reading: _Reading) -> Iterator[Manifest]:
+        for name, row in self._rows.items():
+            yield {"metadata": {"name": name}} | _usage(*(each[row] for each in reading.used))
+
+    def _of_pods(self, reading: _Reading) -> Iterator[Manifest]:
+        for pod in self._host.pods():
+            if pod.spec.node_name in self._rows and (pod.status.start_time or "") <= reading.date:
+                usage = _usage(*(each.of(pod, reading.time) for each in self._demand.values()))
+                metadata = {"name": pod.name, "namespace": pod.namespace}
+                yield {"metadata": metadata, "containers": [usage]}
+
     def _learn_readings(self) -> bool:
-        items = [each for each in self._items if each.kind == "PodMetrics"]
+        items = [each for each in self._items if each.kind == _OF_PODS]
         for item in items:
-            containers = item.manifest().get("containers") or ()
+            if not isinstance(containers := item.manifest().get("containers"), list):
+                continue
             for name, demand in self._demand.items():
                 if (amounts := [_read(each, name) for each in containers]) and min(amounts) >= 0:
                     demand.learn_reading(item.key, sum(amounts))
@@ -176,7 +186,7 @@ class Meter:
 
     def _add_what_is_no_pods(self) -> None:
         """So that each node starts at its own reading."""
-        items = (i for i in self._items if i.kind == "NodeMetrics" and i.name in self._rows)
+        items = (i for i in self._items if i.kind == _OF_NODES and i.name in self._rows)
         readings = {self._rows[each.name]: each.manifest() for each in items}
         for name, demand in self._demand.items():
             used = demand.at(0)
@@ -191,13 +201,8 @@ class Meter:
                     demand.count(pod, row, sign)
 
 
-def _head(kind: str, taken: str, **metadata: str) -> Manifest:
-    head = {"apiVersion": "metrics.k8s.io/v1beta1", "kind": kind, "metadata": metadata}
-    return head | {"timestamp": taken, "window": f"{_READING_SECONDS:g}s"}
-
-
-def _usage(millicores: int, memory: int) -> Manifest:
-    return {"usage": {"cpu": f"{millicores}m", "memory": str(memory)}}
+def _usage(millicores: float, memory: float) -> Manifest:
+    return {"usage": {"cpu": f"{int(millicores)}m", "memory": str(int(memory))}}
 
 
 def _read(metrics: Manifest, resource: str) -> int:

@@ -1,7 +1,7 @@
 """From files and what-ifs to a report."""
 
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Literal
@@ -173,4 +173,17 @@ def without_movers(configuration: Configuration) -> Configuration:
         order = {point: [n for n in names if n in plugins] for point, names in each.order.items()}
         weights = {name: weight for name, weight in each.weights.items() if name in plugins}
         profiles.append(replace(each, plugins=plugins, order=order, weights=weights))
+    return replace(configuration, profiles=tuple(profiles))
+
+
+def with_idle_movers(configuration: Configuration) -> Configuration:
+    """Without their args they finish the plans that the cluster holds, and make no costly more."""
+    profiles = []
+    for each in configuration.profiles:
+        plugins = dict(each.plugins)
+        for name, plugin in each.plugins.items():
+            with suppress(TypeError):  # it has an arg with no default
+                if moves_pods(plugin.plugin_type):
+                    plugins[name] = plugin._replace(args=plugin.plugin_type.args_type())
+        profiles.append(replace(each, plugins=plugins))
     return replace(configuration, profiles=tuple(profiles))
