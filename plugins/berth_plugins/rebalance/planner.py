@@ -36,10 +36,10 @@ async def make_plan(rehearsal: Rehearsal, request: Request, setting: Setting) ->
     first = list(draft.steps.values())
     steps = await _with_sequels(draft) if goal.is_greedy else first
     blocked = dict(draft.blocked)
-    draft.transaction.rollback()
+    await draft.start_over()
     course = await in_waves(draft, steps)
     if draft.dropped and steps != first:
-        draft.transaction.rollback()
+        await draft.start_over()
         draft.blocked = blocked
         course = await in_waves(draft, first)
     for move in course.moves:
@@ -70,7 +70,7 @@ async def check_rest(
             return Checked(Course(), f"{room.pod} no longer waits")
         draft.rooms.setdefault(room.purpose, []).append((pending[room.uid], room.node))
     problem = await goal.outdated(steps, course)
-    draft.transaction.rollback()
+    await draft.start_over()
     rest = Course() if problem else await in_waves(draft, steps)
     for pod, reason in draft.blocked.items():
         problem = problem or f"{pod} is stuck, since {reason}"

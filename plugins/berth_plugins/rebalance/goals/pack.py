@@ -82,7 +82,7 @@ class Pack(Goal):
         used = space.weights @ (space.size - space.free())
 
         def order(node: NodeInfo) -> tuple[object, ...]:
-            moves = sum(each.metadata.uid not in draft.steps for each in draft.occupants(node))
+            moves = sum(uid in draft.pods and uid not in draft.steps for uid in node.pods)
             return self._tier(node), moves, used[node.row], node.name
 
         return sorted(nodes, key=order)

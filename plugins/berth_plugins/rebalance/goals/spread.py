@@ -29,6 +29,7 @@ class Spread(Goal):
             for uid in sorted(self._broken, key=lambda uid: -self._broken[uid][1]):
                 if not draft.why_fixed(pod := draft.pods[uid]):
                     by_workload[draft.workload(pod)].append(pod)
+                await draft.rehearsal.give_way()
             for pods in by_workload.values():
                 has_moved |= await self._improve(pods)
         for pod in map(draft.pods.__getitem__, list(self._broken)):
@@ -63,15 +64,21 @@ class Spread(Goal):
 
     async def _under_rules(self) -> list[Pod]:
         """Replicas are under the same rules, so one is asked for all."""
-        draft, has_rules, found = self.draft, dict[object, bool](), []
+        draft, has_rules, found = (
+            self.draft,
+            dict[object, bool](),
+            defaultdict[tuple[str, ...], list[Pod]](list),
+        )
         for pod in draft.pods.values():
+            await draft.rehearsal.give_way()
             meta = pod.metadata
             if pod.spec.scheduler_name in draft.setting.profiles:
                 key = meta.controller or meta.uid, pod.label_pairs, *meta.annotations.items()
                 if key not in has_rules:
                     has_rules[key] = bool(await draft.rehearsal.breaches(pod))
-                found += [pod] * has_rules[key]
-        return sorted(found, key=lambda each: each.key)
+                if has_rules[key]:
+                    found[draft.workload(pod) or (pod.key,)].append(pod)
+        return [pod for each in sorted(found) for pod in found[each]]
 
     async def _judge(self, pod: Pod) -> bool:
         """Whether it breaks a rule where it is by now."""

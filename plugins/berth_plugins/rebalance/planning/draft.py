@@ -133,6 +133,12 @@ class Draft:
         """By name, so that a plan does not depend on the order in which pods came."""
         return sorted([self.pods[uid] for uid in node.pods if uid in self.pods], key=_NAME)
 
+    async def start_over(self) -> None:
+        """Roll everything back, a few changes at a time."""
+        while checkpoint := self.transaction.checkpoint():
+            self.transaction.rollback(max(checkpoint - 20, 0))
+            await self.rehearsal.give_way()
+
     def in_moving_order(self, pods: Iterable[Pod]) -> list[Pod]:
         """The largest first, as they are the hardest to place."""
         return sorted(pods, key=lambda each: (follows_others(each), -self.space.bulk(each)))

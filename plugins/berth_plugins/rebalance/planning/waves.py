@@ -21,7 +21,7 @@ async def in_waves(draft: Draft, steps: Sequence[Step]) -> Course:
             sources = sorted({each.source for each in moves})
             empties = [n for n in sources if not draft.occupants(draft.cluster.nodes[n])]
             return Course(tuple(moves), tuple(empties), tuple(rooms))
-        draft.transaction.rollback()
+        await draft.start_over()
         draft.dropped |= failed
         steps = [each for each in steps if each.purpose not in failed]
         draft.rooms = {key: each for key, each in draft.rooms.items() if key not in failed}
@@ -29,11 +29,15 @@ async def in_waves(draft: Draft, steps: Sequence[Step]) -> Course:
 
 async def _play(draft: Draft, steps: Sequence[Step]) -> tuple[list[Move], set[str]]:
     """The moves, and the purposes of those that are left over."""
-    shares = {step.pod.uid: _shares(draft, step) for step in steps}
+    shares = {}
+    for step in steps:
+        shares[step.pod.uid] = _shares(draft, step)
+        await draft.rehearsal.give_way()
     moves: list[Move] = []
     most, wave, is_strict = draft.request.max_moves_per_wave, 0, True
     # Tried first, a pod finds only the company that earlier waves have brought, as it really will.
     order = sorted(_longest_first(steps, shares, most), key=lambda e: not follows_others(e.pod))
+    await draft.rehearsal.give_way()
     left = {each.pod.uid: each for each in order}
     # Pods that make way for others go first, or the others could take the room that they need.
     takers = {each.to for each in steps}
