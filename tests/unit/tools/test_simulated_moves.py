@@ -212,3 +212,11 @@ def test_a_pod_whose_reading_is_not_valid_uses_its_requests(berth, containers):
     report = berth("simulate", [*others, last | {"containers": containers}])
 
     assert report["summary"]["load"]["cpu"]["mean_percent"] == 42.5
+
+
+def test_explain_and_its_estimates_know_of_a_plan(berth):
+    answer = berth("explain", in_mid_plan(), "late")
+    ends = [(each["pod"], each["seconds"]) for each in answer["estimate"]["waits_for"]]
+
+    assert "being drained by a RebalancePlan" in str(answer["groups"])
+    assert (answer["estimate"]["seconds"], ends) == (50, [("default/a-2", 50), ("default/a-1", 20)])

@@ -17,6 +17,7 @@ from berth.model.pod import Pod
 from berth.tools.explain.estimates.report import Basis, End
 from berth.tools.explain.estimates.run_times import RunTimes
 from berth.tools.simulate.report import Fate
+from berth.tools.simulate.scenario import with_idle_movers
 from berth.tools.simulate.simulation import Events, Simulation
 
 
@@ -44,6 +45,9 @@ class Forecast(Simulation):
         events: Events,
         progress: Progress | None,
     ) -> None:
+        # With PodMetrics, the clock would stop for a reading of load every 15 s.
+        items = [each for each in items if each.kind != "PodMetrics"]
+        configuration = with_idle_movers(configuration)
         super().__init__(configuration, items, epoch=epoch, events=events, timing=run_times)
         self.run_times, self._show = run_times, progress
         #: By key, the pods that were waiting at first, with the name of any gang.
@@ -123,10 +127,11 @@ class Forecast(Simulation):
             self._unanswered.discard(pod.key)
 
     def _note_end(self, old: Pod | None, new: Pod | None) -> None:
-        if new is None and old is not None and (node := old.spec.node_name):
+        key = self._evictions.key_at_end(old) if new is None and old is not None else ""
+        if key and old is not None and (node := old.spec.node_name):
             basis = self.run_times.basis(old, self.wall_time())
             basis = Basis.PREEMPTION if old.uid in self._preemptors else basis
-            end = End(old.key, node, round(self.time, 3), basis), old
+            end = End(key, node, round(self.time, 3), basis), old
             self.ends_on[node].append(end)
             self.ends_at[self.time].append(end)
 
