@@ -7,10 +7,15 @@ from aiohttp import web
 from click.testing import CliRunner
 
 from berth.cli import main
+from berth.config.load import load_configuration
+from berth.inputs.kinds import watched_by
+from berth.inputs.snapshot.allow_list import AllowList
 from berth.testing import make_node
 from berth_plugins.rebalance.objects import PLANS
 from tests.support.hot_nodes import NOW, Site, moves_of, planned, replica, under_disk_pressure
 from tests.support.load import date, node_metrics, pod_metrics, serving
+from tests.support.rebalancing import CONFIG
+from tests.support.simulated import as_item
 
 HOT = {"hot": {"a": 0.45, "b": 0.3, "c": 0.15}, "warm": {"d": 0.6}, "cool": {"e": 0.1}}
 # The daemon samples, and its own turn to plan never comes.
@@ -340,6 +345,13 @@ def test_the_command_reads_files_and_says_what_it_lacks(tmp_path):
     moves, notes = answer(site.manifests(without=[*site.nodes, *site.pods]))
     assert not moves
     assert "No node has a recent reading" in notes
+
+
+def test_a_snapshot_keeps_the_readings(tmp_path):
+    kept = AllowList(watched_by(load_configuration(CONFIG)))
+    trimmed = [json.loads(kept.trim(as_item(each))) for each in Site(HOT).manifests()]
+
+    assert len(json.loads(command(tmp_path, trimmed).stdout)["moves"]) == 1
 
 
 @pytest.mark.parametrize("flag", ["--hot-cpu=0.8", "--hot-memory=nan", "--hot-disk-pressure=soon"])
