@@ -11,7 +11,7 @@ from tests.support.live import configuration, eventually
 from tests.support.unborn import group, member, record_of
 
 PROFILES = [{"schedulerName": "berth"}]
-HELD = "Room is held for the coming members of gang default/spark."
+HELD = "Room is held for the coming pods of gang default/spark."
 
 
 async def berth_says(*arguments):

@@ -121,7 +121,7 @@ def test_each_wave_is_safe_each_plan_reaches_its_end_and_a_second_one_is_empty(s
 
         ends = model.excess()
         assert len(moved(found)) == len(found["moves"])
-        assert not any("in no order" in each["reason"] for each in found["blocked"])
+        assert not any("in any wave" in each["reason"] for each in found["blocked"])
         if goal == "pack":
             assert set(found["empties"]).isdisjoint(model.homes.values())
             assert bool(found["moves"]) == bool(found["empties"])

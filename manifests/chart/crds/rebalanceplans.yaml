@@ -111,6 +111,7 @@ spec:
                           purpose: {type: string}
             status:
               type: object
+              default: {phase: Pending}
               properties:
                 phase: {type: string, enum: [Pending, Running, Succeeded, Stopped]}
                 message: {type: string}

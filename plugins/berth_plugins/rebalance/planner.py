@@ -34,7 +34,7 @@ async def make_plan(rehearsal: Rehearsal, request: Request, setting: Setting) ->
     before = await _figures(draft, goal)
     await goal.plan()
     first = list(draft.steps.values())
-    steps = await _with_sequels(draft) if goal.is_greedy else first
+    steps = await _with_sequels(goal)
     blocked = dict(draft.blocked)
     await draft.start_over()
     course = await in_waves(draft, steps)
@@ -73,16 +73,17 @@ async def check_rest(
     await draft.start_over()
     rest = Course() if problem else await in_waves(draft, steps)
     for pod, reason in draft.blocked.items():
-        problem = problem or f"{pod} is stuck, since {reason}"
+        problem = problem or f"{pod} cannot move ({reason})"
     return Checked(rest, problem or draft.heatmap.overheated([each.to for each in rest.moves]))
 
 
-async def _with_sequels(first: Draft) -> list[Step]:
+async def _with_sequels(goal: Goal) -> list[Step]:
     """With what further plans would add, so that none is needed. A pod still moves only once."""
-    steps, draft = dict(first.steps), first
-    while draft.steps and draft.blocked and len(draft.steps) != draft.request.max_moves:
+    first = draft = goal.draft
+    steps = dict(first.steps)
+    while draft.steps and goal.may_find_more and len(draft.steps) != draft.request.max_moves:
         draft = await draft.sequel()
-        await GOALS[draft.request.goal](draft).plan()
+        await (goal := GOALS[draft.request.goal](draft)).plan()
         for uid, step in draft.steps.items():
             steps[uid] = steps[uid]._replace(to=step.to) if uid in steps else step
         first.blocked = draft.blocked

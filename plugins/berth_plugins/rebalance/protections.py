@@ -1,10 +1,13 @@
 """Which pods must stay where they are, and why."""
 
 from collections.abc import Collection
+from functools import cached_property
 from typing import NamedTuple
 
 from berth.framework import Cluster, Pod
 from berth.framework.objects import NOT_STARTED, parse_duration, start_time
+from berth_plugins.batch.fair_share.limits import OVER_QUOTA
+from berth_plugins.batch.fair_share.membership import tenant_name
 from berth_plugins.batch.gangs.terms import gang_key
 from berth_plugins.rebalance.budgets import Budgets
 from berth_plugins.rebalance.names import GoalName, Protection
@@ -19,6 +22,7 @@ from berth_plugins.rebalance.workloads import (
     workload_of,
 )
 from berth_plugins.upstream.preemption.protection import SYSTEM_CRITICAL, is_marked
+from berth_plugins.upstream.volumes.objects import CLAIMS
 
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -61,7 +65,39 @@ class Protections:
             or self._liftable(pod)
             or self.budgets.refusal(pod)
             or self._over_quota(pod.metadata.namespace)
+            or self._outranked(pod)
+            or self._shares_a_disk(pod)
         )
+
+    def _outranked(self, pod: Pod) -> str:
+        if not (waiting := self._waiting_for_quota):
+            return ""
+        if waiting.get(tenant_name(self._cluster, pod), pod.spec.priority) > pod.spec.priority:
+            return "a more important pod waits for its tenant's quota, and would take its share"
+        return ""
+
+    @cached_property
+    def _waiting_for_quota(self) -> dict[str, int]:
+        """By tenant, the highest priority."""
+        found: dict[str, int] = {}
+        for pod in sorted(self._workloads.pending.values(), key=lambda each: each.spec.priority):
+            if (why := pod.condition("PodScheduled")) is not None and why.reason == OVER_QUOTA:
+                found[tenant_name(self._cluster, pod)] = pod.spec.priority
+        return found
+
+    def _shares_a_disk(self, pod: Pod) -> str:
+        """No filter knows that such a volume cannot be on two nodes."""
+        node, claims = self._cluster.nodes.get(pod.spec.node_name), self._cluster.objects(CLAIMS)
+        for source in (each.claim for each in pod.spec.volumes if each.claim):
+            claim = claims.get(source.claim_name, pod.namespace)
+            if node is None or claim is None or claim.spec.access_modes != ("ReadWriteOnce",):
+                continue
+            others = (
+                p for p in node.pods.values() if p.namespace == pod.namespace and p.uid != pod.uid
+            )
+            if any(volume.claim == source for each in others for volume in each.spec.volumes):
+                return f"another pod on its node uses its ReadWriteOnce claim {claim.name}"
+        return ""
 
     def _over_quota(self, namespace: str) -> str:
         if (name := self._quotas.get(namespace)) is None:
@@ -135,12 +171,26 @@ class Protections:
             found[Protection.ONLY_REPLICA] = "it is its workload's only ready replica"
         # These must move pods that are not ready, which takes nothing from their workload.
         is_idle = self._request.goal in (GoalName.POLICY, GoalName.DRAIN) and not is_ready(pod)
+        is_idle = is_idle and self._is_next(pod, workload)
         if health.doubt and not (is_idle and health.doubt == _NOT_READY):
             found[Protection.UNSETTLED] = health.doubt
         if not found:
             return ""
         allowed = (*self._request.allow, *(_WAIVED if _EVICT in pod.annotations else ()))
         return next((f"{why} ({name})" for name, why in found.items() if name not in allowed), "")
+
+    def is_settling(self, pod: Pod) -> bool:
+        """Whether it must stay for a reason that may soon pass."""
+        return self.reason(pod).endswith(f"({Protection.UNSETTLED})")
+
+    def _is_next(self, pod: Pod, workload: Workload) -> bool:
+        """An ordered StatefulSet makes a pod only while all those before it are ready."""
+        owner = self._workloads.owner_of(pod)
+        if owner is None or owner.spec.pod_management_policy != "OrderedReady":
+            return True
+        ready = {each.name for each in self._workloads.pods(workload).values() if is_ready(each)}
+        names = (f"{owner.name}-{each}" for each in owner.spec.ordinal_range)
+        return next((each for each in names if each not in ready), pod.name) == pod.name
 
     def _health_of(self, workload: Workload) -> _Health:
         if workload not in self._health:
@@ -159,7 +209,7 @@ class Protections:
         ):
             return "its workload is being rolled out"
         if owner is not None and owner.spec.replicas != len(pods):
-            return "its workload is being scaled"
+            return "its workload has more or fewer pods than it asks for"
         return _NOT_READY if ready < len(pods) else ""
 
     def _age(self, pod: Pod) -> float:

@@ -41,8 +41,10 @@ class _Ordinals(Model, frozen=True):
 
 class _OwnerSpec(Model, frozen=True):
     replicas: int = 1
+    pod_management_policy: str = ""
     template: _Template = _Template()
     ordinals: _Ordinals = _Ordinals()
+    min_ready_seconds: int = 0
 
     @property
     def ordinal_range(self) -> range:
@@ -125,6 +127,10 @@ class Workloads:
             return None
         found: Owner | None = self._cluster.objects(kind).get(reference.name, pod.namespace)
         return found
+
+    def min_ready_seconds(self, pod: Pod) -> int:
+        owner = self.owner_of(pod)
+        return owner.spec.min_ready_seconds if owner else 0
 
     def has_lost_its_owner(self, pod: Pod) -> bool:
         """Files that hold no object of the owner's kind say nothing about it."""

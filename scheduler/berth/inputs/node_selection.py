@@ -42,6 +42,8 @@ def select_nodes(nodes: Sequence[Node], text: str) -> list[str]:
         f"{key} is one of {some(sorted({n.labels[key] for n in nodes if key in n.labels}))}."
         for key in dict.fromkeys(each.key for each in selector if each.key in keys)
     )
+    if set(text.split(",")) <= set(names):
+        raise InputError(printable(f"{text!r} names several nodes. Repeat the flag for each."))
     raise InputError(printable(f"no node matches {text!r}. {' '.join(values)}".strip()))
 
 

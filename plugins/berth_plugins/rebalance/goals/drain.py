@@ -12,8 +12,6 @@ _EFFORT = Effort(extras=4, ejections=30)
 
 
 class Drain(Goal):
-    is_greedy = True
-
     def __init__(self, draft: Draft) -> None:
         super().__init__(draft)
         self._nodes = drained_nodes(draft.cluster.nodes.values(), draft.request.nodes)
@@ -38,6 +36,10 @@ class Drain(Goal):
         """A pod that was blocked is tried again once the others have gone."""
         left = [] if rest else self._pods()
         return f"{left[0].key} is still on {left[0].spec.node_name}" if left else ""
+
+    @property
+    def may_find_more(self) -> bool:
+        return bool(self.draft.blocked)
 
     async def figures(self) -> dict[str, float]:
         return {"pods_to_drain": len(self._pods())}

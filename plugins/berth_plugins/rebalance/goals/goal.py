@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import ClassVar
 
 from berth_plugins.rebalance.objects import Course
 from berth_plugins.rebalance.planning.draft import Draft, Step
@@ -11,9 +10,6 @@ OVER_THE_LIMIT = "the plan may have no more moves"
 
 
 class Goal(ABC):
-    #: Whether its search may find more once its moves are made, and so must be run again.
-    is_greedy: ClassVar[bool] = False
-
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
 
@@ -27,6 +23,11 @@ class Goal(ABC):
 
         It may play them on the draft. Whether they are allowed, and fit, is checked besides.
         """
+
+    @property
+    def may_find_more(self) -> bool:
+        """After `plan`: whether a second plan might, so that it must be made at once."""
+        return False
 
     async def figures(self) -> dict[str, float]:
         """Asked before the first move, and again after the last."""

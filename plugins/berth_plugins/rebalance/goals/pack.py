@@ -17,13 +17,13 @@ from berth_plugins.rebalance.workloads import Workload
 _KEPT = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 # For each pod. Nodes of one price and size are all tried with the first, and then with the second.
 _EFFORTS = Effort(extras=1, ejections=10), Effort(extras=24, ejections=150)
+# Of empty nodes, by price and size.
+_KINDS_TRIED = 4
 # Beyond any slack, so that a node which may be emptied later gets a pod only as a last resort.
 _LIKELY_TO_GO = 1000
 
 
 class Pack(Goal):
-    is_greedy = True
-
     def __init__(self, draft: Draft) -> None:
         super().__init__(draft)
         self._relocation = Relocation(draft, self._pick, draft.nodes_in_use())
@@ -40,7 +40,8 @@ class Pack(Goal):
         for place, tier in enumerate(tiers):
             later = [node for each in tiers[place + 1 :] for node in each]
             for effort in _EFFORTS:
-                tier = await self._round(self._in_order(tier), later, effort)
+                tier = tiers[place] = await self._round(self._in_order(tier), later, effort)
+        await self._fill_empty_nodes([node for tier in tiers for node in tier])
         await self._relocation.spare_extras()
         draft.blocked |= dict(self._obstacles.values())
 
@@ -51,6 +52,11 @@ class Pack(Goal):
                 if pod.uid not in moving:
                     return f"{pod.key} has come to {name}"
         return ""
+
+    @property
+    def may_find_more(self) -> bool:
+        kinds = set(map(self._tier, self.draft.cluster.nodes.values()))
+        return bool(self.draft.blocked) or len(kinds) > 1
 
     def empties(self, course: Course) -> Iterable[str]:
         return course.empties
@@ -70,6 +76,27 @@ class Pack(Goal):
                 self._staying[:, node.row] -= sum(map(draft.space.demand, pods))
             await draft.rehearsal.give_way()
         return self._in_order(found)
+
+    async def _fill_empty_nodes(self, kept: list[NodeInfo]) -> None:
+        """One that is larger or cheaper gets pods, if fewer nodes or less money are then in use."""
+        draft, among, prices = self.draft, self._relocation.among, self.draft.setting.prices
+        empty = map(draft.cluster.node_at, np.flatnonzero(draft.is_open & ~among).tolist())
+        in_vain = set[tuple[float, int]]()
+        tiers = {each: self._tier(each) for each in kept}
+        for node in sorted(empty, key=lambda each: (-self._tier(each)[1], each.name)):
+            if (tier := self._tier(node)) in in_vain or len(in_vain) == _KINDS_TRIED:
+                continue
+            worse = [each for each in kept if tiers[each][0] < tier[0] or tiers[each][1] < tier[1]]
+            checkpoint, obstacles = draft.transaction.checkpoint(), dict(self._obstacles)
+            among[node.row] = True
+            freed = set(worse) - set(await self._round(self._in_order(worse), [], _EFFORTS[0]))
+            saved = sum(prices.get(each.name, 0) for each in freed) - prices.get(node.name, 0)
+            if freed and saved >= 0 and (saved > 0 or len(freed) > 1):
+                kept = [each for each in kept if each not in freed]
+                continue
+            draft.transaction.rollback(checkpoint)
+            among[node.row], self._obstacles = False, obstacles
+            in_vain.add(tier)
 
     def _tier(self, node: NodeInfo) -> tuple[float, int]:
         """At one price the small go first, as more of them can."""

@@ -110,6 +110,7 @@ class Execution:
 
     async def _check(self) -> Course | str:
         """What is left to do, or why that needs a new plan."""
+        await self._await_workloads()
         await self._await_budgets()
         async with self.stage(self._barred) as (rehearsal, setting):
             checked = await check_rest(rehearsal, self.plan.spec.request, setting, self.plan.course)
@@ -214,14 +215,18 @@ class Execution:
             except ApiError as error:
                 # A 409 is for a pod that was replaced, or for a race over its budget's status.
                 failure, may_have_gone = error, may_have_gone or error.outcome_unknown
-                if not (error.outcome_unknown or error.status in (404, 409)):
+                if not (error.outcome_unknown or error.status in (401, 404, 409)):
                     break
                 await context.sleep(_PAUSE_SECONDS)
             else:
-                note = f"Moving to {move.to} {move.reason}".strip()
-                note += f", by RebalancePlan {self.plan.name}"
-                context.record_event(pod, "Moving", "Rebalancing", note)
-                return ""
+                failure, may_have_gone = None, True
+                break
+        if may_have_gone and (failure is None or flight.left_at is not None):
+            note = f"Moving to {move.to} {move.reason}".strip()
+            context.record_event(
+                pod, "Moving", "Rebalancing", f"{note}, by RebalancePlan {self.plan.name}"
+            )
+            return ""
         # If somebody else has deleted it, its replacement is as welcome.
         if flight.left_at is not None:
             return ""
@@ -258,6 +263,18 @@ class Execution:
         await self._until(lambda: not self.rooms.holders, self.plan.spec.request.timeout_seconds)
         if late := self.rooms.holders:
             raise _StopError(f"{late[0].key} did not take its room in time")
+
+    async def _await_workloads(self) -> None:
+        """A drain that has begun outwaits a replica that is starting."""
+        context, request = self.context, self.plan.spec.request
+
+        def are_settled() -> bool:
+            protections = Protections(context.cluster, request, self.profiles, context.wall_time())
+            pods = filter(None, map(self._running, self.plan.course.moves))
+            return not any(map(protections.is_settling, pods))
+
+        if self.plan.status.wave and request.goal is GoalName.DRAIN:
+            await self._until(are_settled, request.timeout_seconds)
 
     async def _await_budgets(self) -> None:
         def allow_all() -> bool:

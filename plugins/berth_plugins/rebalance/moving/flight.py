@@ -55,6 +55,7 @@ class Flight:
     #: In seconds since the epoch.
     left_at: float | None = None
     bound_at: float | None = None
+    ready_at: float | None = None
     outcome: Outcome | None = None
     message: str = ""
     #: Pods that came while the old one was still running, and so replace nothing.
@@ -87,10 +88,12 @@ class Flight:
     def ending(self, cluster: Cluster, wall_time: float) -> tuple[Outcome, str] | None:
         pods, new = cluster.shared(Workloads).pods(self.workload), self.replacement
         is_late = wall_time >= (self.leave_by if self.left_at is None else self.record.deadline)
-        if new is not None and new.spec.node_name and (is_ready(new) or not self.record.was_ready):
+        is_up = self._is_available(cluster, wall_time) or not self.record.was_ready
+        if new is not None and new.spec.node_name and is_up:
             # The next wave may need the old pod's room.
-            if self.move.uid in pods and not is_late:
-                return None
+            if self.move.uid in pods:
+                stuck = f"is still terminating on {self.move.source}"
+                return (Outcome.TIMED_OUT, stuck) if is_late else None
             node, planned = new.spec.node_name, self.move.to
             if node == self.move.source:
                 return Outcome.RETURNED, f"is back on {node}, since {planned} could not take it"
@@ -106,6 +109,13 @@ class Flight:
             return Outcome.TIMED_OUT, "was not replaced in time"
         state = "become ready" if new.spec.node_name else "get a node"
         return Outcome.TIMED_OUT, f"was replaced by {new.name}, which did not {state} in time"
+
+    def _is_available(self, cluster: Cluster, wall_time: float) -> bool:
+        if (new := self.replacement) is None or not is_ready(new):
+            self.ready_at = None
+            return False
+        self.ready_at = self.ready_at or wall_time
+        return wall_time >= self.ready_at + cluster.shared(Workloads).min_ready_seconds(new)
 
     def _is_new(self, pod: Pod) -> bool:
         meta, record = pod.metadata, self.record
@@ -147,6 +157,7 @@ def record_for(move: Move, pod: Pod, cluster: Cluster, now: float, timeout: floa
     assert owner is not None
     pods = workloads.pods(workload).values()
     newest = max(each.metadata.creation_timestamp or "" for each in pods)
+    timeout += workloads.min_ready_seconds(pod)
     return UnderWay(
         move,
         began_at=now,

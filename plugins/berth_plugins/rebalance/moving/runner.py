@@ -14,6 +14,7 @@ from berth_plugins.rebalance.args import RebalanceArgs
 from berth_plugins.rebalance.descheduler.policy import read_policy
 from berth_plugins.rebalance.loads.gauge import Gauge
 from berth_plugins.rebalance.moving.bell import Bell
+from berth_plugins.rebalance.moving.bookings import Bookings
 from berth_plugins.rebalance.moving.closures import Closures
 from berth_plugins.rebalance.moving.execution import Execution
 from berth_plugins.rebalance.moving.flight import Flight
@@ -54,6 +55,7 @@ class Runner:
             self.holds = Holds(context)
             self.flights = Flights(context, self.holds, self._bell, self._give_up)
             self._rooms = Rooms(context, self.holds, self._bell)
+            self._bookings = Bookings(context, self.holds)
             self._gauge = Gauge(context)
             context.every(_TICK_SECONDS, self._tick)
         self._contexts.append(context)
@@ -106,7 +108,9 @@ class Runner:
         for plan in plans:
             if plan.uid not in self._plans.own:
                 self.flights.mirror(plan, () if plan.has_ended else plan.status.under_way)
-        self._rooms.follow(each for each in in_force if each.status.phase is Phase.RUNNING)
+        running = [each for each in in_force if each.status.phase is Phase.RUNNING]
+        self._rooms.follow(running)
+        self._bookings.follow(running)
         if not self._is_running and (self._goals_due or self._next_plan()):
             self._is_running = True
             self._context.spawn(self._run())
@@ -145,10 +149,11 @@ class Runner:
     async def _stage(
         self, barred: Mapping[str, str], *, is_own: bool
     ) -> AsyncIterator[tuple[Rehearsal, Setting]]:
-        setting, holders = await self.setting(barred), self._rooms.holders
+        setting = await self.setting(barred)
         if is_own:
             # With nobody watching, a broken node would cost more replicas in each interval.
             setting = replace(setting, shunned=self.flights.suspect_nodes())
+        holders = [*self._rooms.holders, *self._bookings.holders]
         async with self._context.rehearse() as rehearsal:
             # The plan decides about this room, so it must find it free.
             for holder in holders:

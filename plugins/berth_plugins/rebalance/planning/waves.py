@@ -55,7 +55,7 @@ async def _play(draft: Draft, steps: Sequence[Step]) -> tuple[list[Move], set[st
                 continue
             refusal = await _try(draft, pod, to)
             if refusal and (is_strict or not (to := await _trade(draft, left, uid, sources))):
-                refusals[pod.key] = f"in no order of the moves would its node take it: {refusal}"
+                refusals[pod.key] = f"{left[uid].to} would refuse it in any wave: {refusal}"
                 continue
             used.update(key for key, _ in shares[uid])
             sources.add(pod.spec.node_name)

@@ -139,7 +139,7 @@ class Chooser:
         nodes = map(self.cluster.node_at, filtered.promised)
         ahead = (each for node in nodes for each in nominations.ahead_of(state.pod, node.name))
         groups = sorted(set(map(nominations.held_for, ahead)) - {""})
-        return f"Room is held for the coming members of {some(groups)}." if groups else ""
+        return f"Room is held for the coming pods of {some(groups)}." if groups else ""
 
     def _filter(self, state: CycleState) -> Filtered:
         if not self.cluster.nodes:

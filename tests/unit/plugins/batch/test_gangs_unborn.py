@@ -70,7 +70,7 @@ async def test_the_domain_is_chosen_for_the_whole():
 async def test_members_of_any_shape_take_the_room_ahead_of_an_older_pod(batches):
     harness = await settled(node("n", 8), group("a", cpu=8), member("a", "a", 2))
     await after(harness, other := plain("other", 1))
-    assert "Room is held for the coming members of gang default/a." in (
+    assert "Room is held for the coming pods of gang default/a." in (
         last_words(harness, [other])[0].message
     )
 

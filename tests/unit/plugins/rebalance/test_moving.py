@@ -527,3 +527,64 @@ async def test_another_profiles_plan_is_left_alone():
     await bench.run(5)
 
     assert (bench.status(plan), bench.evicted) == ({}, [])
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_a_node_that_has_begun_to_be_emptied_keeps_its_later_destinations(restarts):
+    bench = crowded("FairShare", replicas=3, nodes={"new": 4, "spare": 2})
+    bench.add_pod("anchor", 1, nodeName="new")
+    bench.add_pod("other", 0, nodeName="spare")
+    head = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "ElasticQuota"}
+    metadata = {"name": "quota", "namespace": "default"}
+    bench.put(head | {"metadata": metadata, "spec": {"max": {"cpu": 4}}})
+    bench.starts = False
+    moves = [bench.move(each, "new") | {"purpose": "old"} for each in bench.live("web")]
+    plan = bench.submit("pack", {"moves": moves, "empties": ["old"]})
+    await bench.first_move(plan)
+    await bench.run(2)
+
+    bench.add_pod("arrival", 1, namespace="other", nodeSelector={HOST: "new"})
+    if restarts:
+        await bench.restart()
+    await bench.run(2)
+    bench.starts = True
+
+    assert "later waves" in bench.harness.decisions[-1].message
+    assert summary(await bench.end_of(plan)) == ("Succeeded", 3)
+    assert bench.nodes("web") == {"new": 3}
+    await bench.assert_sound()
+
+
+async def test_the_next_pod_waits_until_the_replacement_has_been_ready_for_long_enough():
+    bench = crowded()
+    owner = bench.owner("web")
+    bench.put(owner | {"spec": owner["spec"] | {"minReadySeconds": 30}})
+    plan = drain(bench)
+
+    await bench.run(25)
+
+    assert len(bench.evicted) == 1
+    assert summary(await bench.end_of(plan)) == ("Succeeded", 2)
+
+
+async def test_a_drain_outwaits_a_replica_that_is_starting():
+    bench = crowded(nodes={"new": 4})
+    plan = drain(bench)
+    await bench.first_move(plan)
+    await bench.until(lambda: bench.nodes()["new"])
+
+    bench.add_pod("filler", 1, nodeName="new")
+    bench.scale("web", 3)
+
+    assert summary(await bench.end_of(plan)) == ("Succeeded", 2)
+    assert bench.nodes("web") == {"new": 3}
+
+
+async def test_a_drain_does_not_succeed_while_its_pod_is_still_terminating():
+    bench = crowded()
+    bench.stops = False
+
+    status = await bench.end_of(drain(bench, timeoutSeconds=10))
+
+    assert (status["phase"], len(bench.evicted)) == ("Stopped", 1)
+    assert "is still terminating on old" in status["message"]

@@ -40,10 +40,17 @@ def test_with_no_prices_two_small_nodes_go_rather_than_one_large():
     assert plan("pack", *nodes, app("web", "large", *"aabb"))["empties"] == ["a", "b"]
 
 
-def test_no_pod_moves_to_an_empty_node_or_off_one_that_stays_in_use():
+@pytest.mark.parametrize(
+    ("cpu", "hourly", "empties"),
+    [(4, 1, []), (6, 1, []), (16, 3, []), (16, 2, ["a", "b"]), (4, 0.5, ["a"])],
+)
+def test_an_empty_node_is_filled_only_if_that_saves_nodes_or_money(cpu, hourly, empties):
+    nodes = node("a", **price(1)), node("b", **price(1)), node("empty", cpu, **price(hourly))
     pods = app("web", "a", "b", cpu=3), app("small", "a", "b", cpu="100m")
 
-    assert plan("pack", node("a"), node("b"), node("empty", 16), *pods)["moves"] == []
+    found = plan("pack", *nodes, *pods)
+
+    assert (found["empties"], len(found["moves"])) == (empties, 2 * len(empties))
 
 
 def test_a_daemon_sets_pod_keeps_no_node_in_use():

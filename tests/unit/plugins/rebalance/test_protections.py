@@ -1,5 +1,6 @@
 import pytest
 
+from berth.testing import make_pod
 from berth_plugins.rebalance.names import Protection
 from tests.support.moves import app, blocked, budget, moved, node, plan
 
@@ -171,3 +172,34 @@ def test_the_controller_must_be_there_and_leave_the_node_to_berth(controller, re
 )
 def test_a_pod_that_the_eviction_api_would_refuse_is_not_planned(budgets, reason):
     assert blocked(drained(budgets, flags=EVERYTHING)) == {"web-0": reason}
+
+
+@pytest.mark.parametrize(("mode", "moves"), [("ReadWriteOnce", 0), ("ReadWriteMany", 2)])
+def test_pods_that_share_a_disk_stay_together(mode, moves):
+    spec = {"accessModes": [mode], "volumeName": "disk"}
+    meta = {"name": "data", "annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+    claim = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": meta, "spec": spec}
+    disk = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "disk"}}
+    pods = app("db", *"aa", volumes=[{"name": "x", "persistentVolumeClaim": {"claimName": "data"}}])
+
+    found = plan("drain", node("a"), node("b"), claim, disk, pods, flags=["--nodes=a"])
+
+    assert len(found["moves"]) == moves
+
+
+@pytest.mark.parametrize(("priority", "moves"), [(0, True), (1, False)])
+def test_a_pod_stays_if_a_more_important_one_would_take_its_quota(priority, moves):
+    why = {"type": "PodScheduled", "status": "False", "reason": "OverQuota"}
+    waiting = make_pod("waiting", priority=priority) | {"status": {"conditions": [why]}}
+
+    assert bool(drained(waiting)["moves"]) == moves
+
+
+def test_a_drain_takes_only_the_unready_pod_that_an_ordered_set_would_make_next():
+    ordered = owner(kind="StatefulSet", replicas=3)
+    ordered["spec"]["podManagementPolicy"] = "OrderedReady"
+    pods = app("web", *"aab", kind="StatefulSet", status=UNREADY)
+
+    found = plan("drain", node("a"), node("b"), ordered, pods, flags=["--nodes=a"])
+
+    assert (moved(found), list(blocked(found))) == ({"web-0": "b"}, ["web-1"])
