@@ -42,7 +42,7 @@ async def _plan(objects: Iterable[Manifest], request: Request) -> tuple[Plan, fl
 
 
 def _bound(shape: Shape, apps: list[App], freed: int | None = None) -> int:
-    """The fewest nodes, or with `freed` the fewest moves that free so many, if pods could split."""
+    """A lower bound on the nodes, or with `freed` on the moves that free so many."""
     solver, nodes = highspy.Highs(), range(shape.nodes)  # type: ignore[no-untyped-call]
     solver.silent()
     solver.setOptionValue("time_limit", _SOLVER_SECONDS)

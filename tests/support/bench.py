@@ -131,7 +131,9 @@ class Bench(Observer):
         if new is None:
             self.hear(self.pods[old.uid], is_gone=True)
         else:
-            self.hear({"status": {}} | self.harness.get(make_pod(new.name, namespace=new.namespace)))
+            self.hear(
+                {"status": {}} | self.harness.get(make_pod(new.name, namespace=new.namespace))
+            )
 
     async def _create(self, resource, manifest):
         metadata = manifest["metadata"] | {"creationTimestamp": self.host.timestamp()}

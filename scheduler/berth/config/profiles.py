@@ -94,7 +94,8 @@ def resolve_profile(
         },
         order=order,
         weights={
-            plugin: weights[plugin] or types[plugin].default_weight for plugin in order[Point.SCORE]
+            plugin: weights.get(plugin) or types[plugin].default_weight
+            for plugin in order[Point.SCORE]
         },
     )
 
