@@ -80,18 +80,39 @@ spec:
                     properties:
                       action:
                         type: string
-                        enum: [near, away, spread, together, prefer, avoid, balance, pack, cheap]
+                        enum: [near, away, spread, together, cap, floor, alone, prefer, avoid, order, split, balance, pack, cheap]
                       workload: {description: For near and away., type: string, maxLength: 63}
+                      namespace: {description: "The workload's, if it is another.", type: string, maxLength: 63}
                       level:
-                        description: For near, away, spread and together. Left out, it is node.
+                        description: For near, away, spread, together, cap and floor. Left out, it is node.
                         type: string
                         enum: [node, rack, zone, region]
-                      label: {description: For prefer and avoid., type: string, maxLength: 317}
-                      values:
-                        description: For prefer and avoid.
+                      label: &label {description: A label of nodes., type: string, maxLength: 317}
+                      values: &values
+                        description: Of the label. A * stands for any text.
                         type: array
                         maxItems: 64
                         items: {type: string, maxLength: 63}
+                      where:
+                        description: Further conditions on the same nodes.
+                        type: array
+                        maxItems: 8
+                        items:
+                          type: object
+                          properties: {label: *label, values: *values}
+                      choices:
+                        description: For order, best first, and for split.
+                        type: array
+                        maxItems: 8
+                        items:
+                          type: object
+                          properties:
+                            label: *label
+                            values: *values
+                            count: {description: Replicas that go here first., type: integer, minimum: 1}
+                            share: {description: A weight for the other replicas., type: integer, minimum: 1}
+                      count: {description: For cap and floor., type: integer, minimum: 1}
+                      percent: {description: For cap and floor., type: integer, minimum: 1, maximum: 99}
                       strength: {type: string, enum: [weak, strong]}
             status:
               type: object
@@ -128,6 +149,19 @@ spec:
                       label: {type: string}
                       values: {type: array, items: {type: string}}
                       strength: {type: string}
+                      namespace: {type: string}
+                      where: &nodes
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            label: {type: string}
+                            values: {type: array, items: {type: string}}
+                            count: {type: integer}
+                            share: {type: integer}
+                      choices: *nodes
+                      count: {type: integer}
+                      percent: {type: integer}
                 revisions:
                   description: The last specs that were accepted. The first is in force.
                   type: array

@@ -29,3 +29,6 @@ class Vocabulary:
     terms: Mapping[str, Term] = field(default_factory=dict)
     #: Why it is not known what the operator's terms are, or "".
     terms_problem: str = ""
+    namespace: str = ""
+    #: The workloads of the namespaces that the wish names. No message may list or suggest them.
+    elsewhere: Mapping[str, frozenset[str]] = field(default_factory=dict)

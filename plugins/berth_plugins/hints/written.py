@@ -1,14 +1,17 @@
 """Reads the rules that users write directly, in YAML or JSON."""
 
+import re
 from typing import Any, get_args
 
 import yaml
+from msgspec.structs import replace
 
 from berth.framework.commands import InputError, is_null, yaml_tree
 from berth_plugins.hints.checks import FIELDS, check_rules, fix_for, wrong_shape
 from berth_plugins.hints.rules import (
     LEVELS,
     Action,
+    Nodes,
     Rule,
     Strength,
     Understanding,
@@ -18,10 +21,13 @@ from berth_plugins.hints.wording import quoted
 
 MAX_RULES_LENGTH = 4096
 MAX_RULES = 16
-_MAX_DEPTH = 3
+_MAX_DEPTH = 5
 _EXAMPLE = "[{action: spread, level: zone}]"
 
 _CHOICES = {"action": get_args(Action), "level": LEVELS, "strength": get_args(Strength)}
+_NUMBER = re.compile(r"[1-9][0-9]{0,5}")
+# A label's value has neither `?` nor `[`, which would be read as patterns.
+_VALUE = re.compile(r"[^?\[]*")
 
 
 def read_rules(text: str, vocabulary: Vocabulary) -> Understanding:
@@ -30,6 +36,10 @@ def read_rules(text: str, vocabulary: Vocabulary) -> Understanding:
         rules = _rules_from(_load(text))
     except InputError as error:
         return Understanding(reason=str(error))
+    rules = tuple(
+        replace(rule, namespace=None) if rule.namespace == vocabulary.namespace else rule
+        for rule in rules
+    )
     problem = check_rules(rules, vocabulary)
     return Understanding(reason=problem) if problem else Understanding(rules)
 
@@ -76,33 +86,59 @@ def _spelt(node: yaml.Node | None) -> object:
 
 
 def _rule_from(item: object) -> Rule:
-    if not isinstance(item, dict):
-        raise InputError(f"{quoted(item)} is not a mapping. Write a list such as {_EXAMPLE}.")
-    fields: dict[str, Any] = {}
-    for name, value in item.items():
-        if name not in Rule.__struct_fields__:
-            raise InputError(
-                f"{quoted(name)} is not a field. {fix_for(name, Rule.__struct_fields__)}"
-            )
-        if value in (None, "", []):
-            continue
-        if name == "values":
-            listed = value if isinstance(value, list) else [value]
-            fields[name] = tuple(sorted({_text(name, each) for each in listed}))
-        else:
-            fields[name] = _text(name, value)
-        if name in _CHOICES and value not in _CHOICES[name]:
-            raise InputError(
-                f"there is no {name} {quoted(value)}. {fix_for(value, _CHOICES[name])}"
-            )
+    fields = _fields(item, Rule.__struct_fields__)
     if "action" not in fields:
         raise InputError(f"it has no action. Use one of {', '.join(FIELDS)}.")
-    if "level" in FIELDS[fields["action"]]:
+    if "level" in FIELDS[fields["action"]][0] and "label" not in fields:
         fields.setdefault("level", "node")
+    # Beside choices, a label is that of each choice that has values and names none.
+    label = fields.pop("label", None) if "choices" in fields else None
+    for name in fields.keys() & {"choices", "where"}:
+        fields[name] = tuple(_nodes_from(each, label) for each in fields[name])
     rule = Rule(**fields)
     if problem := wrong_shape(rule):
         raise InputError(problem)
     return rule
+
+
+def _nodes_from(item: object, label: str | None) -> Nodes:
+    written = item if isinstance(item, dict) else {"values": item}
+    fields = _fields(written, Nodes.__struct_fields__)
+    return Nodes(**({"label": label} | fields if "values" in fields else fields))
+
+
+def _fields(item: object, names: tuple[str, ...]) -> dict[str, Any]:
+    if not isinstance(item, dict):
+        raise InputError(f"{quoted(item)} is not a mapping. Write a list such as {_EXAMPLE}.")
+    fields: dict[str, Any] = {}
+    for name, value in item.items():
+        if name not in names:
+            raise InputError(f"{quoted(name)} is not a field. {fix_for(name, names)}")
+        if value not in (None, "", []):
+            fields[name] = _field(name, value)
+    return fields
+
+
+def _field(name: str, value: object) -> object:
+    listed = value if isinstance(value, list) else [value]
+    if name in ("choices", "where"):
+        return listed
+    if name == "values":
+        return tuple(sorted({_value(_text(name, each)) for each in listed}))
+    text = _text(name, value)
+    if name in _CHOICES and text not in _CHOICES[name]:
+        raise InputError(f"there is no {name} {quoted(text)}. {fix_for(text, _CHOICES[name])}")
+    if name not in ("count", "percent", "share"):
+        return text
+    if not _NUMBER.fullmatch(digits := text if name == "count" else text.removesuffix("%")):
+        raise InputError(f"{quoted(text)} is not a {name}. Use a whole number above 0.")
+    return int(digits)
+
+
+def _value(text: str) -> str:
+    if not _VALUE.fullmatch(text):
+        raise InputError(f"{quoted(text)} is no label's value. For a family, use *, as in r6i.*")
+    return text
 
 
 def _text(name: str, value: object) -> str:

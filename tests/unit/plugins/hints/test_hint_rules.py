@@ -44,7 +44,7 @@ def test_rules_read_alike_however_they_are_written(text):
         ("action: cheap\n---\naction: pack", "it holds 2 documents"),
         ("action: cheap\naction: pack", "'action' appears twice"),
         ("[&a {action: cheap}, *a]", "it uses the alias 'a'"),
-        ("- - - - - cheap", "nested over 3 levels"),
+        ("- - - - - - - cheap", "nested over 5 levels"),
         ("[" * 4000, "Write a list such as"),
         ("[" * 900 + "]" * 900, "Write a list such as"),
         (" " * 4097, "4,097 characters"),
