@@ -7,7 +7,7 @@ from functools import partial
 
 from berth.framework import Context
 from berth_plugins.hints.checks import names_exist
-from berth_plugins.hints.live import LiveVocabulary
+from berth_plugins.hints.live import Edition, LiveVocabulary
 from berth_plugins.hints.policies.terms import OperatorTerms
 from berth_plugins.hints.rules import Understanding
 from berth_plugins.hints.turns import Turns
@@ -20,7 +20,7 @@ MAX_REMEMBERED = 1024
 #: While workloads and nodes keep changing, an accepted text is read only this often in a period.
 MAX_READINGS, PERIOD_SECONDS = 4, 10.0
 _LONGEST_REST_SECONDS = 0.1
-#: With more in a namespace, indexing their names is too much for the event loop.
+#: With more in the namespaces of a wish, indexing their names is too much for the event loop.
 _MOST_WORKLOADS_AT_ONCE = 5000
 
 _Key = tuple[str, str, str]
@@ -29,8 +29,8 @@ _Key = tuple[str, str, str]
 @dataclass(slots=True)
 class _Answer:
     understanding: Understanding
-    #: The edition of the vocabulary that it was read with, and that of the terms.
-    edition: tuple[int, int]
+    #: That of the vocabulary that it was read with.
+    edition: Edition
     period_ends: float
     readings: int
 
@@ -42,8 +42,10 @@ class Interpreter:
         self._answers: OrderedDict[_Key, _Answer] = OrderedDict()
         self._turns = context.cluster.shared(Turns)
         self._terms = context.cluster.shared(OperatorTerms)
-        #: A wish reads the same for as long as this stays the same for its namespace.
-        self.edition = vocabulary.edition
+
+    def edition(self, namespace: str, wish: Wish | None = None) -> Edition:
+        """The wish reads the same for as long as this stays the same."""
+        return self._vocabulary.edition(namespace, wish.written or wish.text if wish else "")
 
     def known(self, namespace: str, wish: Wish) -> Understanding | None:
         """None if `learn` must be awaited."""
@@ -52,24 +54,25 @@ class Interpreter:
         if (answer := self._answers.get(key := _key(namespace, wish))) is None:
             return None
         self._answers.move_to_end(key)
-        edition, understanding = self.edition(namespace), answer.understanding
+        edition, understanding = self.edition(namespace, wish), answer.understanding
         if answer.edition == edition:
             return understanding
         may_serve = understanding.rules and answer.edition[1] == edition[1]
         if not may_serve or self._may_read_again(answer):
             return None
-        vocabulary = self._vocabulary.of(namespace)
+        vocabulary = self._vocabulary_for(namespace, wish)
         return understanding if names_exist(understanding.rules, vocabulary) else None
 
     def at_once(self, namespace: str, wish: Wish) -> Understanding | None:
         """As `known`, but it reads the wish if there is time, so that its pod keeps its place."""
         if (understanding := self.known(namespace, wish)) is not None:
             return understanding
-        context, vocabulary = self._context, self._vocabulary.of(namespace)
+        context, vocabulary = self._context, self._vocabulary_for(namespace, wish)
+        workloads = sum(map(len, [vocabulary.workloads, *vocabulary.elsewhere.values()]))
         began = context.now()
         if context.is_live and not (
             self._turns.may_skip(namespace, began)
-            and len(vocabulary.workloads) <= _MOST_WORKLOADS_AT_ONCE
+            and workloads <= _MOST_WORKLOADS_AT_ONCE
             and (wish.written or self._terms.are_looked_up)
         ):
             return None
@@ -78,7 +81,7 @@ class Interpreter:
         except Exception as error:
             understanding = self._failed(error)
         self._turns.skipped(began, context.now())
-        return self._remember(_key(namespace, wish), understanding, self.edition(namespace))
+        return self._remember(_key(namespace, wish), understanding, self.edition(namespace, wish))
 
     async def learn(self, namespace: str, wish: Wish, priority: float = 0) -> Understanding:
         """It never raises or gives up. `priority` counts among the wishes of one namespace."""
@@ -94,7 +97,7 @@ class Interpreter:
         context = self._context
         if context.is_live and (rest := self._turns.rest_until - context.now()) > 0:
             await asyncio.sleep(rest)
-        vocabulary, edition = self._vocabulary.of(namespace), self.edition(namespace)
+        vocabulary, edition = self._vocabulary_for(namespace, wish), self.edition(namespace, wish)
         began = context.now()
         try:
             understanding = await context.compute(partial(_understand, wish, vocabulary))
@@ -105,6 +108,9 @@ class Interpreter:
         self._turns.rest_until = ended + min(ended - began, _LONGEST_REST_SECONDS)
         return self._remember(_key(namespace, wish), understanding, edition)
 
+    def _vocabulary_for(self, namespace: str, wish: Wish) -> Vocabulary:
+        return self._vocabulary.of(namespace, wish.written or wish.text)
+
     def _failed(self, error: Exception) -> Understanding:
         self._context.log("hint_failed", f"A hint could not be read: {error!r}", warning=True)
         return Understanding(reason="Berth failed to read it. Its log says why.")
@@ -112,9 +118,7 @@ class Interpreter:
     def _may_read_again(self, answer: _Answer) -> bool:
         return answer.readings < MAX_READINGS or self._context.now() >= answer.period_ends
 
-    def _remember(
-        self, key: _Key, understanding: Understanding, edition: tuple[int, int]
-    ) -> Understanding:
+    def _remember(self, key: _Key, understanding: Understanding, edition: Edition) -> Understanding:
         now, old = self._context.now(), self._answers.get(key)
         if old is None or now >= old.period_ends:
             self._answers[key] = _Answer(understanding, edition, now + PERIOD_SECONDS, 1)

@@ -1,8 +1,12 @@
 """The vocabulary of a running cluster, and the pods that a rule is about."""
 
+import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache
 from itertools import chain
 from typing import TypeVar
 
@@ -11,9 +15,12 @@ from berth.framework.objects import equal_to
 from berth_plugins.common.node_facts import REGION, ZONE
 from berth_plugins.hints.rules import Level
 from berth_plugins.hints.vocabulary import Term, Vocabulary
+from berth_plugins.hints.written import MAX_RULES_LENGTH
 
 T = TypeVar("T")
 Pairs = Iterable[tuple[str, str]]
+#: Numbers for a namespace's vocabulary, for the terms, and for each namespace that a wish names.
+Edition = tuple[int, ...]
 
 #: The pod labels that name a workload. A name that is found under several means the first.
 WORKLOAD_LABELS = (
@@ -40,6 +47,8 @@ _DIFFER_AMONG_REPLICAS = (
     "batch.kubernetes.io/job-completion-index",
 )
 _MAX_NAMESPACES = 1024
+_NAMESPACE_NAME = re.compile(r"[a-z0-9]+(?:-+[a-z0-9]+)*")
+_HYPHENS = str.maketrans("\u2010\u2011\u2013\u2212", "----")
 
 
 def replicas_of(pod: Pod) -> PodSelector | None:
@@ -88,26 +97,19 @@ class LiveVocabulary:
         self._editions = self._terms_edition = 0
         cluster.follow_pending(self._on_pending)
 
-    def of(self, namespace: str) -> Vocabulary:
-        """The same object, for as long as nothing in it has changed."""
-        workloads, labels = self._workloads_in(namespace), self._node_labels()
-        old = workloads.vocabulary
-        if workloads.names is None:
-            names = frozenset(name for _, name in workloads.uses if name)
-            workloads.names = old.workloads if names == old.workloads else names
-        if not (
-            old.workloads is workloads.names and old.labels is labels and old.terms is self._terms
-        ):
-            workloads.vocabulary = Vocabulary(
-                workloads.names, labels, _levels_in(labels), self._terms, self._terms_problem
-            )
-            workloads.edition = self._editions = self._editions + 1
-        return workloads.vocabulary
+    def of(self, namespace: str, text: str = "") -> Vocabulary:
+        """For a wish with that text, which may look into the namespaces that it names.
 
-    def edition(self, namespace: str) -> tuple[int, int]:
-        """Numbers for what `of` gives, and for the terms. They keep no old vocabulary alive."""
-        self.of(namespace)
-        return self._workloads_in(namespace).edition, self._terms_edition
+        If it names none, this is the same object for as long as nothing in it has changed.
+        """
+        own, named = self._current(namespace).vocabulary, self._named_in(text, namespace)
+        elsewhere = {name: each.vocabulary.workloads for name, each in named.items()}
+        return replace(own, elsewhere=elsewhere) if elsewhere else own
+
+    def edition(self, namespace: str, text: str = "") -> Edition:
+        """It changes with what `of` gives, and keeps no old vocabulary alive."""
+        own, named = self._current(namespace), self._named_in(text, namespace)
+        return own.edition, self._terms_edition, *[each.edition for each in named.values()]
 
     def set_terms(self, terms: Mapping[str, Term], problem: str = "") -> None:
         """Replace the operator's own terms. `problem` says why they are not all known."""
@@ -133,6 +135,32 @@ class LiveVocabulary:
 
     def pods_of(self, namespace: str, workload: str) -> PodSelector:
         return _in_namespace(namespace, {self.label_of(namespace, workload): workload})
+
+    def _named_in(self, text: str, own: str) -> dict[str, _Workloads]:
+        """A namespace with no workload is left out, as nothing tells it from any other word."""
+        named = {}
+        for word in _words_of(text[:MAX_RULES_LENGTH]):
+            if word in self._workloads or word in self._pending or self._cluster.label_sets(word):
+                workloads = self._current(word)
+                if workloads.names or word == own:
+                    named[word] = workloads
+        return named
+
+    def _current(self, namespace: str) -> _Workloads:
+        workloads, labels = self._workloads_in(namespace), self._node_labels()
+        old = workloads.vocabulary
+        if workloads.names is None:
+            names = frozenset(name for _, name in workloads.uses if name)
+            workloads.names = old.workloads if names == old.workloads else names
+        if not (
+            old.workloads is workloads.names and old.labels is labels and old.terms is self._terms
+        ):
+            levels = _levels_in(labels)
+            workloads.vocabulary = Vocabulary(
+                workloads.names, labels, levels, self._terms, self._terms_problem, namespace
+            )
+            workloads.edition = self._editions = self._editions + 1
+        return workloads
 
     def _workloads_in(self, namespace: str) -> _Workloads:
         if (found := self._workloads.get(namespace)) is None:
@@ -208,6 +236,13 @@ def _count(uses: Counter[T], items: Iterable[T], change: int) -> bool:
             del uses[item]
             is_news = True
     return is_news
+
+
+@lru_cache(maxsize=1024)
+def _words_of(text: str) -> tuple[str, ...]:
+    """Those that could be a namespace's name. Dots, slashes and Chinese characters end one."""
+    plain = unicodedata.normalize("NFKC", text).lower().translate(_HYPHENS)
+    return tuple(dict.fromkeys(_NAMESPACE_NAME.findall(plain)))
 
 
 def _levels_in(labels: Mapping[str, frozenset[str]]) -> dict[Level, str]:

@@ -28,9 +28,9 @@ def run_parse(
         raise InputError(f"--workload: {workload!r} is no label's value. Give the pods' app label.")
     view = access.read("Hints")
     live = cast(Hints, view.plugin).vocabulary
-    vocabulary, out, accepted = live.of(access.namespace), Terminal(), True
+    out, accepted = Terminal(), True
     for number, given in enumerate(texts):
-        found = _read(given, vocabulary, written)
+        found = _read(given, live.of(access.namespace, given), written)
         text = _UNDECODED.sub("\ufffd", given)
         accepted = accepted and bool(found.rules)
         if output == "json":
@@ -46,7 +46,7 @@ def run_parse(
             if not found.rules:
                 out.line(f"  Refused: {found.reason}", "red")
     notes = list(view.notes)
-    if not (accepted or vocabulary.workloads):
+    if not (accepted or live.of(access.namespace).workloads):
         notes.append(f"The namespace {access.namespace} has no workload to name. Check -n.")
     print_notes(notes)
     return accepted

@@ -6,6 +6,7 @@ import msgspec
 
 from berth.framework import ApiError, Context
 from berth_plugins.hints.interpreter import Interpreter
+from berth_plugins.hints.live import Edition
 from berth_plugins.hints.policies.objects import POLICIES, PlacementPolicy, PolicyStatus
 from berth_plugins.hints.policies.status import next_status, verdict_of, wish_of
 from berth_plugins.hints.rules import Understanding
@@ -30,7 +31,7 @@ class StatusWriter:
         #: By namespace, in the order of their turns.
         self._due: dict[str, dict[str, None]] = {}
         #: For each refused policy whose status says so: the vocabulary's edition at the time.
-        self._refused_at: dict[str, tuple[int, int]] = {}
+        self._refused_at: dict[str, Edition] = {}
         #: The last refusal that this writer gave for each policy.
         self._said: dict[str, str] = {}
         self._is_writing = self._has_complained = False
@@ -58,7 +59,7 @@ class StatusWriter:
 
     async def _review_all(self) -> None:
         for key, policy in self._unsettled.items():
-            if self._refused_at.get(key) != self._interpreter.edition(policy.namespace):
+            if self._refused_at.get(key) != self._edition_for(policy):
                 self.review(key)
 
     def _go_on(self) -> None:
@@ -83,7 +84,7 @@ class StatusWriter:
         return key
 
     async def _settle(self, policy: PlacementPolicy) -> None:
-        edition = self._interpreter.edition(policy.namespace)
+        edition = self._edition_for(policy)
         understanding = await self._understand(policy)
         if self._unsettled.get(policy.key) is not policy:
             return
@@ -97,6 +98,10 @@ class StatusWriter:
             if not understanding.rules:
                 message = status.conditions[0].message
                 self._context.warn(POLICIES, policy, "PolicyRefused", message)
+
+    def _edition_for(self, policy: PlacementPolicy) -> Edition:
+        wish = wish_of(policy)
+        return self._interpreter.edition(policy.namespace, wish) if isinstance(wish, Wish) else ()
 
     async def _understand(self, policy: PlacementPolicy) -> Understanding:
         if not isinstance(wish := wish_of(policy), Wish):
