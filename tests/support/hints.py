@@ -6,6 +6,13 @@ from berth_plugins.hints.wishes import HINT, RULES
 ZONE, REGION = "topology.kubernetes.io/zone", "topology.kubernetes.io/region"
 CAPACITY = "karpenter.sh/capacity-type"
 NAMES = ("a1", "a2", "b1", "b2", "c1", "c2")
+# With it, the default profile spreads the pods of `web` by itself.
+SERVICE = {
+    "apiVersion": "v1",
+    "kind": "Service",
+    "metadata": {"name": "web", "namespace": "default"},
+    "spec": {"selector": {"app": "web"}},
+}
 
 
 def zoned_node(name, **spec):

@@ -69,11 +69,21 @@ def annotated_figure(node: Node, key: str) -> float | None:
 
 def sleep_columns(cluster: Cluster) -> list[Column]:
     """Two columns, which are both 0 for a node that could be removed or switched off."""
-    return [cluster.pod_tally(_work).column("work"), cluster.per_node(_is_kept)]
+    return [work_column(cluster), cluster.per_node(_is_kept)]
+
+
+def work_column(cluster: Cluster) -> Column:
+    """How many of each node's pods are work."""
+    return cluster.pod_tally(_work).column("work")
+
+
+def is_work(pod: Pod) -> bool:
+    """It is neither on its way out nor a part of its node, as a DaemonSet's pod is."""
+    return not (pod.terminating or is_tied_to_node(pod))
 
 
 def _work(pod: Pod) -> dict[str, int]:
-    return {} if pod.terminating or is_tied_to_node(pod) else {"work": 1}
+    return {"work": 1} if is_work(pod) else {}
 
 
 def _is_kept(info: NodeInfo) -> int:

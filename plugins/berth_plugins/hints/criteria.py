@@ -2,17 +2,22 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from berth.framework import Column, Context, PodSelector
-from berth.framework.objects import NodeSelectorTerm, Requirement, Toleration
+from berth.framework.objects import Toleration
 from berth_plugins.common.heat import heat_of
-from berth_plugins.common.kernels import domain_sum
-from berth_plugins.common.node_matching import matching_weight
+from berth_plugins.common.kernels import domain_sum, look_up, weighted_sum
+from berth_plugins.common.node_facts import work_column
+from berth_plugins.common.node_matching import node_name
+from berth_plugins.common.shares import turn
 from berth_plugins.hints import kernels
 from berth_plugins.hints.args import HintsArgs
 from berth_plugins.hints.costs import CoreCosts
 from berth_plugins.hints.live import LiveVocabulary
 from berth_plugins.hints.rules import LEVELS, Rule
-from berth_plugins.hints.zones import Domains, health_column
+from berth_plugins.hints.selection import choice_numbers, selected
+from berth_plugins.hints.zones import Domains, Flags, health_column
 
 _WAYS = {
     "near": kernels.SOME,
@@ -20,6 +25,9 @@ _WAYS = {
     "spread": kernels.FEWEST,
     "together": kernels.MOST,
 }
+_NO_REPLICAS = "the pod has no label that tells which pods are its replicas"
+#: In a rollout, a replica over the cap that will last weighs as much as this many that will go.
+_LASTING = 1000
 
 
 class Subject(NamedTuple):
@@ -28,6 +36,8 @@ class Subject(NamedTuple):
     namespace: str
     rules: tuple[Rule, ...]
     replicas: PodSelector | None
+    #: Those that will be there once a rollout is over.
+    lasting: PodSelector | None
     tolerations: tuple[Toleration, ...]
 
 
@@ -41,6 +51,20 @@ class Criterion(NamedTuple):
     domains: Domains | None = None
     #: The pods that `amounts` counts.
     pods: PodSelector | None = None
+    #: Of a cap or a floor: ids for its domains, or 1 for the nodes that it names.
+    groups: Column | None = None
+
+    @property
+    def meeting(self) -> Flags:
+        """By row, for a rule that is not about load or cost."""
+        amounts = self.amounts.values
+        if self.rule.choices:
+            is_met = amounts < kernels.UNLISTED
+        elif self.way == kernels.MOST:
+            is_met = amounts >= amounts.max()
+        else:
+            is_met = (amounts != 0) == (self.way == kernels.SOME)
+        return np.logical_and(is_met, self.eligible.values)
 
 
 class Criteria:
@@ -67,57 +91,93 @@ class Criteria:
 
     def of(self, rule: Rule, subject: Subject) -> Criterion | str:
         """Text says why the rule can have no effect."""
-        cluster = self._cluster
+        cluster, eligible = self._cluster, self._cluster.live
+        if rule.level is not None and rule.level != "node":
+            if (label := self._vocabulary.of(subject.namespace).levels.get(rule.level)) is None:
+                return f"no node says which {rule.level} it is in"
+            # A node in no zone may be in any, so it is neither away from others nor an empty zone.
+            eligible = cluster.label(label)
+        domains = self.domains(rule, subject.namespace, subject.tolerations)
         match rule.action:
             case "balance":
-                return Criterion(rule, kernels.SOME, cluster.live, cluster.live)
+                return Criterion(rule, kernels.SOME, eligible, eligible)
             case "pack":
-                return Criterion(rule, kernels.BUSIEST, self._fullness(), cluster.live)
+                return Criterion(rule, kernels.BUSIEST, self._fullness(), eligible)
             case "cheap":
                 costs = self._costs.column()
                 return Criterion(rule, kernels.CHEAPEST, costs, costs)
             case "prefer" | "avoid":
-                return self._by_label(rule, subject)
-        return self._by_pods(rule, subject)
-
-    def _by_label(self, rule: Rule, subject: Subject) -> Criterion:
-        cluster = self._cluster
-        term = NodeSelectorTerm((Requirement(rule.label or "", "In", rule.values),))
-        matching = matching_weight(cluster, [(1, term)])
-        if rule.action == "avoid":
-            return Criterion(rule, kernels.NONE, matching, cluster.live)
-        domains = self.domains(rule, subject.namespace, subject.tolerations)
-        return Criterion(rule, kernels.SOME, matching, cluster.live, domains)
-
-    def _by_pods(self, rule: Rule, subject: Subject) -> Criterion | str:
-        cluster, level = self._cluster, rule.level or "node"
+                way = kernels.SOME if rule.action == "prefer" else kernels.NONE
+                return Criterion(rule, way, selected(cluster, rule.conditions), eligible, domains)
+            case "alone":
+                return Criterion(rule, kernels.FEWEST, work_column(cluster), eligible)
+            case "order":
+                places = [kernels.UNLISTED, *range(len(rule.choices))]
+                line = cluster.derive(look_up, places, [choice_numbers(cluster, rule.choices)])
+                return Criterion(rule, kernels.FEWEST, line, eligible, domains)
+            case "split" | "cap" | "floor":
+                return self._limit(rule, subject, eligible, domains)
         pods = subject.replicas
         if rule.workload is not None:
-            pods = self._vocabulary.pods_of(subject.namespace, rule.workload)
+            pods = self._vocabulary.pods_of(rule.namespace or subject.namespace, rule.workload)
         if pods is None:
-            return "the pod has no label that tells which pods are its replicas"
-        counts, eligible = cluster.count(pods), cluster.live
-        if level != "node":
-            if (label := self._vocabulary.of(subject.namespace).levels.get(level)) is None:
-                return f"no node says which {level} it is in"
-            counts = cluster.derive(domain_sum, (), [counts, cluster.label(label)])
-            # A node in no zone may be in any, so it is neither away from others nor an empty zone.
-            eligible = cluster.label(label)
-        domains = self.domains(rule, subject.namespace, subject.tolerations)
+            return _NO_REPLICAS
+        counts = cluster.count(pods)
+        if rule.level != "node":
+            counts = cluster.derive(domain_sum, (), [counts, eligible])
         return Criterion(rule, _WAYS[rule.action], counts, eligible, domains, pods)
+
+    def _limit(
+        self, rule: Rule, subject: Subject, eligible: Column, domains: Domains | None
+    ) -> Criterion | str:
+        """Its amounts are 0 where the next replica may go, and so everywhere unless it binds."""
+        if subject.replicas is None or subject.lasting is None:
+            return _NO_REPLICAS
+        cluster, pods = self._cluster, subject.lasting
+        replicas, count, percent = cluster.count(pods), rule.count or 0, rule.percent or 0
+        if rule.action == "split":
+            return Criterion(rule, kernels.FEWEST, self._line(rule, replicas), eligible, domains)
+        groups = selected(cluster, rule.conditions) if rule.label else eligible
+        if rule.level == "node":
+            groups = cluster.categories(node_name)
+        if rule.action == "floor":
+            kernel = kernels.under_floor if rule.label else kernels.too_few_domains
+        else:
+            # With a level, or no domain could take the first replica.
+            kernel, count = kernels.over_cap, count or int(not rule.label)
+        amounts = cluster.derive(kernel, [count, percent], [replicas, groups])
+        if rule.action == "cap" and rule.count and subject.replicas != pods:
+            pods = subject.replicas
+            meanwhile = cluster.derive(kernel, [count, 0], [cluster.count(pods), groups])
+            amounts = cluster.derive(weighted_sum, [_LASTING, 1], [amounts, meanwhile])
+        return Criterion(rule, kernels.FEWEST, amounts, eligible, domains, pods, groups)
+
+    def _line(self, split: Rule, replicas: Column) -> Column:
+        cluster, choices = self._cluster, split.choices
+        numbers, params = choice_numbers(cluster, choices), [len(choices) + 1]
+        for number, each in enumerate(choices, 1):
+            params += () if each.count else (number, each.share or 1)
+        turns = cluster.derive(turn, params, [replicas, numbers])
+        counts = [each.count or 0 for each in choices]
+        return cluster.derive(kernels.place_in_line, counts, [replicas, numbers, turns])
 
     def domains(
         self, rule: Rule, namespace: str, tolerations: tuple[Toleration, ...]
     ) -> Domains | None:
         """The zones, racks or regions that the rule draws pods to."""
         labels = self._vocabulary.of(namespace).levels
-        level = rule.level or {label: each for each, label in labels.items()}.get(rule.label or "")
-        if level is None or level == "node" or rule.action in ("away", "avoid"):
+        named = {each.label for each in (*rule.conditions, *rule.choices)}
+        levels = (each for each in LEVELS[1:] if each in labels and labels[each] in named)
+        level = rule.level or next(levels, "node")
+        repels = rule.action in ("away", "avoid") or (rule.action == "cap" and rule.label)
+        if level == "node" or level not in labels or repels:
             return None
         above = (labels[each] for each in LEVELS[LEVELS.index(level) + 1 :] if each in labels)
         hot_above = self._args.hot_threshold
         health = health_column(self._cluster, tolerations, self._heat, hot_above)
-        return Domains(self._cluster, labels[level], health, next(above, None))
+        others = [each for each in rule.conditions if each.label != labels[level]]
+        alike = selected(self._cluster, others)
+        return Domains(self._cluster, labels[level], health, next(above, None), alike)
 
     def _fullness(self) -> Column:
         cluster = self._cluster

@@ -76,11 +76,16 @@ class Interpreter:
             and (wish.written or self._terms.are_looked_up)
         ):
             return None
+        understanding = self.read_now(namespace, wish)
+        self._turns.skipped(began, context.now())
+        return understanding
+
+    def read_now(self, namespace: str, wish: Wish) -> Understanding:
+        """On the event loop, however long that takes."""
         try:
-            understanding = _understand(wish, vocabulary)
+            understanding = _understand(wish, self._vocabulary_for(namespace, wish))
         except Exception as error:
             understanding = self._failed(error)
-        self._turns.skipped(began, context.now())
         return self._remember(_key(namespace, wish), understanding, self.edition(namespace, wish))
 
     async def learn(self, namespace: str, wish: Wish, priority: float = 0) -> Understanding:

@@ -11,6 +11,8 @@ ONE = 1_000_000
 SOME, NONE, FEWEST, MOST, CHEAPEST, BUSIEST = range(6)
 #: A node's health. RESERVED is well, but has a taint of the operator's that the pod cannot pass.
 WELL, RESERVED, HOT, TAINTED, NOT_READY = range(5)
+#: The place in line of a node that no choice of an order or a split selects. It is the last.
+UNLISTED = 16
 _HUGE = 2**62
 
 
@@ -53,6 +55,86 @@ def failing_domain(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
     surplus[0] = 1
     for row in range(out.size):
         out[row] = surplus[np.uint64(domains[row])] <= 0
+
+
+@kernel_helper
+def _by_domain(replicas: Ints, domains: Ints) -> Ints:
+    totals = np.zeros(max(domains.size, UNLISTED) + 1, np.int64)
+    for row in range(replicas.size):
+        if replicas[row]:
+            totals[np.uint64(domains[row])] += replicas[row]
+    return totals
+
+
+@cluster_kernel
+def over_cap(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
+    """By how many replicas each node's domain would exceed the cap, with one more.
+
+    Params: a count and a percent, of which the larger holds. Columns: replicas, and domain ids.
+    """
+    replicas, domains = store[columns[0]], store[columns[1]]
+    held = _by_domain(replicas, domains)
+    most = max(params[0], params[1] * (replicas.sum() + 1) // 100)
+    for row in range(out.size):
+        out[row] = max(held[np.uint64(domains[row])] + 1 - most, 0) if domains[row] else 0
+
+
+@cluster_kernel
+def under_floor(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
+    """1 where one more replica would leave the selected nodes with too few.
+
+    Params: a count and a percent, of which the larger holds. Columns: replicas, and the selection.
+    """
+    replicas, selected = store[columns[0]], store[columns[1]]
+    held = total = 0
+    for row in range(out.size):
+        held += replicas[row] if selected[row] else 0
+        total += replicas[row]
+    is_short = held < params[0] or 100 * held < params[1] * (total + 1)
+    for row in range(out.size):
+        out[row] = is_short and not selected[row]
+
+
+@cluster_kernel
+def too_few_domains(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
+    """1 in the domains that have a replica, while fewer than `params[0]` do.
+
+    Columns: replicas, and domain ids.
+    """
+    domains = store[columns[1]]
+    held, used = _by_domain(store[columns[0]], domains), 0
+    held[0] = 0
+    for count in held:
+        used += count != 0
+    for row in range(out.size):
+        out[row] = used < params[0] and held[np.uint64(domains[row])] != 0
+
+
+@cluster_kernel
+def place_in_line(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
+    """How many choices of a split have a better claim to the next replica than each node's.
+
+    Unfilled counts come first, then shares by their turns, then filled counts. Params: each
+    choice's count, or 0 if it has a share. Columns: replicas, choice numbers, and `turn`.
+    """
+    numbers, turns = store[columns[1]], store[columns[2]]
+    held = _by_domain(store[columns[0]], numbers)
+    claims = np.zeros(params.size + 1, np.int64)
+    for row in range(out.size):
+        claims[np.uint64(numbers[row])] = turns[row]
+    has_shares = False
+    for choice in range(params.size):
+        has_shares |= params[choice] == 0
+        if held[choice + 1] < params[choice]:
+            claims[choice + 1] = _HUGE - choice
+    places = np.zeros_like(claims)
+    for own in range(claims.size):
+        for claim in claims:
+            places[own] += claim > claims[own]
+    if has_shares:
+        places[0] = UNLISTED
+    for row in range(out.size):
+        out[row] = places[np.uint64(numbers[row])]
 
 
 @kernel_helper

@@ -40,7 +40,6 @@ LEVEL_LABELS: dict[Level, tuple[str, ...]] = {
 }
 _TEMPLATED = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job")
 _DIFFER_AMONG_REPLICAS = (
-    "pod-template-hash",
     "controller-revision-hash",
     "statefulset.kubernetes.io/pod-name",
     "apps.kubernetes.io/pod-index",
@@ -51,9 +50,13 @@ _NAMESPACE_NAME = re.compile(r"[a-z0-9]+(?:-+[a-z0-9]+)*")
 _HYPHENS = str.maketrans("\u2010\u2011\u2013\u2212", "----")
 
 
-def replicas_of(pod: Pod) -> PodSelector | None:
-    """The pod's own replicas, of any revision. None if no label says which they are."""
-    labels = {key: value for key, value in pod.label_pairs if key not in _DIFFER_AMONG_REPLICAS}
+def replicas_of(pod: Pod, *, lasting: bool = False) -> PodSelector | None:
+    """The pod's own replicas, of any revision. None if no label says which they are.
+
+    `lasting` leaves out a Deployment's other revisions, which go once this one is up.
+    """
+    ignored = _DIFFER_AMONG_REPLICAS if lasting else (*_DIFFER_AMONG_REPLICAS, "pod-template-hash")
+    labels = {key: value for key, value in pod.label_pairs if key not in ignored}
     owner = pod.metadata.controller
     if owner is None or owner.kind not in _TEMPLATED:
         # An operator may give each pod labels of its own.

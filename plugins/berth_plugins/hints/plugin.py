@@ -22,6 +22,7 @@ from berth.framework import (
 from berth_plugins.hints import notes
 from berth_plugins.hints.answers import Answers
 from berth_plugins.hints.args import HintsArgs
+from berth_plugins.hints.guard import Guard
 from berth_plugins.hints.insight.meter import Meter
 from berth_plugins.hints.interpreter import Interpreter
 from berth_plugins.hints.live import LiveVocabulary
@@ -59,6 +60,8 @@ class Hints(Plugin):
         for resource in terms_resources(args.terms_config_map):
             self.cluster.shared(OperatorTerms).follow(resource, context)
         self.cluster.shared(Meter).start(context, lambda: self.surveyor)
+        self._guard = self.cluster.shared(Guard)
+        self._guard.start(context, self.interpreter, self._wishes_of)
 
     @classmethod
     def watches_with(cls, args: HintsArgs) -> Sequence[Resource[Any]]:
@@ -73,6 +76,7 @@ class Hints(Plugin):
         self._standing = None
         if event.resource is POLICIES:
             self._policies.observe(event)
+            self._guard.observe(event)
         else:
             self.cluster.shared(OperatorTerms).observe(event)
 
@@ -80,12 +84,14 @@ class Hints(Plugin):
         return self.cluster.shared(Meter).readings
 
     def skips(self, pod: Pod) -> bool:
-        return not self._wishes_of(pod)
+        return not self._wishes_of(pod) and self._guard.scores() is None
 
     def score_attempt(self, attempt: Attempt) -> Scored | None:
         try:
             answers = self._answers.of(attempt)
-            return self._score(attempt, notes.rules_in_force(answers)) if answers else None
+            if answers and (scored := self._score(attempt, notes.rules_in_force(answers))):
+                return scored
+            return Scored(column) if (column := self._guard.scores()) else None
         except StepAside:
             raise
         except Exception as error:
@@ -128,6 +134,7 @@ class Hints(Plugin):
             self._is_following = True
             self.cluster.follow_committed(self._forget_standing)
             self.cluster.follow_nodes(self._forget_standing)
+        await self._guard.catch_up()
         self._standing = await self.surveyor.standing()
 
     def _forget_standing(self, old: object, new: object) -> None:
@@ -141,17 +148,18 @@ class Hints(Plugin):
 
     def _score(self, attempt: Attempt, verdict: notes.RulesInForce) -> Scored | None:
         pod = attempt.pod
+        self._guard.expect(pod, verdict.rules)
         if not verdict.rules:
             attempt.notes += verdict.notes
             return None
-        scores = self._scorer.score(pod, verdict.rules)
+        scores = self._scorer.score(pod, verdict.rules, self._guard.nodes())
         if verdict.strong:
             attempt.data[self] = verdict
         waited = max(age(pod, self.context.wall_time()), attempt.seconds_queued)
         haste = urgency(pod.spec.priority, waited)
         attempt.notes += notes.weighed(verdict.notes, scores.weight, haste)
         attempt.notes += [notes.note(notes.ADJUSTED, text) for text in scores.adjustments]
-        return Scored(scores.column, scores.weight * (1 + haste))
+        return Scored(scores.column, scores.emphasis * (1 + haste))
 
     def _failed(self, attempt: Attempt, error: Exception) -> None:
         """A hint is never worth a failed attempt."""

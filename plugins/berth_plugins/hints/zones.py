@@ -62,8 +62,11 @@ class Detour(NamedTuple):
 class Domains:
     """The zones, racks or regions that a rule is about."""
 
-    def __init__(self, cluster: Cluster, label: str, health: Column, parent_label: str | None):
-        self._cluster = cluster
+    def __init__(
+        self, cluster: Cluster, label: str, health: Column, parent_label: str | None, alike: Column
+    ) -> None:
+        """`alike` is not 0 for the nodes that are what the rule asks for in all other ways."""
+        self._alike = alike
         self._health = health
         self._parents = cluster.label(parent_label) if parent_label else None
         self._ids = cluster.label(label)
@@ -82,11 +85,13 @@ class Domains:
             self._any_fails = bool(np.count_nonzero(self._failing.values))
         return self._any_fails
 
-    def detour(self, preferred: Flags) -> Detour | None:
+    def healthy(self, candidates: Ints) -> Flags:
+        return np.not_equal(candidates, 0) & np.not_equal(self._ids.values, 0) & ~self.failing
+
+    def detour(self, preferred: Flags, healthy: Flags) -> Detour | None:
         """None if no preferred node is in a failing domain, or there is nowhere better to go."""
         failing = self.failing
         lost = preferred & failing
-        healthy = (self._cluster.feasible.values != 0) & (self._ids.values != 0) & ~failing
         if not (lost.any() and healthy.any()):
             return None
         kept = healthy & preferred
@@ -103,6 +108,8 @@ class Domains:
 
     def _nearest(self, healthy: Flags, lost: Flags) -> Flags:
         """Those in the same zone as the lost racks, or region as the lost zones, if any are."""
+        if (alike := healthy & (self._alike.values != 0)).any():
+            healthy = alike
         if self._parents is None:
             return healthy
         parents = self._parents.values

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from berth_plugins.cost import node_cost, node_energy, weighted_spread
+from berth_plugins.common import shares
+from berth_plugins.cost import node_cost, node_energy
 from tests.properties.references import case, column, numbers
 
 
@@ -49,7 +50,7 @@ def pods_per_watt(draw):
     return [wanted, can_sleep, len(points), *points], columns, expected
 
 
-@case(weighted_spread.turn)
+@case(shares.turn)
 def turn(draw):
     weights = draw(st.dictionaries(st.integers(1, 5), st.integers(1, 9), min_size=1))
     counts, values = column(draw, 0, 2), column(draw, 0, 5)

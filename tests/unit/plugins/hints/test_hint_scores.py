@@ -9,6 +9,7 @@ from berth.testing import Harness, make_node, make_pod
 from tests.support.hints import (
     CAPACITY,
     NAMES,
+    SERVICE,
     ZONE,
     hint_scores,
     hinted,
@@ -23,13 +24,6 @@ SSD = "{action: prefer, label: disk, values: [ssd]}"
 SPOT = f"{{action: prefer, label: {CAPACITY}, values: [spot]}}"
 NEAR_CACHE = "{action: near, workload: cache, level: zone}"
 IN_ZONE_A = f"{{action: prefer, label: {ZONE}, values: [zone-a]}}"
-# With it, the default profile spreads the pods of `web` by itself.
-SERVICE = {
-    "apiVersion": "v1",
-    "kind": "Service",
-    "metadata": {"name": "web", "namespace": "default"},
-    "spec": {"selector": {"app": "web"}},
-}
 
 
 def strength(rule, word):
