@@ -179,7 +179,7 @@ def _detour(criterion: Criterion, among: Ints, rivals: Ints) -> Detour | None:
 
 def _combined(table: NDArray[np.int32], weights: Ints, length: float) -> NDArray[Any]:
     if len(table) < 2:
-        return table.sum(axis=0, dtype=np.int32)
+        return np.asarray(table[0]) if len(table) else np.zeros(table.shape[1])
     ranking = topsis(table, weights)
     # Closeness always reaches for 1. This keeps a slight lead from becoming a full one.
     span = math.hypot(*((ranking.ideal - ranking.worst) * weights).tolist())

@@ -112,7 +112,10 @@ async def test_a_policy_that_waits_for_a_workload_elsewhere_is_accepted_when_it_
     assert (await harness.schedule(hinted())).node == "c1"
 
 
-async def test_a_family_takes_in_a_value_that_comes_later():
+@pytest.mark.parametrize("many", [1, 128])
+async def test_a_family_takes_in_a_value_that_comes_later(monkeypatch, many):
+    monkeypatch.setattr("berth_plugins.hints.selection.MANY_VALUES", many)
+
     def typed(name, kind):
         return [make_node(name, labels={"type": kind}), running(f"x-{name}", name, "2")]
 
