@@ -1,6 +1,6 @@
 PYTHON ?= python3
-# Each test worker starts a control plane of its own.
-WORKERS ?= 2
+# Each test worker starts a control plane of its own, and often waits for it: three fill two cores.
+WORKERS ?= 3
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable

@@ -210,6 +210,10 @@ async def _plan(cluster: LiveCluster, berth: Berth, name: str) -> None:
     await cluster.create(make_plan(name, "pack"))
     line = f'"plan":"{name}"'
     await eventually(lambda: line in berth.log.read_text(), START_PATIENCE)
+    logged = next(each for each in berth.log.read_text().splitlines() if line in each)
+    if not (moves := json.loads(logged).get("moves")):
+        raise click.ClickException(f"The daemon planned no moves: {logged}")
+    click.echo(f"{name} has {moves:,} moves")
 
 
 @click.group(help=__doc__.splitlines()[0], context_settings={"show_default": True})

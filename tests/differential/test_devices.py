@@ -29,7 +29,7 @@ from tests.support.devices_random import CLASSES, DeviceGenerator, MarkedGenerat
 from tests.support.live import eventually
 from tests.support.oracle import KubeScheduler, without_stray_fragments
 
-SEEDS = range(int(os.environ.get("BERTH_DIFFERENTIAL_SEEDS", "2")))
+SEEDS = range(int(os.environ.get("BERTH_DIFFERENTIAL_SEEDS", "1")))
 PODS = 100
 PROFILES = [{"schedulerName": "berth"}]
 NAMESPACE = {

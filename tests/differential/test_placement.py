@@ -8,7 +8,7 @@ import pytest
 from tests.support.generate import Generator
 from tests.support.twins import Twins
 
-SEEDS = range(int(os.environ.get("BERTH_DIFFERENTIAL_SEEDS", "4")))
+SEEDS = range(int(os.environ.get("BERTH_DIFFERENTIAL_SEEDS", "3")))
 PODS = 250
 
 

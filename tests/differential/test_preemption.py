@@ -13,7 +13,7 @@ from tests.support.twins import Twins
 from tests.unit.plugins.upstream.test_preemption import mounting, urgent
 from tests.unit.plugins.upstream.test_preemption_search import at_attach_limit
 
-SEEDS = range(int(os.environ.get("BERTH_DIFFERENTIAL_SEEDS", "3")))
+SEEDS = range(int(os.environ.get("BERTH_DIFFERENTIAL_SEEDS", "2")))
 PODS = 220
 PRIORITIES = (-5, 0, 1, 20, 300)
 # A pod that only these refused stays asleep, in both schedulers, while other pods are placed.

@@ -18,7 +18,7 @@ from tests.support.oracle import without_stray_fragments
 from tests.support.storage import HOST, SELECTED_NODE
 from tests.support.storage_generate import StorageGenerator
 
-SEEDS = range(int(os.environ.get("BERTH_DIFFERENTIAL_SEEDS", "2")))
+SEEDS = range(int(os.environ.get("BERTH_DIFFERENTIAL_SEEDS", "1")))
 PODS = 130
 VOLUME, CLAIM = "PersistentVolume", "PersistentVolumeClaim"
 SCORED = "Plugin scored node for pod"

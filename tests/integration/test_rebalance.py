@@ -200,7 +200,8 @@ async def test_a_scale_down_leaves_fewer_pods_to_move(rig):
 async def test_a_rollout_takes_over_from_the_plan(rig):
     async with crowded(rig, "rollout") as site:
         site.stopping.clear()
-        plan = await site.drain("old")
+        # A drain waits this long for a rollout to end.
+        plan = await site.drain("old", timeoutSeconds=2)
         await under_way(site, plan)
         await eventually(lambda: len(site.ready("web")) == 3)
 

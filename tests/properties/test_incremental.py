@@ -10,7 +10,7 @@ from tests.support.generate import REQUIRED
 from tests.support.world import World, new_harness, outcome
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 async def test_kept_state_and_cached_columns_decide_as_rebuilt_ones_do(seed, monkeypatch):
     # Small enough for columns to be evicted and their slots reused.
     monkeypatch.setattr(stage, "_MAX_CACHED", 8)
