@@ -8,8 +8,10 @@ from berth.framework import (
     Attempt,
     Breach,
     Call,
+    Column,
     Context,
     Event,
+    Input,
     NodeInfo,
     Plugin,
     Pod,
@@ -62,6 +64,7 @@ class Hints(Plugin):
         self.cluster.shared(Meter).start(context, lambda: self.surveyor)
         self._guard = self.cluster.shared(Guard)
         self._guard.start(context, self.interpreter, self._wishes_of)
+        self.inputs = (Input.NODE, self._guard.signal)
 
     @classmethod
     def watches_with(cls, args: HintsArgs) -> Sequence[Resource[Any]]:
@@ -84,14 +87,19 @@ class Hints(Plugin):
         return self.cluster.shared(Meter).readings
 
     def skips(self, pod: Pod) -> bool:
-        return not self._wishes_of(pod) and self._guard.scores() is None
+        return not self._wishes_of(pod)
+
+    def score_key(self, pod: Pod) -> tuple[()]:
+        return ()
+
+    def score_column(self, key: tuple[()]) -> Column | None:
+        """For the pods with no rules in force, so that workers can still decide them."""
+        return self._guard.scores()
 
     def score_attempt(self, attempt: Attempt) -> Scored | None:
         try:
             answers = self._answers.of(attempt)
-            if answers and (scored := self._score(attempt, notes.rules_in_force(answers))):
-                return scored
-            return Scored(column) if (column := self._guard.scores()) else None
+            return self._score(attempt, notes.rules_in_force(answers)) if answers else None
         except StepAside:
             raise
         except Exception as error:

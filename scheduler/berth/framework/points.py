@@ -219,7 +219,10 @@ class AttemptScore(Protocol):
     """A scorer for which no key will do, as its answer depends on time or on other objects."""
 
     def score_attempt(self, attempt: Attempt) -> Scored | None:
-        """Called once `cluster.feasible` is set, and never cached. None skips the scorer."""
+        """Called once `cluster.feasible` is set, and never cached.
+
+        None skips the scorer, or leaves the pod to its `score_column` if it has one too.
+        """
 
 
 @runtime_checkable

@@ -223,7 +223,7 @@ class Run:
                     filters.append(Evaluated(stage, opinion, column))
             scorers: list[tuple[Stage, Column]] = []
             for stage, key in signature.scorers:
-                if stage.by_attempt is not None:
+                if not stage.has_opinions:
                     continue
                 if not stage.is_compiled:
                     return None

@@ -118,14 +118,13 @@ class Scores:
         for stage, key in state.queued.signature.scorers:
             mode, weight = stage.plugin.normalize, stage.weight
             try:
-                if stage.by_attempt is None:
-                    if (column := stage.opinion(key, state.pod).column) is None:
-                        continue
-                elif (scored := stage.by_attempt.score_attempt(state)) is None:
-                    continue
+                if stage.by_attempt and (scored := stage.by_attempt.score_attempt(state)):
+                    column: Column | None = scored[0]
+                    weight = max(round(weight * min(scored[1], _MAX_EMPHASIS)), 1)
                 else:
-                    column, emphasis = scored
-                    weight = max(round(weight * min(emphasis, _MAX_EMPHASIS)), 1)
+                    column = stage.opinion(key, state.pod).column if stage.has_opinions else None
+                if column is None:
+                    continue
                 if column.lazy:
                     column.refresh()
                 elif isinstance(column, OnDemandColumn):

@@ -50,6 +50,8 @@ class Stage:
         key, self._per_node, self._column_for = _methods_of(plugin, point)
         is_scorer = point is Point.SCORE
         self.by_attempt = plugin if is_scorer and implements(plugin, points.AttemptScore) else None
+        #: Whether `opinion` may be asked. Beside `by_attempt`, it is for the pods that that skips.
+        self.has_opinions = self.by_attempt is None or self._column_for is not None
         self.key: Callable[[Pod], Hashable | None] = key or (_any_pod if self.by_attempt else _uid)
         self.normalizer = (
             plugin if is_scorer and implements(plugin, points.NormalizeScores) else None

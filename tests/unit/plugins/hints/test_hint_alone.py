@@ -92,6 +92,14 @@ async def test_other_pods_keep_off_a_node_that_was_taken_before_a_restart(rules,
     assert "c1" not in await nodes_of(harness, rules=rules)
 
 
+async def test_plain_pods_are_still_decided_in_runs(monkeypatch):
+    harness = busy("c1")
+    harness.put(loner())
+    monkeypatch.setattr(type(harness.plugin("Hints")), "score_attempt", lambda *_: 1 / 0)
+
+    assert await nodes_of(harness) == set(NAMES) - {"c1"}
+
+
 async def test_it_is_no_filter_and_yields_to_a_wish_that_no_other_node_meets():
     full, roomy = busy("c1", cpu="4"), busy("c1")
     full.put(loner())
