@@ -23,10 +23,16 @@ def nodes():
 
 def rule(action, *words, **fields):
     """`rule("near", "cache", "zone")`, `rule("spread", "node")` or `rule("avoid", KEY, "spot")`."""
-    if action in ("prefer", "avoid"):
-        return {"action": action, "label": words[0], "values": list(words[1:]), **fields}
+    if action in ("order", "split"):
+        return {"action": action, "choices": list(words), **fields}
+    if action in ("prefer", "avoid") or (action in ("cap", "floor") and len(words) > 1):
+        return {"action": action, **choice(*words), **fields}
     names = ("workload", "level") if action in ("near", "away") else ("level",)
     return {"action": action, **dict(zip(names, words, strict=False)), **fields}
+
+
+def choice(label, *values, **fields):
+    return {"label": label, "values": list(values), **fields}
 
 
 def workload(name, places, *rules, hint=None, labels=None, image=None, **fields):

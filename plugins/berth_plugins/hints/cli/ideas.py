@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from berth.framework import Cluster, Pod
 from berth_plugins.common.advice import some
 from berth_plugins.hardware.network.objects import APP_GROUPS, NamespacesArgs, find, member_of
-from berth_plugins.hints.cli.graph import Graph
+from berth_plugins.hints.graph.conflicts import ConflictFinder
 from berth_plugins.hints.insight.cohorts import Cohort
 from berth_plugins.hints.insight.judge import Judge, whole_pods
 from berth_plugins.hints.rules import LEVELS, Rule, describe
@@ -29,7 +29,9 @@ class Idea(NamedTuple):
 
 
 class Ideas:
-    def __init__(self, subject: Cohort, graph: Graph, judge: Judge, cluster: Cluster) -> None:
+    def __init__(
+        self, subject: Cohort, graph: ConflictFinder, judge: Judge, cluster: Cluster
+    ) -> None:
         self._subject, self._graph, self._judge, self._cluster = subject, graph, judge, cluster
         self._levels = [level for level in LEVELS if level in graph.vocabulary.levels]
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 from berth.framework import Terminal
 from berth.framework.commands import ClusterAccess, ClusterView
 from berth_plugins.common.printing import print_notes
-from berth_plugins.hints.cli.graph import Conflict, Graph
+from berth_plugins.hints.graph.conflicts import Conflict, ConflictFinder
 from berth_plugins.hints.insight.cohorts import Cohort
 from berth_plugins.hints.insight.survey import Finding, RuleOutcome, findings_on
 from berth_plugins.hints.plugin import Hints
@@ -51,7 +51,7 @@ async def _report(view: ClusterView, namespace: str, *, is_live: bool) -> Report
     for name, group in groupby(cohorts, lambda each: each.namespace):
         members = list(group)
         if any(each.rules for each in members):
-            conflicts += Graph(name, members, plugin.vocabulary).conflicts()
+            conflicts += ConflictFinder(name, members, plugin.vocabulary).conflicts()
     notes = [*view.notes, *(unheeded(cohorts, view.profiles) if is_live else ())]
     return Report(namespace=namespace, hints=findings, conflicts=conflicts, notes=notes)
 

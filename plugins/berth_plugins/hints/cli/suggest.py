@@ -15,10 +15,10 @@ from berth_plugins.common.pod_facts import controller_name
 from berth_plugins.common.printing import print_notes
 from berth_plugins.hardware.network.objects import APP_GROUPS
 from berth_plugins.hints.checks import check_rules
-from berth_plugins.hints.cli.graph import Conflict, Graph
 from berth_plugins.hints.cli.ideas import Idea, Ideas
 from berth_plugins.hints.cli.phrases import Language, language_of, phrase
 from berth_plugins.hints.cli.report import met, print_conflicts, unheeded
+from berth_plugins.hints.graph.conflicts import Conflict, ConflictFinder
 from berth_plugins.hints.insight.cohorts import Cohort
 from berth_plugins.hints.insight.survey import RuleOutcome, outcome_of
 from berth_plugins.hints.plugin import Hints
@@ -65,7 +65,9 @@ async def _advice(
     judge = surveyor.judge(is_whole=view.is_whole)
     await surveyor.refused_policies()
     everyone = await surveyor.cohorts(view.pending, everyone=True)
-    graph = Graph(namespace, [c for c in everyone if c.namespace == namespace], plugin.vocabulary)
+    graph = ConflictFinder(
+        namespace, [c for c in everyone if c.namespace == namespace], plugin.vocabulary
+    )
     subject, *others = _find(name, graph, everyone)
     language = language or language_of(subject.sample.annotations.get(HINT, ""))
     ideas = _vetted(Ideas(subject, graph, judge, view.cluster).all(everyone), subject, graph)
@@ -95,7 +97,7 @@ async def _advice(
     )
 
 
-def _find(name: str, graph: Graph, everyone: Sequence[Cohort]) -> list[Cohort]:
+def _find(name: str, graph: ConflictFinder, everyone: Sequence[Cohort]) -> list[Cohort]:
     """The largest first."""
     found = (
         [each for each in graph.cohorts if each.workload == name]
@@ -112,7 +114,7 @@ def _find(name: str, graph: Graph, everyone: Sequence[Cohort]) -> list[Cohort]:
     raise InputError(f"the namespace {graph.namespace} has no pod of a workload {name!r}. {fix}")
 
 
-def _vetted(ideas: Iterable[Idea], subject: Cohort, graph: Graph) -> list[Idea]:
+def _vetted(ideas: Iterable[Idea], subject: Cohort, graph: ConflictFinder) -> list[Idea]:
     """Those that add something, and that fit with each other and with all hints there are."""
     kept: list[Idea] = []
     rules, conflicts = list(subject.rules), set(graph.conflicts())

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Sequence
 from berth.framework import Reading
 from berth_plugins.hints.insight.cohorts import labelled_name, paced
 from berth_plugins.hints.insight.survey import Finding, Surveyor, findings_on
+from berth_plugins.hints.rules import Rule
 
 #: For each gauge that names workloads.
 MAX_SERIES = 500
@@ -39,7 +40,7 @@ async def _readings_of(findings: Sequence[Finding]) -> AsyncIterator[Reading]:
             totals[rule.action, "unmet"] += outcome.judged - outcome.met
             totals[rule.action, "unjudged"] += finding.placed - outcome.judged
             if outcome.judged:
-                target = (rule.workload or rule.label or "")[:128]
+                target = _target(rule)[:128]
                 key = finding.namespace, finding.workload, rule.action, rule.level or "", target
                 met[key] += outcome.met
                 judged[key] += outcome.judged
@@ -57,3 +58,10 @@ async def _readings_of(findings: Sequence[Finding]) -> AsyncIterator[Reading]:
         yield Reading("berth_hint_refused_pods", text, dict(zip(names, series, strict=False)), pods)
     omitted = sum(max(len(each) - MAX_SERIES, 0) for each in (judged, refused))
     yield Reading("berth_hint_series_omitted", "Series that these limits left out.", {}, omitted)
+
+
+def _target(rule: Rule) -> str:
+    if rule.workload is not None:
+        return f"{rule.namespace}/{rule.workload}" if rule.namespace else rule.workload
+    labels = (each.label for each in (*rule.conditions, *rule.choices) if each.label)
+    return ",".join(dict.fromkeys(labels))

@@ -15,7 +15,7 @@ from berth_plugins.hints.insight.cohorts import Cohort, gather, paced
 from berth_plugins.hints.insight.judge import Judge, Tally, whole_pods
 from berth_plugins.hints.insight.standing import Standing
 from berth_plugins.hints.interpreter import Interpreter
-from berth_plugins.hints.live import LiveVocabulary
+from berth_plugins.hints.live import Edition, LiveVocabulary
 from berth_plugins.hints.notes import rules_in_force
 from berth_plugins.hints.policies.objects import POLICIES, PlacementPolicy
 from berth_plugins.hints.policies.status import wish_of
@@ -51,7 +51,7 @@ class Finding(Struct):
 
 class _Memory(NamedTuple):
     understanding: Understanding
-    edition: tuple[int, int]
+    edition: Edition
     round: int
 
 
@@ -67,8 +67,7 @@ class Surveyor:
         self._round = 0
 
     def judge(self, *, is_whole: bool = True) -> Judge:
-        costs = CoreCosts(self._args, self._context)
-        return Judge(self._cluster, self._cluster.shared(LiveVocabulary), costs, is_whole=is_whole)
+        return Judge(self._cluster, CoreCosts(self._args, self._context), is_whole=is_whole)
 
     async def standing(self) -> Standing:
         cluster, live = self._cluster, self._cluster.shared(LiveVocabulary)
@@ -115,13 +114,13 @@ class Surveyor:
         async for asked in paced(wanted):
             if kept := old.get(asked):
                 self._memory[asked] = kept
-            if kept is None or kept.edition != self._interpreter.edition(asked[0]):
+            if kept is None or kept.edition != self._interpreter.edition(*asked):
                 due.append((kept.round if kept else 0, asked))
         for _, (namespace, wish) in sorted(due, key=lambda each: each[0]):
             if wish.text and (most_texts := most_texts - 1) < 0:
                 continue
             await asyncio.sleep(0)
-            edition = self._interpreter.edition(namespace)
+            edition = self._interpreter.edition(namespace, wish)
             answer = await self._interpreter.learn(namespace, wish, -math.inf)
             self._memory[namespace, wish] = _Memory(or_else(answer, wish), edition, self._round)
 
@@ -139,8 +138,8 @@ async def findings_on(cohorts: Iterable[Cohort], judge: Judge) -> list[Finding]:
             for rule in answer.rules:
                 tally = Tally(note="an earlier rule takes its place")
                 if rule in cohort.rules:
-                    tally = judge.tally(cohort, rule)
-                    await asyncio.sleep(0)
+                    async for so_far in paced(judge.running_tally(cohort, rule)):
+                        tally = so_far
                 tallies.setdefault(key, {}).setdefault(rule, []).append(tally)
     async for key, by_rule in paced(tallies.items()):
         findings[key].rules = [outcome_of(rule, each) for rule, each in by_rule.items()]

@@ -9,7 +9,7 @@ from berth_plugins.rebalance.goals.clearings import Clearing, Clearings
 from berth_plugins.rebalance.goals.goal import OVER_THE_LIMIT, Goal
 from berth_plugins.rebalance.objects import Course
 from berth_plugins.rebalance.planning.draft import Draft, Step
-from berth_plugins.rebalance.planning.relocation import Effort, Relocation, by_best_fit
+from berth_plugins.rebalance.planning.relocation import Effort, Relocation, by_best_fit, weightless
 
 _CLEARINGS_TRIED = 8
 # A backlog may hold thousands of unlike pods, and a search that fails looks at each node often.
@@ -105,13 +105,23 @@ class Defragment(Goal):
         looks = self._clearings.looks
         reason = f"moving the pods that may move would not help: {refusal}"
         for effort in _EFFORTS:
-            if (obstacle := await self._make_room(pod, effort)) is None:
+            if (obstacle := await self._make_room_with_least_harm(pod, effort)) is None:
                 return ""
             if not obstacle:
                 break
             reason = obstacle
         self._looks_in_vain += self._clearings.looks - looks
         return reason
+
+    async def _make_room_with_least_harm(self, pod: Pod, effort: Effort) -> str | None:
+        """A soft rule gets worse only once every clearing has failed without that."""
+        relocation = self._relocation
+        relocation.may_harm = relocation.has_held_back = False
+        obstacle = await self._make_room(pod, effort)
+        relocation.may_harm = True
+        if obstacle is None or not relocation.has_held_back:
+            return obstacle
+        return await self._make_room(pod, effort)
 
     async def _make_room(self, pod: Pod, effort: Effort) -> str | None:
         """None if it has. Otherwise which pod could not move, or "" if none would have helped."""
@@ -124,6 +134,9 @@ class Defragment(Goal):
             checkpoint = draft.transaction.checkpoint()
             if (evicted := await self._clear(pod, members, clearing)) is None:
                 stuck.add(clearing.name)
+            elif harmed := await self._sure_to_be_harmed(evicted, members):
+                self._relocation.has_held_back = True
+                stuck.add(harmed.uid)
             elif (failure := await self._rehouse(evicted, purpose, effort)) is None:
                 homes = ((each, placed.get(each.uid)) for each in members)
                 draft.rooms[purpose] = [(each, home.node_name) for each, home in homes if home]
@@ -159,6 +172,20 @@ class Defragment(Goal):
         for node in {draft.cluster.nodes[name] for name in self._nodes_of(members)}:
             draft.close(node)
         return [each for each, _ in in_the_way]
+
+    async def _sure_to_be_harmed(self, pods: list[Pod], members: Sequence[Pod]) -> Pod | None:
+        """It asks without the members, who may have spoilt the pods' present nodes for them."""
+        draft = self.draft
+        for pod in () if self._relocation.may_harm else pods:
+            checkpoint = draft.transaction.checkpoint()
+            left = draft.lift(pod)
+            for each in self._on(left, members):
+                draft.transaction.evict(each)
+            options = await draft.options(pod, left, weightless(draft.successor(pod)))
+            draft.transaction.rollback(checkpoint)
+            if options.fits.any() and not options.harmless.any():
+                return pod
+        return None
 
     def _put_back(self, pod: Pod, node: NodeInfo) -> None:
         step = self.draft.steps.get(pod.uid)

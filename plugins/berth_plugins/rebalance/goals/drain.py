@@ -21,7 +21,8 @@ class Drain(Goal):
         for node in self._nodes:
             draft.close(node)
         relocation = Relocation(draft, by_score(draft), draft.is_open, may_harm=True)
-        for pod in draft.in_moving_order(self._pods()):
+        first = await self._in_need_of_empty_nodes()
+        for pod in sorted(draft.in_moving_order(self._pods()), key=lambda p: p.uid not in first):
             checkpoint, reason = draft.transaction.checkpoint(), f"to drain {pod.spec.node_name}"
             if fixed := draft.why_fixed(pod) or ("" if draft.may_move([pod]) else OVER_THE_LIMIT):
                 draft.blocked[pod.key] = fixed
@@ -46,6 +47,18 @@ class Drain(Goal):
 
     def empties(self, course: Course) -> Iterable[str]:
         return [each.name for each in self._nodes]
+
+    async def _in_need_of_empty_nodes(self) -> set[str]:
+        """The pods that have a node to themselves, and that no node in use suits."""
+        draft, in_use, found = self.draft, self.draft.nodes_in_use(), set()
+        for pod, *others in filter(None, map(draft.occupants, self._nodes)):
+            if not (others or draft.why_fixed(pod)):
+                checkpoint = draft.transaction.checkpoint()
+                options = await draft.options(pod, draft.lift(pod))
+                draft.transaction.rollback(checkpoint)
+                if options.harmless.any() and not (options.harmless & in_use).any():
+                    found.add(pod.uid)
+        return found
 
     def _pods(self) -> list[Pod]:
         return [pod for node in self._nodes for pod in self.draft.occupants(node)]

@@ -18,20 +18,19 @@ class Spread(Goal):
         super().__init__(draft)
         #: By UID, the pods that break a rule: the rule, and the most that a move could gain.
         self._broken: dict[str, tuple[str, int]] = {}
-        #: Those that broke one at the start. None until they have been looked for.
+        #: Those that are under a rule. None until they have been looked for.
         self._suspects: list[Pod] | None = None
         self._in_use = draft.nodes_in_use()
 
     async def plan(self) -> None:
-        draft, has_moved = self.draft, True
-        while has_moved:
-            has_moved, by_workload = False, defaultdict(list)
-            for uid in sorted(self._broken, key=lambda uid: -self._broken[uid][1]):
-                if not draft.why_fixed(pod := draft.pods[uid]):
-                    by_workload[draft.workload(pod)].append(pod)
-                await draft.rehearsal.give_way()
-            for pods in by_workload.values():
-                has_moved |= await self._improve(pods)
+        draft = self.draft
+        while await self._round():
+            while await self._round():
+                pass
+            # A pod that had no better choice may have one, now that others have left room.
+            known = set(self._broken)
+            if not [p for p in self._suspects or () if p.uid not in known and await self._judge(p)]:
+                break
         for pod in map(draft.pods.__getitem__, list(self._broken)):
             if await self._judge(pod):
                 obstacle = OVER_THE_LIMIT if self._is_full else "no better node can take it"
@@ -51,9 +50,8 @@ class Spread(Goal):
         return next((f"moving {pod} would no longer help" for pod in vain), "")
 
     async def figures(self) -> dict[str, float]:
-        if self._suspects is None:
-            self._suspects = [each for each in await self._under_rules() if await self._judge(each)]
-        elif self.draft.dropped:
+        if self._suspects is None or self.draft.dropped:
+            self._suspects = self._suspects or await self._under_rules()
             for pod in self._suspects:
                 await self._judge(pod)
         return {"pods_against_a_rule": len(self._broken)}
@@ -61,6 +59,17 @@ class Spread(Goal):
     @property
     def _is_full(self) -> bool:
         return len(self.draft.steps) == self.draft.request.max_moves
+
+    async def _round(self) -> bool:
+        """Whether it has moved a pod."""
+        draft, has_moved, by_workload = self.draft, False, defaultdict(list)
+        for uid in sorted(self._broken, key=lambda uid: -self._broken[uid][1]):
+            if not draft.why_fixed(pod := draft.pods[uid]):
+                by_workload[draft.workload(pod)].append(pod)
+            await draft.rehearsal.give_way()
+        for pods in by_workload.values():
+            has_moved |= await self._improve(pods)
+        return has_moved
 
     async def _under_rules(self) -> list[Pod]:
         """Replicas are under the same rules, so one is asked for all."""

@@ -51,6 +51,8 @@ class Relocation:
     among: Flags
     #: Whether a soft rule may get worse.
     may_harm: bool = False
+    #: Whether a node has been passed over for that reason.
+    has_held_back: bool = False
     _displaced: dict[str, Pod] = field(default_factory=dict)
     _failures: Counter[str] = field(default_factory=Counter)
     _random: Random = field(default_factory=lambda: Random(0))
@@ -143,6 +145,7 @@ class Relocation:
         waits for its own only if that has room for it from the start."""
         draft, nodes = self.draft, self.draft.cluster.nodes
         rows: Flags = (options.fits if self.may_harm else options.harmless) & self.among
+        self.has_held_back |= bool((options.fits & self.among & ~rows).any())
         if not self._is_extra(pod):
             return rows
         senders, arrivals = defaultdict(list), defaultdict[str, Floats | int](int)
