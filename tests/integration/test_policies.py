@@ -13,6 +13,7 @@ from berth.cli import main
 from berth.framework import ApiError
 from berth.testing import make_pod
 from berth_plugins.hints.policies.last_good import LAST_GOOD
+from berth_plugins.hints.wishes import RULES
 from tests.support.live import configuration, eventually
 from tests.support.policies import (
     DISKS,
@@ -27,6 +28,17 @@ from tests.support.proxy import Proxy
 
 WEB = {"app": "web"}
 POLICY = make_policy()
+SSD, NVME, HDD = ({"label": "disk", "values": [each]} for each in ("ssd", "nv*", "hdd"))
+NOT_N4 = {"label": "kubernetes.io/hostname", "values": ["n1", "n2", "n3"]}
+#: Between them they have every field that a rule may have.
+COUNTING = [
+    {"action": "split", "choices": [HDD | {"count": 1}, SSD | {"share": 2}, NVME | {"share": 1}]},
+    {"action": "order", "choices": [NVME, SSD], "strength": "weak"},
+    {"action": "cap", "level": "node", "count": 2},
+    {"action": "floor", **SSD, "where": [NOT_N4], "percent": 10, "strength": "weak"},
+    {"action": "away", "workload": "loner", "namespace": "kube-public", "level": "node"},
+    {"action": "alone", "strength": "weak"},
+]
 _numbers = count()
 
 
@@ -88,9 +100,13 @@ async def test_the_life_of_a_policy_and_of_the_terms(cluster):
     assert await asyncio.to_thread(first.stop) == 0
     before = await cluster.get(POLICY)
     waiting = await cluster.create(make_pod("waiting", labels=WEB, requests={"cpu": 4}))
+    alone = {"annotations": {RULES: "{action: alone}"}, "namespace": "kube-public"}
+    loner = await cluster.create(make_pod("loner", labels={"app": "loner"}, nodeName="n4", **alone))
+    plain = await cluster.create(make_pod("plain", requests={"cpu": 4}))
     config = cluster.write("config.json", configuration(profiles=[{"schedulerName": "berth"}]))
     second = await cluster.berth(f"--config={config}")
     assert DISKS[await cluster.bound(waiting)] == "hdd"
+    assert DISKS[await cluster.bound(plain)] != "tape"
     assert (await cluster.get(POLICY))["status"]["revisions"] == before["status"]["revisions"]
 
     code, said = await berth_command(admin, "hint", "rollback", "shared")
@@ -100,6 +116,22 @@ async def test_the_life_of_a_policy_and_of_the_terms(cluster):
     assert (await berth_command(admin, "hint", "rollback", "shared"))[0] == 0
     assert [each["revision"] for each in (await settled(cluster))["revisions"]] == [3, 2]
     assert await disk_for(cluster) == "ssd"
+
+    stored = (await cluster.get(POLICY))["status"]["revisions"]
+    spec = {"podSelector": {"matchLabels": {"app": "db"}}, "rules": COUNTING}
+    await cluster.patch(POLICY, {"spec": spec | {"hint": None}})
+    status = await settled(cluster)
+    assert (status["rules"], status["revisions"][1:]) == (COUNTING, stored)
+    await cluster.patch(POLICY, {"spec": {"rules": prefer("tape")}})
+    await settled(cluster)
+    assert (await berth_command(admin, "hint", "rollback", "shared"))[0] == 0
+    assert (await settled(cluster))["rules"] == COUNTING
+    assert (await cluster.get(POLICY))["spec"] == spec
+    replicas = [await cluster.create(make_pod(f"db-{n}", labels={"app": "db"})) for n in range(4)]
+    disks = [DISKS[await cluster.bound(each)] for each in replicas]
+    assert sorted(disks) == ["hdd", "nvme", "ssd", "ssd"]
+    for pod in loner, *replicas:
+        await cluster.delete(pod)
 
     hinted = {"labels": {"app": "hinted"}, "annotations": {"berth.scheduler/hint": "prefer zippy"}}
     terms = await cluster.create(make_terms(zippy("hdd")))
