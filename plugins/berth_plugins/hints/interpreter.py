@@ -43,9 +43,9 @@ class Interpreter:
         self._turns = context.cluster.shared(Turns)
         self._terms = context.cluster.shared(OperatorTerms)
 
-    def edition(self, namespace: str, wish: Wish | None = None) -> Edition:
+    def edition(self, namespace: str, wish: Wish) -> Edition:
         """The wish reads the same for as long as this stays the same."""
-        return self._vocabulary.edition(namespace, wish.written or wish.text if wish else "")
+        return self._vocabulary.edition(namespace, wish.written or wish.text)
 
     def known(self, namespace: str, wish: Wish) -> Understanding | None:
         """None if `learn` must be awaited."""
