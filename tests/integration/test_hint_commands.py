@@ -5,7 +5,7 @@ import yaml
 
 from berth.testing import make_pod
 from tests.support.account import in_force, token_for
-from tests.support.hint_commands import CAPACITY, answer, hint, nodes, rule, workload
+from tests.support.hint_commands import CAPACITY, ZONE, answer, choice, hint, nodes, rule, workload
 from tests.support.live import START_PATIENCE, eventually
 
 
@@ -45,9 +45,23 @@ async def test_the_api_server_accepts_the_native_yaml(cluster):
         ),
         *(rule("avoid", CAPACITY, "spot"), rule("prefer", CAPACITY, "on-demand"), rule("cheap")),
     ]
-    objects = [*nodes(), *workload("cache", "a1")]
-    for name, flags in ("any", []), ("named", ["--workload", "web"]):
-        words = "parse", "--rules", json.dumps(rules), "-o", "affinity", *flags
+    spot, on_demand = choice(CAPACITY, "spot"), choice(CAPACITY, "on-demand")
+    further = [
+        rule("order", choice(ZONE, "*-a"), spot, on_demand, strength="weak"),
+        rule("avoid", CAPACITY, "spot", where=[choice(ZONE, "zone-c")]),
+        rule("near", "kafka", "zone", namespace="streaming"),
+        *(rule("alone"), rule("split", spot, on_demand), rule("cap", ZONE, "zone-b", count=1)),
+    ]
+    limits = [rule("floor", "zone", count=2), rule("cap", "node", count=2)]
+    objects = [*nodes(), *workload("cache", "a1"), *workload("kafka", "b1", namespace="streaming")]
+    every_kind = ["nodeAffinity", "podAffinity", "podAntiAffinity"]
+    for name, given, flags, expected in (
+        ("any", rules, [], (every_kind, 1)),
+        ("named", rules, ["--workload", "web"], (every_kind, 1)),
+        ("further", further, [], (every_kind, 1)),
+        ("limits", limits, [], ([], 2)),
+    ):
+        words = "parse", "--rules", json.dumps(given), "-o", "affinity", *flags
         printed = (await asyncio.to_thread(hint, *words, objects=objects)).stdout
         pod = make_pod(name, labels={"app": "web"})
         manifest = yaml.safe_dump({key: pod[key] for key in ("apiVersion", "kind", "metadata")})
@@ -57,8 +71,8 @@ async def test_the_api_server_accepts_the_native_yaml(cluster):
         cluster.kubectl("create", "--validate=strict", "-f", "-", stdin=manifest)
 
         stored = (await cluster.get(pod))["spec"]
-        assert sorted(stored["affinity"]) == ["nodeAffinity", "podAffinity", "podAntiAffinity"]
-        assert len(stored["topologySpreadConstraints"]) == 1
+        spreads = stored["topologySpreadConstraints"]
+        assert (sorted(stored.get("affinity", ())), len(spreads)) == expected
 
 
 async def test_a_user_who_may_list_only_nodes_and_one_namespace(cluster):
@@ -76,7 +90,13 @@ async def test_a_user_who_may_list_only_nodes_and_one_namespace(cluster):
         await cluster.apply(each)
     await eventually(lambda: in_force(cluster, access))
     web = workload("web", "a1 a2", rule("spread", "zone"), rule("pack"))
-    await cluster.create_all([*nodes(), *web])
+    far = [rule(each, "kafka", "zone", namespace="kube-public") for each in ("near", "away")]
+    for app, asked in zip("xy", far, strict=True):
+        web += workload(app, "a1 b1", asked, rule("alone"), rule("cap", "node", count=1))
+    others = workload("kafka", "a1", namespace="kube-public")
+    others += workload("secret", "a1", rule("pack"), namespace="kube-public", image="x")
+    await cluster.create_all([*nodes(), *web, *others])
+    of_kafka = "parse", "--rules", json.dumps(far[0])
     token = await token_for(cluster, "default", name)
     flags = "--kubeconfig", cluster.plane.write_kubeconfig(name, token)
 
@@ -85,6 +105,13 @@ async def test_a_user_who_may_list_only_nodes_and_one_namespace(cluster):
     refused = await asyncio.to_thread(hint, "parse", "spread", "-n", "kube-system", *flags)
 
     assert parsed["rules"] == [rule("near", "web", "zone")]
-    assert [each["share"] for each in report["hints"][0]["rules"]] == [0.5, None]
+    shares = [[each["share"] for each in found["rules"]] for found in report["hints"]]
+    assert shares == [[0.5, None], [None, None, 1], [None, None, 1]]
     assert "Not allowed to list all pods, so this is only default." in report["notes"]
     assert (refused.exit_code, "cannot list pods" in refused.stderr) == (1, True)
+
+    unseen = await asyncio.to_thread(hint, *of_kafka, *flags)
+    seen = await asyncio.to_thread(answer, *of_kafka, "--kubeconfig", cluster.plane.kubeconfig)
+
+    assert (unseen.exit_code, "kube-public could be listed" in unseen.stderr) == (1, True)
+    assert seen["rules"] == [far[0]]

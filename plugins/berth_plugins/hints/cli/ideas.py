@@ -96,7 +96,7 @@ class Ideas:
         subject, members = self._subject, self._graph.members
         for other in (each for each in self._graph.cohorts if each.workload != subject.workload):
             for rule in other.rules:
-                if subject not in members.get(rule.workload or "", ()):
+                if rule.namespace or subject not in members.get(rule.workload or "", ()):
                     continue
                 strength = "weak" if rule.action == "near" else rule.strength
                 mirror = replace(rule, workload=other.workload, strength=strength)
@@ -112,7 +112,8 @@ class Ideas:
         for other in everyone:
             is_itself = (other.namespace, other.workload) == (subject.namespace, subject.workload)
             if other.rules and not is_itself and (likeness := _likeness(subject, other)):
-                for rule in other.rules:
+                # Only a workload's own wish may name another namespace.
+                for rule in (each for each in other.rules if not each.namespace):
                     tally = self._judge.tally(other, rule)
                     if tally.judged:
                         who = f"{other.namespace}/{other.workload} ({likeness})"
@@ -140,7 +141,8 @@ def _likeness(one: Cohort, other: Cohort) -> str:
 
 
 def _needs(cohort: Cohort) -> set[str]:
-    return {rule.workload or "" for rule in cohort.rules if rule.action == "near"}
+    near = (rule for rule in cohort.rules if rule.action == "near")
+    return {"/".join(filter(None, (rule.namespace, rule.workload))) for rule in near}
 
 
 def _image(pod: Pod) -> str:

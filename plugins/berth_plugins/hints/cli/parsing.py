@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from typing import cast
 
 from berth.framework import InputError, Terminal
-from berth.framework.commands import ClusterAccess
+from berth.framework.commands import ClusterAccess, ClusterView
 from berth_plugins.common.printing import print_json, print_notes
 from berth_plugins.hints.cli.affinity import print_native
+from berth_plugins.hints.cli.reading import out_of_sight
 from berth_plugins.hints.language import understand
 from berth_plugins.hints.plugin import Hints
 from berth_plugins.hints.rules import Understanding, describe
 from berth_plugins.hints.vocabulary import Vocabulary
+from berth_plugins.hints.wishes import Wish
 from berth_plugins.hints.wording import shortened
 from berth_plugins.hints.written import read_rules
 
@@ -27,29 +29,42 @@ def run_parse(
     if workload is not None and not _LABEL_VALUE.fullmatch(workload):
         raise InputError(f"--workload: {workload!r} is no label's value. Give the pods' app label.")
     view = access.read("Hints")
-    live = cast(Hints, view.plugin).vocabulary
-    out, accepted = Terminal(), True
-    for number, given in enumerate(texts):
-        found = _read(given, live.of(access.namespace, given), written)
+    answers = _answers(view, access.namespace, texts, written)
+    if not (view.is_whole or all(each.rules for each in answers)):
+        # A text may name another namespace.
+        view = access.read("Hints", whole=True)
+        answers = _answers(view, access.namespace, texts, written)
+    plugin, out, notes = cast(Hints, view.plugin), Terminal(), list(view.notes)
+    accepted = all(each.rules for each in answers)
+    for number, (given, found) in enumerate(zip(texts, answers, strict=True)):
         text = _UNDECODED.sub("\ufffd", given)
-        accepted = accepted and bool(found.rules)
+        if not (found.rules or view.is_whole):
+            wish = Wish("", written=text) if written else Wish("", text=text)
+            for pod in out_of_sight(plugin, access.namespace, wish):
+                notes.append(f"No pod of the namespace {pod.namespace} could be listed.")
         if output == "json":
             print_json({"text": text, "rules": found.rules, "reason": found.reason})
         elif output == "affinity":
             if number:
                 out.line("---")
-            print_native(text, found, live, access.namespace, workload)
+            print_native(text, found, view.cluster, access.namespace, workload)
         else:
             out.line(shortened(text) or "(empty)", "bold")
             for rule in found.rules:
                 out.line(f"  {describe(rule)}", "green")
             if not found.rules:
                 out.line(f"  Refused: {found.reason}", "red")
-    notes = list(view.notes)
-    if not (accepted or live.of(access.namespace).workloads):
+    if not (accepted or plugin.vocabulary.of(access.namespace).workloads):
         notes.append(f"The namespace {access.namespace} has no workload to name. Check -n.")
-    print_notes(notes)
+    print_notes(list(dict.fromkeys(notes)))
     return accepted
+
+
+def _answers(
+    view: ClusterView, namespace: str, texts: Sequence[str], written: bool
+) -> list[Understanding]:
+    live = cast(Hints, view.plugin).vocabulary
+    return [_read(text, live.of(namespace, text), written) for text in texts]
 
 
 def _read(text: str, vocabulary: Vocabulary, written: bool) -> Understanding:

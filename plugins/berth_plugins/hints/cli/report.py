@@ -11,6 +11,7 @@ from msgspec import Struct
 from berth.framework import Terminal
 from berth.framework.commands import ClusterAccess, ClusterView
 from berth_plugins.common.printing import print_notes
+from berth_plugins.hints.cli.reading import reading_hints
 from berth_plugins.hints.graph.conflicts import Conflict, ConflictFinder
 from berth_plugins.hints.insight.cohorts import Cohort
 from berth_plugins.hints.insight.survey import Finding, RuleOutcome, findings_on
@@ -30,9 +31,9 @@ class Report(Struct, kw_only=True):
 
 
 def make_report(access: ClusterAccess, *, everywhere: bool) -> Report:
-    view = access.read("Hints", whole=True)
-    namespace = "" if everywhere and view.is_whole else access.namespace
-    report = asyncio.run(_report(view, namespace, is_live=access.is_live))
+    with reading_hints(access) as view:
+        namespace = "" if everywhere and view.is_whole else access.namespace
+        report = asyncio.run(_report(view, namespace, is_live=access.is_live))
     if everywhere and not view.is_whole:
         report.notes.append(f"Not allowed to list all pods, so this is only {namespace}.")
     return report

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from operator import attrgetter
 from typing import cast
 
 import msgspec
@@ -17,17 +18,20 @@ from berth_plugins.hardware.network.objects import APP_GROUPS
 from berth_plugins.hints.checks import check_rules
 from berth_plugins.hints.cli.ideas import Idea, Ideas
 from berth_plugins.hints.cli.phrases import Language, language_of, phrase
+from berth_plugins.hints.cli.reading import reading_hints
 from berth_plugins.hints.cli.report import met, print_conflicts, unheeded
 from berth_plugins.hints.graph.conflicts import Conflict, ConflictFinder
 from berth_plugins.hints.insight.cohorts import Cohort
 from berth_plugins.hints.insight.survey import RuleOutcome, outcome_of
 from berth_plugins.hints.plugin import Hints
+from berth_plugins.hints.precedence import LIMITS, RANKING
 from berth_plugins.hints.rules import LEVELS, Rule, contradicts, describe
 from berth_plugins.hints.vocabulary import Vocabulary
 from berth_plugins.hints.wishes import HINT, RULES, own_wishes
 from berth_plugins.hints.written import read_rules
 
 MAX_SUGGESTIONS = 6
+_gist = attrgetter("action", "namespace", "workload", "label")
 
 
 class Suggestion(Struct, frozen=True):
@@ -53,8 +57,8 @@ class Advice(Struct, kw_only=True):
 
 
 def make_advice(access: ClusterAccess, workload: str, language: Language | None) -> Advice:
-    view = access.read("Hints", also=[APP_GROUPS], whole=True)
-    return asyncio.run(_advice(view, access, workload, language))
+    with reading_hints(access, [APP_GROUPS]) as view:
+        return asyncio.run(_advice(view, access, workload, language))
 
 
 async def _advice(
@@ -64,13 +68,17 @@ async def _advice(
     surveyor = plugin.surveyor
     judge = surveyor.judge(is_whole=view.is_whole)
     await surveyor.refused_policies()
-    everyone = await surveyor.cohorts(view.pending, everyone=True)
+    within = "" if view.is_whole else namespace
+    everyone = await surveyor.cohorts(view.pending, namespace=within, everyone=True)
     graph = ConflictFinder(
         namespace, [c for c in everyone if c.namespace == namespace], plugin.vocabulary
     )
     subject, *others = _find(name, graph, everyone)
     language = language or language_of(subject.sample.annotations.get(HINT, ""))
-    ideas = _vetted(Ideas(subject, graph, judge, view.cluster).all(everyone), subject, graph)
+    named = " ".join(rule.namespace for rule in subject.rules if rule.namespace)
+    vocabulary = plugin.vocabulary.of(namespace, named)
+    found = Ideas(subject, graph, judge, view.cluster).all(everyone)
+    ideas = _vetted(found, subject, graph, vocabulary)
 
     def outcome(rule: Rule) -> RuleOutcome:
         return outcome_of(rule, [judge.tally(subject, rule)])
@@ -86,12 +94,10 @@ async def _advice(
         workload=subject.workload,
         rules=[outcome(rule) for rule in subject.rules],
         suggestions=[
-            Suggestion(
-                phrase([rule], graph.vocabulary, language), basis, reason, old, outcome(rule)
-            )
+            Suggestion(_in_words([rule], vocabulary, language), basis, reason, old, outcome(rule))
             for rule, basis, reason, old in ideas
         ],
-        annotations=_annotations(subject, ideas, graph.vocabulary, language),
+        annotations=_annotations(subject, ideas, vocabulary, language),
         conflicts=[each for each in graph.conflicts() if subject.workload in each.workloads],
         notes=notes,
     )
@@ -114,7 +120,9 @@ def _find(name: str, graph: ConflictFinder, everyone: Sequence[Cohort]) -> list[
     raise InputError(f"the namespace {graph.namespace} has no pod of a workload {name!r}. {fix}")
 
 
-def _vetted(ideas: Iterable[Idea], subject: Cohort, graph: ConflictFinder) -> list[Idea]:
+def _vetted(
+    ideas: Iterable[Idea], subject: Cohort, graph: ConflictFinder, vocabulary: Vocabulary
+) -> list[Idea]:
     """Those that add something, and that fit with each other and with all hints there are."""
     kept: list[Idea] = []
     rules, conflicts = list(subject.rules), set(graph.conflicts())
@@ -123,9 +131,10 @@ def _vetted(ideas: Iterable[Idea], subject: Cohort, graph: ConflictFinder) -> li
         rule, rest = idea.rule, [each for each in rules if each != idea.replaces]
         if (
             (idea.replaces is not None and idea.replaces not in own)
-            or subject in graph.members.get(rule.workload or "", ())
-            or check_rules([rule], graph.vocabulary)
+            or (not rule.namespace and subject in graph.members.get(rule.workload or "", ()))
+            or check_rules([rule], vocabulary)
             or any(contradicts(rule, each) or _covers(each, rule) for each in rest)
+            or any(_meddles(rule, each, vocabulary) for each in rest)
             or any(each.replaces and _covers(rule, each.replaces) for each in kept)
         ):
             continue
@@ -139,7 +148,7 @@ def _vetted(ideas: Iterable[Idea], subject: Cohort, graph: ConflictFinder) -> li
 
 def _covers(rule: Rule, other: Rule) -> bool:
     """Whether asking for `other` as well would add nothing, or only muddy it."""
-    if (rule.action, rule.workload, rule.label) != (other.action, other.workload, other.label):
+    if _gist(rule) != _gist(other):
         return False
     gap = LEVELS.index(rule.level or "node") - LEVELS.index(other.level or "node")
     if rule.action in ("near", "together"):
@@ -147,11 +156,30 @@ def _covers(rule: Rule, other: Rule) -> bool:
     return gap >= 0 if rule.action == "away" else gap == 0
 
 
+def _meddles(one: Rule, other: Rule, vocabulary: Vocabulary) -> bool:
+    """Whether one ranks or counts by a label that the other goes by, so that one must yield."""
+
+    def labels(rule: Rule) -> set[str | None]:
+        if rule.action == "alone" or (rule.level and rule.action != "away"):
+            return {vocabulary.levels.get(rule.level or "node")}
+        return {each.label for each in (*rule.conditions, *rule.choices) if each.label}
+
+    actions = {one.action, other.action}
+    if "together" in actions and actions & LIMITS:
+        return True
+    return bool(actions & RANKING and labels(one) & labels(other))
+
+
 def _own_rules(subject: Cohort) -> list[Rule]:
     """Those from its annotations, which its owner can edit, rather than from policies."""
     own = own_wishes(subject.sample)
     asked = {rule for wish, answer in subject.answers if wish in own for rule in answer.rules}
     return [rule for rule in subject.rules if rule in asked]
+
+
+def _in_words(rules: Sequence[Rule], vocabulary: Vocabulary, language: Language) -> str | None:
+    has_wordings = not any(rule.action in RANKING for rule in rules)
+    return phrase(rules, vocabulary, language) if has_wordings else None
 
 
 def _annotations(
@@ -165,7 +193,7 @@ def _annotations(
     stale: dict[str, str | None] = {
         k: None for k in (HINT, RULES) if k in subject.sample.annotations
     }
-    if text := phrase(rules, vocabulary, language):
+    if text := _in_words(rules, vocabulary, language):
         return stale | {HINT: text}
     written = msgspec.json.encode(rules).decode()
     return stale | {RULES: written} if read_rules(written, vocabulary).rules == tuple(rules) else {}

@@ -26,7 +26,7 @@ IN_A, ON_SPOT = rule("prefer", ZONE, "a"), rule("prefer", CAPACITY, "s")
 ONE_ON_DEMAND, TWO_A_NODE = rule("floor", CAPACITY, "d", count=1), rule("cap", "node", count=2)
 HALF_A_ZONE, TWO_ZONES = rule("cap", "zone", percent=50), rule("floor", "zone", count=2)
 SEVENTY_THIRTY = rule("split", SPOT | {"share": 70}, ON_DEMAND | {"share": 30})
-ALONE = rule("alone")
+ALONE, ONE_IN_C = rule("alone"), rule("floor", ZONE, "c", count=1)
 
 
 def nodes(names=NAMES):
@@ -84,14 +84,14 @@ async def met(stage):
         ([ON_SPOT, ONE_ON_DEMAND], "as bs cs", [3, 2], 1),
         ([ON_SPOT, ONE_ON_DEMAND], "as ad ad cd", [2, 4], 2),
         ([ON_SPOT, ONE_ON_DEMAND, rule("order", A, B)], "as as ad", [3, 3, 3], 0),
-        ([IN_A, rule("floor", ZONE, "c", count=1)], "as as as bs", [3, 3], 1),
+        ([IN_A, ONE_IN_C], "as as as bs", [3, 3], 1),
         ([IN_A, TWO_ZONES], "as bs cs", [2, 3], 1),
         ([IN_A, TWO_A_NODE], "as as as as bs", [4, 3], 2),
         ([rule("order", A, B), TWO_A_NODE], "as as ad ad bs", [5, 5], 0),
-        ([rule("order", A, B), rule("floor", ZONE, "c", count=1)], "as cs cs", [2, 3], 1),
+        ([rule("order", A, B), ONE_IN_C], "as cs cs", [2, 3], 1),
         ([rule("together", "node"), TWO_A_NODE], "as as as as", [4, 2], 2),
         (
-            [rule("together", "zone"), rule("floor", ZONE, "c", count=1)],
+            [rule("together", "zone"), ONE_IN_C],
             "as as as bs cs",
             [4, 5],
             1,

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from berth.cli import main
 from berth.testing import make_node, make_pod
-from tests.support.hint_commands import CAPACITY, RULES, ZONE, hint, nodes, rule, workload
+from tests.support.hint_commands import CAPACITY, RULES, ZONE, choice, hint, nodes, rule, workload
 
 CLUSTER = [*nodes(), *workload("cache", "b1"), *workload("ledger", "a1", namespace="bank")]
 
@@ -139,9 +139,126 @@ def test_native_yaml_places_pods_as_the_rule_does(asked, zones):
     for flags in [(), ("--workload", "web")][: 1 + (asked["action"] in ("spread", "together"))]:
         ways.append(yaml.safe_load(native(asked, objects=present, flags=flags)))
 
-    for way in ways:
-        pods = [make_pod(f"new-{n}", labels={"app": "web"}, **way) for n in range(3)]
-        given = json.dumps([*present, *pods])
-        result = CliRunner().invoke(main, ["simulate", "-", "-o", "json"], input=given)
-        placements = json.loads(result.stdout)["placements"]
-        assert "".join(sorted(each["node"][0] for each in placements)) == zones
+    assert {landing(present, way, 0, 3) for way in ways} == {zones}
+
+
+TYPE, FAMILY = "node.kubernetes.io/instance-type", "karpenter.k8s.aws/instance-family"
+A, B, C = (choice(ZONE, f"zone-{each}") for each in "abc")
+SPOT, ON_DEMAND = choice(CAPACITY, "spot"), choice(CAPACITY, "on-demand")
+R6I = rule("prefer", TYPE, "r6i.*")
+
+
+def typed(family_of=None):
+    """The nodes of zone a are r6i, and those of zone b are r6id."""
+    found = nodes()
+    for node in found:
+        zone, size = node["metadata"]["name"]
+        family = {"a": "r6i", "b": "r6id", "c": "m5"}[zone]
+        node["metadata"]["labels"][TYPE] = f"{family}.{size}xlarge"
+        if family_of and node["metadata"]["name"] in family_of:
+            node["metadata"]["labels"][FAMILY] = family
+    return found
+
+
+def terms(printed):
+    (listed,) = yaml.safe_load(printed)["affinity"]["nodeAffinity"].values()
+    return [
+        (each["weight"], *(tuple(e.values()) for e in each["preference"]["matchExpressions"]))
+        for each in listed
+    ]
+
+
+@pytest.mark.parametrize(
+    ("labelled", "expected", "comment"),
+    [
+        ("", (TYPE, "In", ["r6i.1xlarge", "r6i.2xlarge"]), "that nodes have today"),
+        ("a1 b1", (TYPE, "In", ["r6i.1xlarge", "r6i.2xlarge"]), "that nodes have today"),
+        ("a1 a2 b1", (FAMILY, "In", ["r6i"]), f"{FAMILY} stands for"),
+    ],
+)
+def test_a_family_goes_by_the_providers_label_only_if_that_is_exact(labelled, expected, comment):
+    printed = native(R6I, objects=typed(labelled))
+
+    assert (terms(printed), comment in printed) == ([(50, expected)], True)
+
+
+def test_a_node_earns_the_weight_of_its_first_choice_alone():
+    printed = native(rule("order", A, B, SPOT))
+
+    a, b = ([f"zone-{each}"] for each in "ab")
+    assert terms(printed) == [
+        (50, (ZONE, "In", a)),
+        (25, (ZONE, "In", b)),
+        (12, (CAPACITY, "In", ["spot"]), (ZONE, "NotIn", a), (ZONE, "NotIn", b)),
+    ]
+    assert "# Only approximate" in printed
+
+
+@pytest.mark.parametrize(
+    ("rules", "comment", "keys"),
+    [
+        ([rule("split", SPOT | {"share": 7}, ON_DEMAND | {"share": 3})], "No equivalent", []),
+        ([rule("split", A, B)], "No equivalent", []),
+        ([rule("split", A, {})], "No equivalent", []),
+        ([rule("split", SPOT | {"count": 1}, ON_DEMAND | {"count": 1})], "No equivalent", []),
+        ([rule("cap", CAPACITY, "spot", percent=30)], "No equivalent", []),
+        ([rule("floor", CAPACITY, "spot", count=1)], "No equivalent", []),
+        ([rule("floor", "zone", count=2), rule("prefer", ZONE, "zone-a")], "No equivalent", []),
+        ([rule("floor", "zone", count=2)], "Only approximate", [ZONE]),
+        ([rule("cap", "zone", count=2), rule("spread", "zone")], "Only approximate", [ZONE]),
+    ],
+)
+def test_a_limit_is_a_spread_only_where_that_meets_it(rules, comment, keys):
+    printed = native(*rules)
+
+    spreads = yaml.safe_load(printed).get("topologySpreadConstraints", [])
+    assert (f"# {comment}" in printed, [each["topologyKey"] for each in spreads]) == (True, keys)
+
+
+@pytest.mark.parametrize(
+    ("asked", "part", "expected"),
+    [
+        (R6I, 0, "aaaaaa"),
+        (rule("prefer", CAPACITY, "spot", where=[B]), slice(2), "b2" * 6),
+        (rule("near", "ledger", "zone", namespace="bank"), 0, "cccccc"),
+        (rule("away", "ledger", "zone", namespace="bank"), 0, "aaabbb"),
+        (rule("order", C, B), 0, "cccccc"),
+        (rule("split", SPOT, ON_DEMAND), 1, "122222"),
+        (rule("split", A, B, C), 0, "abbccc"),
+        (rule("cap", "zone", count=1), 0, "abbccc"),
+    ],
+)
+def test_the_native_yaml_of_further_rules_places_pods_alike(asked, part, expected):
+    present = [*typed(), *workload("ledger", "c1", namespace="bank"), *workload("ledger", "a1")]
+    present += workload("web", "a1 a1 a2 b1 b1 c1" * (asked["action"] in ("split", "cap")))
+    ways = [{"annotations": {RULES: json.dumps(asked)}}]
+    ways.append(yaml.safe_load(native(asked, objects=present)))
+
+    assert {landing(present, way, part) for way in ways} == {expected}
+
+
+def test_native_yaml_avoids_only_the_nodes_that_meet_both_conditions():
+    asked = rule("avoid", CAPACITY, "spot", where=[C])
+    ways = {"annotations": {RULES: json.dumps(asked)}}, yaml.safe_load(native(asked))
+
+    landed = {landing(nodes(), way | {"requests": {"cpu": 1}}, slice(2), 10) for way in ways}
+
+    assert landed == {"a1a1a2a2b1b1b2b2c1c1"}
+
+
+def test_native_yaml_finds_a_node_without_pods_of_any_namespace():
+    others = workload("small", "a1 a2 b1 b2 c1", namespace="bank")
+    present = [*nodes()[:5], make_node("c2", allocatable={"cpu": "200m"}), *others]
+    plain, apart = (
+        landing(present, way | {"requests": {"cpu": "150m"}}, slice(2), 1)
+        for way in ({}, yaml.safe_load(native(rule("alone"), objects=present)))
+    )
+
+    assert (plain != "c2", apart) == (True, "c2")
+
+
+def landing(present, way, part, count=6):
+    pods = [make_pod(f"new-{n}", labels={"app": "web"}, **way) for n in range(count)]
+    given = json.dumps([*present, *pods])
+    result = CliRunner().invoke(main, ["simulate", "-", "-o", "json"], input=given)
+    return "".join(sorted(each["node"][part] for each in json.loads(result.stdout)["placements"]))

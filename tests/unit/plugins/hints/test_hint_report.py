@@ -6,7 +6,7 @@ import pytest
 from berth.testing import Harness, make_node
 from berth.tools.simulate.host import MemoryHost
 from berth_plugins.hints.insight import meter
-from tests.support.hint_commands import CAPACITY, ZONE, answer, hint, nodes, rule, workload
+from tests.support.hint_commands import CAPACITY, ZONE, answer, choice, hint, nodes, rule, workload
 
 CPU = {"requests": {"cpu": 1}}
 NEIGHBOURS = [*workload("cache", "a1"), *workload("queued", "-")]
@@ -204,6 +204,26 @@ async def test_gauges_are_bounded_and_keep_the_least_met(monkeypatch):
         ("berth_hint_rule_pods", "avoid", "unmet"): 3,
         ("berth_hint_rule_pods", "avoid", "unjudged"): 0,
         ("berth_hint_series_omitted",): 1,
+    }
+
+
+async def test_gauges_name_a_rules_namespace_and_all_its_labels():
+    harness, spot = Harness(), choice(CAPACITY, "spot")
+    rules = (
+        rule("near", "kafka", "zone", namespace="streaming"),
+        rule("order", choice(ZONE, "zone-a"), spot),
+        rule("cap", "node", count=1),
+    )
+    harness.put(*nodes(), *workload("web", "a1 b1 b1 b1", *rules))
+    assert ("berth_hint_refused_pods", "default", "web") in await gauges(harness)
+
+    harness.put(*workload("kafka", "b2", namespace="streaming"))
+
+    found = await gauges(harness)
+    assert {key[3:]: value for key, value in found.items() if key[0].endswith("ratio")} == {
+        ("near", "zone", "streaming/kafka"): 0.75,
+        ("order", "", f"{ZONE},{CAPACITY}"): 0.25,
+        ("cap", "node", ""): 0.5,
     }
 
 

@@ -10,7 +10,9 @@ from tests.support.hint_commands import (
     CAPACITY,
     HINT,
     RULES,
+    ZONE,
     answer,
+    choice,
     hint,
     nodes,
     rule,
@@ -145,3 +147,50 @@ def test_an_unknown_workload_gets_a_fix(name, said):
     result = hint("suggest", name, objects=objects)
 
     assert (result.exit_code, said in result.stderr) == (2, True)
+
+
+SPOT, ON_DEMAND = choice(CAPACITY, "spot"), choice(CAPACITY, "on-demand")
+ZONE_ORDER = rule("order", choice(ZONE, "zone-a"), choice(ZONE, "zone-b"))
+
+
+@pytest.mark.parametrize(
+    ("own", "copied", "is_offered"),
+    [
+        (rule("split", SPOT, ON_DEMAND), rule("prefer", CAPACITY, "spot"), False),
+        (rule("prefer", CAPACITY, "on-demand"), rule("order", SPOT, ON_DEMAND), False),
+        (rule("split", SPOT, ON_DEMAND), rule("together", "node"), False),
+        (rule("floor", "zone", count=2), rule("prefer", ZONE, "zone-a"), False),
+        (rule("alone"), rule("pack"), False),
+        (rule("alone"), rule("order", SPOT, ON_DEMAND), True),
+        (rule("cheap"), rule("cap", "node", count=2), True),
+    ],
+)
+def test_no_suggestion_meddles_with_an_order_or_a_limit(own, copied, is_offered):
+    twin = workload("site", "a2 a2", copied, image="web")
+
+    found = advice(workload("web", "b1 c2", own), twin)
+
+    assert [each["outcome"]["rule"] for each in found["suggestions"]] == [copied] * is_offered
+    if written := found["annotations"].get(RULES):
+        assert json.loads(written) == [own, copied]
+
+
+def test_crowding_that_an_order_or_a_cap_allows_is_left_alone():
+    assert suggested(workload("web", "a1 a1", ZONE_ORDER, rule("cap", "node", count=2))) == []
+
+
+def test_a_workload_of_another_namespace_is_not_taken_for_a_local_one():
+    far = workload("web", "a1", namespace="shop")
+    fan = workload("fan", "a1", rule("near", "web", "zone", namespace="shop"), image="web")
+
+    assert suggested(workload("web", "a1 b1"), far, fan) == []
+
+
+def test_a_rule_about_another_namespace_is_relaxed_and_keeps_its_namespace():
+    kafka = workload("kafka", "a1 b1", namespace="streaming")
+    asked = rule("near", "kafka", "node", namespace="streaming")
+
+    found = advice(workload("web", "a2 b2", asked), kafka)
+
+    assert [each["outcome"]["rule"] for each in found["suggestions"]] == [asked | {"level": "zone"}]
+    assert any("streaming" in (each or "") for each in found["annotations"].values())
