@@ -30,7 +30,9 @@ class Allowance(NamedTuple):
     def seated(self, held: Ints) -> NDArray[np.float64]:
         """By group, how many could stay while the fewest moved. A short pool is shared out."""
         more = self._from_pool(held)
-        return np.minimum(held, self.own) + more * min(self.pool / max(int(more.sum()), 1), 1.0)
+        share = min(self.pool / max(int(more.sum()), 1), 1.0)
+        seated: NDArray[np.float64] = np.minimum(held, self.own) + more * share
+        return seated
 
     def misses(self, held: Ints) -> Ints:
         """By row, 0 where one more replica would find a seat."""
@@ -42,7 +44,7 @@ class Allowance(NamedTuple):
         return over[self.groups]
 
     def _from_pool(self, held: Ints) -> Ints:
-        return np.minimum(np.maximum(held - self.own, 0), self.extra)
+        return np.clip(held - self.own, 0, self.extra)
 
 
 def over_domains(rule: Rule, domains: Ints, is_open: Flags, total: int) -> Allowance:

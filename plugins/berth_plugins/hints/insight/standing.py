@@ -117,12 +117,9 @@ class Standing:
         placed = filter(None, map(cluster.placements.get, held.uids - {pod.uid}))
         nodes = filter(None, (cluster.nodes.get(each.node_name) for each in placed))
         holders = np.bincount(np.array([each.row for each in nodes], np.int64), None, domains.size)
-        decided, counts = by_domain(holders, domains) > 0, self._cases.counts(case)
+        decided = by_domain(holders, domains) > 0
         if case.rule.action != "alone":
-            decided &= by_domain(counts, domains) == case.counts_itself
-        elif pod.uid in held.uids:
-            # It would gain nothing by leaving such a pod in a crowd for another crowd.
-            decided &= by_domain(counts, domains) == 1
+            decided &= by_domain(self._cases.counts(case), domains) == case.counts_itself
         # No pod's hint is traded for another's. The domains are ranked in both directions, so a
         # move from one of them to another loses in one ranking.
         rankings = decided.cumsum(), decided[::-1].cumsum()[::-1]

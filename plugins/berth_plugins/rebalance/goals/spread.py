@@ -4,6 +4,8 @@ import heapq
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+
 from berth.framework import Breach, Pod
 from berth_plugins.rebalance.goals.goal import OVER_THE_LIMIT, Goal
 from berth_plugins.rebalance.objects import Course
@@ -125,11 +127,14 @@ class Spread(Goal):
         breaches = await draft.rehearsal.breaches(pod)
         if self._note(pod, left.row, breaches) and (gain := self._broken[pod.uid][1]) >= at_least:
             options = await draft.options(pod, left)
-            gain = int(options.relief[options.helpful].max(initial=0))
+            # Rules that it does not break may forbid its move, but are no reason for one.
+            broken = [each.amounts for each in breaches if each.amounts[left.row] > 0]
+            helpful = options.helpful & np.any([each < each[left.row] for each in broken], axis=0)
+            gain = int(options.relief[helpful].max(initial=0))
         if gain < at_least:
             draft.transaction.rollback(checkpoint)
             return gain
-        rows = options.helpful & (options.relief == gain)
+        rows = helpful & (options.relief == gain)
         # An empty node may be on its way out, so it is taken only if no other is as good.
         in_use = rows & self._in_use
         row = await by_score(draft)(pod, options, in_use if in_use.any() else rows)

@@ -154,6 +154,15 @@ async def test_a_pod_is_alone_beside_its_nodes_own_pods():
     assert moved(await stage.settle("spread", **ANY)) == {"web-1": "bs"}
 
 
+@pytest.mark.parametrize(("places", "others"), [("as as bs bs", ""), ("as as", "as bs")])
+async def test_with_no_empty_node_a_pod_does_not_trade_one_crowd_for_another(places, others):
+    stage = Stage(nodes(["as", "bs"]), replicas("db", others), ruled(places, ALONE))
+
+    plan = await stage.plan("spread", **ANY)
+
+    assert (moved(plan), len(plan.blocked)) == ({}, len(places.split()))
+
+
 @pytest.mark.parametrize(
     ("goal", "fields"),
     [
