@@ -1,18 +1,23 @@
 """Finds the rules that no placement could meet together."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, product
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from berth_plugins.common.advice import is_tied_to_node
+from berth_plugins.hints.graph.demands import Demand, clash, demands_of, needs_two_domains
 from berth_plugins.hints.insight.cohorts import Cohort
 from berth_plugins.hints.live import WORKLOAD_LABELS, LiveVocabulary
+from berth_plugins.hints.precedence import LIMITS, bounds, in_order
 from berth_plugins.hints.rules import LEVELS, Level, Rule, describe
 
+#: A workload's name, and its namespace if that is another.
+Name = tuple[str, str | None]
 #: Some pods: a cohort, or all those that a name in a rule stands for.
-Vertex = Cohort | str
+Vertex = Cohort | Name
 
 
 class Fact(NamedTuple):
@@ -49,24 +54,79 @@ class ConflictFinder:
                 if name and live.label_of(namespace, name) == key:
                     self.members.setdefault(name, []).append(cohort)
 
+    def members_named(self, rule: Rule) -> Sequence[Cohort]:
+        """There are none if it names another namespace."""
+        is_local = rule.namespace in (None, self.namespace)
+        return self.members.get(rule.workload or "", ()) if is_local else ()
+
     def conflicts(self, instead: Mapping[Cohort, Sequence[Rule]] = {}) -> list[Conflict]:
         """Sets of rules that no placement meets in full. `instead` replaces some cohorts' rules."""
-        rules = {cohort: instead.get(cohort, cohort.rules) for cohort in self.cohorts}
-        found: dict[frozenset[Fact], Conflict] = {}
-        for level in LEVELS:
-            for proof in _Ties(level, rules, self.members).contradictions(self._labels_at(level)):
-                facts = list(dict.fromkeys(proof))
-                workloads = tuple(sorted({fact.workload for fact in facts}))
-                message = f"These cannot all hold: {'; '.join(map(str, facts))}."
-                found.setdefault(frozenset(facts), Conflict(self.namespace, workloads, message))
-        return list(found.values())
+        return list(self.proofs(instead))
 
-    def _labels_at(self, level: Level) -> set[str]:
-        """The labels for which this is the largest domain whose nodes surely have one value."""
-        larger = {key for each, key in self.vocabulary.levels.items() if each != "node"}
-        if level == "node":
-            return set(self.vocabulary.labels) - larger
-        return {self.vocabulary.levels[level]} if level in self.vocabulary.levels else set()
+    def proofs(self, instead: Mapping[Cohort, Sequence[Rule]] = {}) -> dict[Conflict, Proof]:
+        """Each conflict, with the facts that its message gives."""
+        sharing = Counter(cohort.replicas for cohort in self.cohorts)
+        asks = [
+            (cohort, rule)
+            for cohort in self.cohorts
+            for rule in _unyielding(instead.get(cohort, cohort.rules), cohort.size)
+            # A limit is about all of the replicas, which a rollout puts in several cohorts.
+            if rule.action not in LIMITS or (cohort.replicas and sharing[cohort.replicas] == 1)
+        ]
+        demands: dict[Demand, list[int]] = defaultdict(list)
+        for number, (cohort, rule) in enumerate(asks):
+            for demand in demands_of(rule, cohort.size, self.vocabulary.labels):
+                demands[demand].append(number)
+        found: dict[frozenset[Fact], Proof] = {}
+        for level, clashes in self._clashes(demands).items() if asks else ():
+            ties = _Ties(level, asks, self)
+            for proof in (*ties.contradictions(), *ties.meetings(clashes)):
+                found.setdefault(frozenset(proof), tuple(dict.fromkeys(proof)))
+        return {self._conflict(facts): facts for facts in found.values()}
+
+    def _conflict(self, facts: Proof) -> Conflict:
+        workloads = tuple(sorted({fact.workload for fact in facts}))
+        message = f"These cannot all hold: {'; '.join(map(str, facts))}."
+        return Conflict(self.namespace, workloads, message)
+
+    def _clashes(self, demands: Mapping[Demand, Sequence[int]]) -> dict[Level, list["_Clash"]]:
+        """The demands that no one node meets, each pair under the largest domain that cannot."""
+        levels = self.vocabulary.levels
+        # The labels that have one value throughout such a domain.
+        fixed = {
+            level: {levels[each] for each in LEVELS[place:] if each in levels}
+            for place, level in enumerate(LEVELS)
+        } | {"node": set(self.vocabulary.labels)}
+        clashes: dict[Level, list[_Clash]] = {level: [] for level in LEVELS}
+        for one, other in combinations(demands, 2):
+            if (one.of_all or other.of_all) and clash(one, other, fixed["node"]):
+                level = next(each for each in LEVELS[::-1] if clash(one, other, fixed[each]))
+                if not other.of_all:
+                    one, other = other, one
+                pairs = product(demands[one], demands[other])
+                clashes[level] += [_Clash(*pair, one.of_all) for pair in pairs]
+        return clashes
+
+
+class _Clash(NamedTuple):
+    """Two asks, by number, that no domain suits both. The second is about all of its pods."""
+
+    first: int
+    second: int
+    first_is_of_all: bool
+
+
+def _unyielding(rules: Sequence[Rule], size: int) -> Iterator[Rule]:
+    """Without those that a pod may go against for the sake of its cap, floor or split."""
+    ordered = in_order(rules)
+    for rule in rules:
+        limits = (
+            each
+            for each in ordered[: ordered.index(rule)]
+            if each.action in LIMITS and (each.action != "cap" or (each.count or 0) < size)
+        )
+        if rule.action in LIMITS or not any(bounds(each, rule) for each in limits):
+            yield rule
 
 
 class _Ties:
@@ -76,24 +136,20 @@ class _Ties:
     """
 
     def __init__(
-        self,
-        level: Level,
-        rules: Mapping[Cohort, Sequence[Rule]],
-        members: Mapping[str, Sequence[Cohort]],
+        self, level: Level, asks: Sequence[tuple[Cohort, Rule]], finder: ConflictFinder
     ) -> None:
-        self._level, self._members = level, members
-        self._asks = [(cohort, rule) for cohort, own in rules.items() for rule in own]
+        self._level, self._asks, self._finder = level, asks, finder
         self._into: dict[Vertex, list[tuple[Vertex, Proof]]] = defaultdict(list)
         self._followers: dict[Vertex, dict[Vertex, Proof]] = {}
         #: Those whose pods all lie in one domain.
         self._confined: dict[Vertex, Proof] = {}
-        for name, cohorts in members.items():
-            self._into[name] += [(cohort, ()) for cohort in cohorts]
+        for name, cohorts in finder.members.items():
+            self._into[name, None] += [(cohort, ()) for cohort in cohorts]
             if len(cohorts) == 1:
-                self._into[cohorts[0]].append((name, ()))
-        for cohort in (each for each in rules if each.size == 1):
+                self._into[cohorts[0]].append(((name, None), ()))
+        for cohort in (each for each in finder.cohorts if each.size == 1):
             self._confined[cohort] = (Fact(cohort.workload, None),)
-        for cohort, rule in self._asks:
+        for cohort, rule in asks:
             if rule.level not in LEVELS[: LEVELS.index(level) + 1]:
                 continue
             if rule.action == "together":
@@ -102,32 +158,46 @@ class _Ties:
                 self._into[target].append((cohort, (Fact(cohort.workload, rule),)))
         self._confine_followers()
 
-    def contradictions(self, labels: set[str]) -> Iterator[Proof]:
-        by_label: dict[str, list[tuple[Cohort, Rule]]] = defaultdict(list)
+    def contradictions(self) -> Iterator[Proof]:
+        """Between the rules that keep pods apart at this level and those that tie them."""
         for cohort, rule in self._asks:
             fact = Fact(cohort.workload, rule)
-            if rule.label in labels:
-                by_label[rule.label or ""].append((cohort, rule))
-            elif rule.level != self._level:
+            if ("node" if rule.action == "alone" else rule.level) != self._level:
                 continue
-            elif rule.action == "spread" and cohort.size > 1 and cohort in self._confined:
+            if needs_two_domains(rule, cohort.size) and cohort in self._confined:
                 yield fact, *self._confined[cohort]
-            elif rule.action == "away" and (name := self._other(cohort, rule)):
-                meeting = self._meeting(cohort, name)
-                if meeting is not None:
+            if rule.action == "away" and (name := self._other(cohort, rule)):
+                if (meeting := self._meeting(cohort, name)) is not None:
                     yield fact, *meeting
-        for asks in by_label.values():
-            for (one, first), (other, second) in combinations(asks, 2):
-                is_clash = one is not other and (
-                    _excludes(first, second) or _excludes(second, first)
+            elif rule.action == "alone":
+                guests = (
+                    why
+                    for each, why in self._followers_of(cohort).items()
+                    if isinstance(each, Cohort)
+                    and not (each is cohort or is_tied_to_node(each.sample))
                 )
-                if is_clash and (meeting := self._meeting(one, other)) is not None:
-                    yield Fact(one.workload, first), Fact(other.workload, second), *meeting
+                yield from ((fact, *why) for why in guests)
 
-    def _other(self, cohort: Cohort, rule: Rule) -> str | None:
-        """The workload that the rule names, unless it has no pods or takes in the cohort itself."""
-        members = self._members.get(rule.workload or "", ())
-        return rule.workload if members and cohort not in members else None
+    def meetings(self, clashes: Sequence[_Clash]) -> Iterator[Proof]:
+        """Between rules about node labels, of pods that must share a domain."""
+        for *numbers, is_of_all in sorted(clashes):
+            (one, first), (other, second) = (self._asks[each] for each in numbers)
+            # Some of its pods meet the other's only if all of them do.
+            why = self._meeting(one, other) if is_of_all else self._followers_of(other).get(one)
+            if one is not other and why is not None:
+                facts = Fact(one.workload, first), Fact(other.workload, second)
+                yield *(facts if numbers[0] < numbers[1] else facts[::-1]), *why
+
+    def _other(self, cohort: Cohort, rule: Rule) -> Name | None:
+        """The workload that the rule names, unless it has no pods or takes in the cohort itself.
+
+        Of one in another namespace nothing is used but its name, so that no message tells more.
+        """
+        name = rule.workload or ""
+        if rule.namespace not in (None, cohort.namespace):
+            return name, rule.namespace
+        members = self._finder.members_named(rule)
+        return (name, None) if members and cohort not in members else None
 
     def _confine_followers(self) -> None:
         """What follows pods that lie in one domain lies there too, so each of those has it near."""
@@ -159,11 +229,3 @@ class _Ties:
                         found[follower] = (*why, *found[ahead])
                         queue.append(follower)
         return found
-
-
-def _excludes(wanted: Rule, other: Rule) -> bool:
-    """Whether no node that `wanted` prefers suits the other rule on that label."""
-    if wanted.action != "prefer":
-        return False
-    shared = set(wanted.values) & set(other.values)
-    return not shared if other.action == "prefer" else shared == set(wanted.values)
