@@ -87,6 +87,51 @@ def report(access: "ClusterAccess", everywhere: bool, output: str) -> None:
 
 
 @hint.command()
+@click.option("-A", "--all-namespaces", "everywhere", is_flag=True)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["json", "dot"]),
+    help="dot is for Graphviz.  [default: json, or none with --neo4j]",
+)
+@click.option(
+    "--neo4j",
+    "url",
+    metavar="URL",
+    help="Keep a copy there. It reads $NEO4J_USERNAME, $NEO4J_PASSWORD and $NEO4J_DATABASE.",
+)
+@click.option(
+    "--cluster-name",
+    metavar="NAME",
+    help="Whose copy it is, in Neo4j.  [default: the UID of the namespace kube-system]",
+)
+@with_cluster
+def graph(
+    access: "ClusterAccess",
+    everywhere: bool,
+    output: str | None,
+    url: str | None,
+    cluster_name: str | None,
+) -> None:
+    """Print the graph of workloads, hints, policies, node labels and conflicts.
+
+    This only reads the cluster.
+    """
+    if cluster_name is not None and url is None:
+        raise click.UsageError("--cluster-name names a copy in Neo4j. Add --neo4j URL.")
+    if cluster_name is not None and not (
+        0 < len(cluster_name) <= 253 and cluster_name.isprintable()
+    ):
+        raise click.UsageError("--cluster-name takes from 1 to 253 printable characters.")
+    from berth_plugins.hints.cli.graph import copy_graph, make_graph, print_graph
+
+    if url is None:
+        print_graph(make_graph(access, everywhere=everywhere), output or "json")
+    else:
+        copy_graph(access, url, cluster_name, everywhere=everywhere, output=output)
+
+
+@hint.command()
 @click.argument("workload")
 @click.option(
     "--language", type=click.Choice(["en", "zh"]), help="[default: that of its hint, or en]"
