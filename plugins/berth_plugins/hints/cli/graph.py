@@ -9,15 +9,16 @@ from berth.framework import InputError, RunError, Terminal
 from berth.framework.commands import ClusterAccess
 from berth.framework.objects import NAMESPACES
 from berth_plugins.common.printing import print_json, print_notes
+from berth_plugins.hints.cli.reading import reading_hints
 from berth_plugins.hints.graph.build import build_graph
 from berth_plugins.hints.graph.dot import to_dot
 from berth_plugins.hints.graph.model import Graph
 
 
 def make_graph(access: ClusterAccess, *, everywhere: bool) -> Graph:
-    view = access.read("Hints", whole=True)
-    namespace = "" if everywhere and view.is_whole else access.namespace
-    graph = asyncio.run(build_graph(view, namespace))
+    with reading_hints(access) as view:
+        namespace = "" if everywhere and view.is_whole else access.namespace
+        graph = asyncio.run(build_graph(view, namespace))
     if everywhere and not view.is_whole:
         graph.notes.append(f"Not allowed to list all pods, so this is only {namespace}.")
     return graph

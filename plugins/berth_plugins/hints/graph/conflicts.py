@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from berth_plugins.common.advice import is_tied_to_node
+from berth_plugins.common.node_facts import is_work
 from berth_plugins.hints.graph.demands import Demand, clash, demands_of, needs_two_domains
 from berth_plugins.hints.insight.cohorts import Cohort
 from berth_plugins.hints.live import WORKLOAD_LABELS, LiveVocabulary
@@ -173,8 +173,7 @@ class _Ties:
                 guests = (
                     why
                     for each, why in self._followers_of(cohort).items()
-                    if isinstance(each, Cohort)
-                    and not (each is cohort or is_tied_to_node(each.sample))
+                    if isinstance(each, Cohort) and each is not cohort and is_work(each.sample)
                 )
                 yield from ((fact, *why) for why in guests)
 
