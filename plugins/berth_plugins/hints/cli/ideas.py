@@ -93,10 +93,10 @@ class Ideas:
 
     def _neighbours(self) -> Iterator[Idea]:
         """A hint steers only its own pods, so the other side's new pods can undo it."""
-        subject, members = self._subject, self._graph.members
+        subject = self._subject
         for other in (each for each in self._graph.cohorts if each.workload != subject.workload):
             for rule in other.rules:
-                if rule.namespace or subject not in members.get(rule.workload or "", ()):
+                if subject not in self._graph.members_named(rule):
                     continue
                 strength = "weak" if rule.action == "near" else rule.strength
                 mirror = replace(rule, workload=other.workload, strength=strength)

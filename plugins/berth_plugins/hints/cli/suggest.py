@@ -131,7 +131,7 @@ def _vetted(
         rule, rest = idea.rule, [each for each in rules if each != idea.replaces]
         if (
             (idea.replaces is not None and idea.replaces not in own)
-            or (not rule.namespace and subject in graph.members.get(rule.workload or "", ()))
+            or subject in graph.members_named(rule)
             or check_rules([rule], vocabulary)
             or any(contradicts(rule, each) or _covers(each, rule) for each in rest)
             or any(_meddles(rule, each, vocabulary) for each in rest)

@@ -44,7 +44,8 @@ class Allowance(NamedTuple):
         return over[self.groups]
 
     def _from_pool(self, held: Ints) -> Ints:
-        return np.clip(held - self.own, 0, self.extra)
+        more: Ints = np.clip(held - self.own, 0, self.extra)
+        return more
 
 
 def over_domains(rule: Rule, domains: Ints, is_open: Flags, total: int) -> Allowance:

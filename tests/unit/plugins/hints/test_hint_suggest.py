@@ -194,3 +194,12 @@ def test_a_rule_about_another_namespace_is_relaxed_and_keeps_its_namespace():
 
     assert [each["outcome"]["rule"] for each in found["suggestions"]] == [asked | {"level": "zone"}]
     assert any("streaming" in (each or "") for each in found["annotations"].values())
+
+
+@pytest.mark.parametrize(("asked", "count"), [(rule("cheap"), 1), (rule("alone"), 0)])
+def test_no_workload_is_sent_to_the_node_of_one_that_asks_to_be_alone(asked, count):
+    twin = workload("site", "a1", rule("near", "db", "node"), image="web")
+
+    found = suggested(workload("web", "b1 c1"), workload("db", "a1", asked), twin)
+
+    assert found == [("similar", rule("near", "db", "node"))] * count
