@@ -115,3 +115,16 @@ async def test_a_user_who_may_list_only_nodes_and_one_namespace(cluster):
 
     assert (unseen.exit_code, "kube-public could be listed" in unseen.stderr) == (1, True)
     assert seen["rules"] == [far[0]]
+
+    there = [each for each in access if each["kind"].startswith("Role")]
+    there = [each | {"metadata": {"name": name, "namespace": "kube-public"}} for each in there]
+    for each in there:
+        await cluster.apply(each)
+    await eventually(lambda: in_force(cluster, [*access, *there]))
+    report = await asyncio.to_thread(answer, "report", "-A", *flags)
+    advice = await asyncio.to_thread(answer, "suggest", "x", *flags)
+
+    assert [each["rules"][0]["share"] for each in report["hints"]] == [0.5, 0.5, 0.5]
+    assert advice["rules"][0]["share"] == 0.5
+    assert "secret" not in json.dumps([report, advice])
+    assert await asyncio.to_thread(answer, *of_kafka, *flags) == seen

@@ -67,7 +67,12 @@ class Access:
             raise InputError(f"{namespace!r} is not a namespace's name. Check -n.")
 
     def read(
-        self, plugin: str, *, also: Sequence[Resource[Any]] = (), whole: bool = False
+        self,
+        plugin: str,
+        *,
+        also: Sequence[Resource[Any]] = (),
+        whole: bool = False,
+        beside: Sequence[str] = (),
     ) -> ClusterView:
         configuration = load_configuration(self._config)
         if not (profiles := [each for each in configuration.profiles if plugin in each.plugins]):
@@ -75,7 +80,7 @@ class Access:
         plugin_type, args = profiles[0].plugins[plugin]
         kinds = [*plugin_type.watches_with(args), *also]
         with terminal_progress() as progress:
-            part = self._part(configuration, kinds, whole, progress)
+            part = self._part(configuration, kinds, whole, beside, progress)
             configuration = replace(configuration, features=part.rules.features())
             host = load_cluster(configuration, part.items, progress)
         # Plugins may spawn work for as long as they are questioned. None of it is to run.
@@ -190,6 +195,7 @@ class Access:
         configuration: Configuration,
         kinds: Sequence[Resource[Any]],
         whole: bool,
+        beside: Sequence[str],
         progress: Progress | None,
     ) -> Part:
         if self.is_live:
@@ -200,6 +206,7 @@ class Access:
                         kinds,
                         self.namespace,
                         whole=whole,
+                        beside=[each for each in beside if _NAMESPACE.fullmatch(each)],
                         progress=progress,
                         emulated=self._emulated,
                     )

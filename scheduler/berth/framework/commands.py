@@ -43,7 +43,7 @@ class ClusterView(NamedTuple):
     profiles: Sequence[str]
     #: The pods that have no node, whichever scheduler they name.
     pending: Sequence[Pod]
-    #: False if only one namespace was read.
+    #: False if only some namespaces were read.
     is_whole: bool
     #: Sentences on what was skipped or assumed.
     notes: Sequence[str]
@@ -74,12 +74,18 @@ class ClusterAccess(Protocol):
         """The one that was asked for, or else the context's, or else `default`."""
 
     def read(
-        self, plugin: str, *, also: Sequence[Resource[Any]] = (), whole: bool = False
+        self,
+        plugin: str,
+        *,
+        also: Sequence[Resource[Any]] = (),
+        whole: bool = False,
+        beside: Sequence[str] = (),
     ) -> ClusterView:
         """Nodes, pods, the kinds that the plugin of this name watches, and `also`.
 
         An API server is asked about `namespace` alone, unless `whole` is set and the user may list
         every pod. Kinds that the user may not list, nodes and pods aside, cost only a note.
+        It adds the pods of those namespaces in `beside` whose pods the user may list.
         """
 
     def rehearse(self, plugin: str) -> AbstractAsyncContextManager[RehearsedCluster]:

@@ -8,7 +8,7 @@ from berth.framework import InputError, Terminal
 from berth.framework.commands import ClusterAccess, ClusterView
 from berth_plugins.common.printing import print_json, print_notes
 from berth_plugins.hints.cli.affinity import print_native
-from berth_plugins.hints.cli.reading import out_of_sight
+from berth_plugins.hints.cli.reading import out_of_sight, possible_namespaces
 from berth_plugins.hints.language import understand
 from berth_plugins.hints.plugin import Hints
 from berth_plugins.hints.rules import Understanding, describe
@@ -30,9 +30,9 @@ def run_parse(
         raise InputError(f"--workload: {workload!r} is no label's value. Give the pods' app label.")
     view = access.read("Hints")
     answers = _answers(view, access.namespace, texts, written)
-    if not (view.is_whole or all(each.rules for each in answers)):
-        # A text may name another namespace.
-        view = access.read("Hints", whole=True)
+    refused = [text for text, found in zip(texts, answers, strict=True) if not found.rules]
+    if not view.is_whole and (names := possible_namespaces(refused)):
+        view = access.read("Hints", beside=names)
         answers = _answers(view, access.namespace, texts, written)
     plugin, out, notes = cast(Hints, view.plugin), Terminal(), list(view.notes)
     accepted = all(each.rules for each in answers)

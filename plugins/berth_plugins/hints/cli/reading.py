@@ -30,7 +30,7 @@ _FORMS = [
     )
 ]
 _FIELDS = [re.compile(rf"{key}['\"]?\s*:\s*['\"]?([\w.-]+)") for key in ("namespace", "workload")]
-_MOST_GUESSES = 16
+_MOST_GUESSES, _MOST_WORDS = 16, 200
 
 
 @contextmanager
@@ -43,10 +43,18 @@ def reading_hints(
     """
     view = access.read("Hints", also=also, whole=True)
     wishes = [] if view.is_whole else _wishes_in(view, access.namespace)
+    if wishes and (names := _wanted(cast(Hints, view.plugin), access.namespace, wishes)):
+        view = access.read("Hints", also=also, beside=names)
     plugin = cast(Hints, view.plugin)
     supposed = [pod for wish in wishes for pod in out_of_sight(plugin, access.namespace, wish)]
     with plugin.vocabulary.knowing(supposed):
         yield view
+
+
+def possible_namespaces(texts: Sequence[str]) -> list[str]:
+    """Their words, since the user may be unable to list the namespaces themselves."""
+    words = (word for text in texts for word in re.findall(_NAME, _folded(text)))
+    return list(dict.fromkeys(words))[:_MOST_WORDS]
 
 
 def out_of_sight(plugin: Hints, namespace: str, wish: Wish) -> list[Pod]:
@@ -67,13 +75,28 @@ def out_of_sight(plugin: Hints, namespace: str, wish: Wish) -> list[Pod]:
     return []
 
 
+def _wanted(plugin: Hints, namespace: str, wishes: Sequence[Wish]) -> list[str]:
+    """The namespaces that accepted policies name, and those that refused wishes may."""
+    kept = [
+        each.in_force for each in plugin.cluster.objects(POLICIES) if each.namespace == namespace
+    ]
+    named = [rule.namespace for each in filter(None, kept) for rule in each.rules if rule.namespace]
+    unread = (each for each in wishes if not each.rules)
+    refused = [each for each in unread if not plugin.interpreter.read_now(namespace, each).rules]
+    named += [space for each in refused for space, _ in _guesses(each)]
+    return possible_namespaces([*named, *(each.text for each in refused)])
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text[:MAX_RULES_LENGTH]).lower()
+
+
 def _guesses(wish: Wish) -> list[tuple[str, str]]:
     """Namespaces, each with a workload."""
     if wish.written:
         spaces, names = ({*each.findall(wish.written[:MAX_RULES_LENGTH])} for each in _FIELDS)
         return sorted(product(spaces, names))
-    text = unicodedata.normalize("NFKC", wish.text[:MAX_RULES_LENGTH]).lower()
-    matches = (match for form in _FORMS for match in form.finditer(text))
+    matches = (match for form in _FORMS for match in form.finditer(_folded(wish.text)))
     return list(dict.fromkeys((each["space"], each["workload"]) for each in matches))
 
 

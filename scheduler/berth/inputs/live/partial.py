@@ -36,6 +36,7 @@ async def read_part(
     namespace: str,
     *,
     whole: bool,
+    beside: Collection[str] = (),
     progress: Progress | None = None,
     emulated: Version | None = None,
 ) -> Part:
@@ -71,5 +72,11 @@ async def read_part(
                 if error.status != 403 or kind in (NODE, POD):
                     raise failure(f"list {resource.plural}", client, error) from error
                 notes.append(left_out(resource))
+        for other in () if is_whole else sorted({*beside} - {namespace}):
+            try:
+                items += await listed(PODS, other)
+            except ApiError as error:
+                if error.status != 403:
+                    raise failure(f"list the pods of {other}", client, error) from error
         rules = rules_for(items, emulated, server=await version_if_given(reader))
     return Part(items, is_whole, [*rules.caveats(), *notes], rules)
