@@ -10,7 +10,7 @@ ONE = 1_000_000
 #: How a rule's amounts are judged. `_how_well_met` says what each earns.
 SOME, NONE, FEWEST, MOST, CHEAPEST, BUSIEST = range(6)
 #: A node's health. RESERVED is well, but has a taint of the operator's that the pod cannot pass.
-WELL, RESERVED, HOT, TAINTED, NOT_READY = range(5)
+WELL, RESERVED, HOT, TAINTED, CORDONED, NOT_READY = range(6)
 #: The place in line of a node that no choice of an order or a split selects. It is the last.
 UNLISTED = 16
 _HUGE = 2**62

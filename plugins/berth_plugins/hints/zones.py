@@ -20,8 +20,10 @@ _TROUBLE = (
     "ToBeDeletedByClusterAutoscaler",
     "karpenter.sh/disrupted",
 )
+_CORDON = "node.kubernetes.io/unschedulable"
 _CAUSES = {
     kernels.NOT_READY: "not ready",
+    kernels.CORDONED: "cordoned",
     kernels.TAINTED: "tainted",
     kernels.HOT: "hot",
 }
@@ -44,10 +46,10 @@ def _reported_health(info: NodeInfo) -> int:
     for condition in node.status.conditions:
         if condition.type == "Ready" and condition.status != "True":
             return kernels.NOT_READY
-    for taint in node.spec.taints:
-        if taint.key.startswith(_TROUBLE):
-            return kernels.TAINTED
-    return kernels.TAINTED if node.spec.unschedulable else kernels.WELL
+    keys = [taint.key for taint in node.spec.taints]
+    if node.spec.unschedulable or _CORDON in keys:
+        return kernels.CORDONED
+    return kernels.TAINTED if any(key.startswith(_TROUBLE) for key in keys) else kernels.WELL
 
 
 class Detour(NamedTuple):

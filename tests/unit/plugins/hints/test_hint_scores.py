@@ -226,6 +226,9 @@ def tainted(name, key, effect="NoSchedule"):
     [
         ([not_ready("a1"), not_ready("a2")], "not ready"),
         ([tainted("a2", "node.kubernetes.io/disk-pressure")], "tainted"),
+        ([zoned_node("a2", unschedulable=True)], "cordoned"),
+        ([tainted("a2", "node.kubernetes.io/unschedulable")], "cordoned"),
+        ([not_ready("a1"), zoned_node("a2", unschedulable=True)], "not ready or cordoned"),
         ([tainted(name, "repairs", "PreferNoSchedule") for name in ("a1", "a2")], "tainted"),
         ([node_metrics("a1", 0.9), node_metrics("a2", 0.85)], "hot"),
     ],
