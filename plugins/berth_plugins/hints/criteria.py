@@ -7,7 +7,7 @@ import numpy as np
 from berth.framework import Column, Context, PodSelector
 from berth.framework.objects import Toleration
 from berth_plugins.common.heat import heat_of
-from berth_plugins.common.kernels import domain_sum, look_up, weighted_sum
+from berth_plugins.common.kernels import domain_sum, look_up
 from berth_plugins.common.node_facts import work_column
 from berth_plugins.common.node_matching import node_name
 from berth_plugins.common.shares import turn
@@ -26,8 +26,6 @@ _WAYS = {
     "together": kernels.MOST,
 }
 _NO_REPLICAS = "the pod has no label that tells which pods are its replicas"
-#: In a rollout, a replica over the cap that will last weighs as much as this many that will go.
-_LASTING = 1000
 
 
 class Subject(NamedTuple):
@@ -131,7 +129,7 @@ class Criteria:
         self, rule: Rule, subject: Subject, eligible: Column, domains: Domains | None
     ) -> Criterion | str:
         """Its amounts are 0 where the next replica may go, and so everywhere unless it binds."""
-        if subject.replicas is None or subject.lasting is None:
+        if subject.lasting is None:
             return _NO_REPLICAS
         cluster, pods = self._cluster, subject.lasting
         replicas, count, percent = cluster.count(pods), rule.count or 0, rule.percent or 0
@@ -146,10 +144,6 @@ class Criteria:
             # With a level, or no domain could take the first replica.
             kernel, count = kernels.over_cap, count or int(not rule.label)
         amounts = cluster.derive(kernel, [count, percent], [replicas, groups])
-        if rule.action == "cap" and rule.count and subject.replicas != pods:
-            pods = subject.replicas
-            meanwhile = cluster.derive(kernel, [count, 0], [cluster.count(pods), groups])
-            amounts = cluster.derive(weighted_sum, [_LASTING, 1], [amounts, meanwhile])
         return Criterion(rule, kernels.FEWEST, amounts, eligible, domains, pods, groups)
 
     def _line(self, split: Rule, replicas: Column) -> Column:

@@ -107,7 +107,7 @@ class Scorer:
     def _plan(self, pod: Pod, rules: tuple[Rule, ...]) -> _Plan:
         actions = {rule.action for rule in rules}
         lasting = replicas_of(pod, lasting=True) if actions & LIMITS else None
-        replicas = replicas_of(pod) if lasting or actions & {"spread", "together"} else None
+        replicas = replicas_of(pod) if actions & {"spread", "together"} else None
         subject = Subject(pod.metadata.namespace, rules, replicas, lasting, pod.spec.tolerations)
         # The old plan lives until the new one is made, so their columns keep their values.
         plan = self._plans.get(subject)

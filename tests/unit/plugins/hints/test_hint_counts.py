@@ -210,10 +210,12 @@ async def test_a_gangs_members_count_each_other():
         ([rule("split", ON_DEMAND | {"count": 2}, SPOT)], {"d": 2}),
         ([rule("prefer", A), rule("floor", count=2, level="zone")], {"a": 5}),
         ([rule("pack"), rule("cap", count=1)], dict.fromkeys(NAMES, 1)),
+        ([rule("near", workload="db", level="zone"), rule("cap", count=3)], {"as": 3, "ad": 3}),
+        ([rule("prefer", SPOT), rule("cap", SPOT, count=6)], {"s": 6}),
     ],
 )
 async def test_a_rollout_that_surges_ends_as_the_rules_ask(rules, wanted):
-    harness, old, nodes = cluster(), replicas(6, *rules), []
+    harness, old, nodes = cluster(running("db", "as")), replicas(6, *rules), []
     await place(harness, old)
 
     for new in replicas(6, *rules, revision="2"):
@@ -224,19 +226,18 @@ async def test_a_rollout_that_surges_ends_as_the_rules_ask(rules, wanted):
     assert letters(nodes, wanted) == wanted
 
 
-async def test_a_cap_counts_old_replicas_until_they_are_terminating():
+async def test_a_cap_counts_neither_old_revisions_nor_terminating_replicas():
     rules = rule("prefer", SPOT), rule("cap", SPOT, count=1)
-    harness, (old,) = cluster(), replicas(1, *rules)
-    first, second = replicas(2, *rules, revision="2")
-    await place(harness, [old])
+    harness, (first, second, third) = cluster(), replicas(3, *rules, revision="2")
+    await place(harness, replicas(1, *rules))
 
-    beside = await place(harness, [first])
-    leaving = harness.get(old)
+    nodes = await place(harness, [first]) + await place(harness, [second])
+    leaving = harness.get(first)
     leaving["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z"
     harness.put(leaving)
-    after = await place(harness, [second])
+    nodes += await place(harness, [third])
 
-    assert (beside[0][1], after[0][1]) == ("d", "s")
+    assert [name[1] for name in nodes] == ["s", "d", "s"]
 
 
 @pytest.mark.parametrize(
