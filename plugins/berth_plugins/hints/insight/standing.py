@@ -4,20 +4,23 @@ A move that gains in one amount and loses in none is better by the first rule th
 the scheduler's order, so moves come to an end. Rules about load and cost are left out.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from berth.framework import Breach, Cluster, Pod
 from berth.framework.kernels import Ints
 from berth.framework.objects import SelectorIndex
+from berth_plugins.common.breaches import Culprits, HintBreach
 from berth_plugins.common.node_facts import is_work
 from berth_plugins.common.recent_columns import RecentColumns
 from berth_plugins.hints.criteria import Criteria
 from berth_plugins.hints.insight.cases import Case, Cases, by_domain
-from berth_plugins.hints.insight.cohorts import Cohort
+from berth_plugins.hints.insight.cohorts import Cohort, paced
+from berth_plugins.hints.insight.judge import Judge, whole_pods
 from berth_plugins.hints.precedence import LIMITS, in_order
 from berth_plugins.hints.rules import Rule, describe
 from berth_plugins.hints.weights import BASE_WEIGHTS
@@ -37,23 +40,26 @@ class _Held:
 class Standing:
     """It holds while pods only move."""
 
-    def __init__(self, cluster: Cluster, cohorts: Sequence[Cohort], criteria: Criteria) -> None:
+    def __init__(
+        self, cluster: Cluster, cohorts: Sequence[Cohort], criteria: Criteria, judge: Judge
+    ) -> None:
         self._cluster, self._cases = cluster, Cases(cluster, cluster.shared(RecentColumns))
-        self._domains = lru_cache(maxsize=64)(criteria.domains)
+        self._domains, self._judge = lru_cache(maxsize=64)(criteria.domains), judge
         #: By UID, a pod's rules, each with those that it yields to.
-        self._own: dict[str, dict[_Held, list[Rule]]] = {}
+        self._own: dict[str, dict[_Held, tuple[list[Rule], Culprits]]] = {}
         self._counting: SelectorIndex[_Held] = SelectorIndex()
         self._alone: _Held | None = None
         merged: dict[object, _Held] = {}
         for cohort in cohorts:
-            own = {}
+            own: dict[_Held, tuple[list[Rule], Culprits]] = {}
             for rule in in_order(cohort.rules):
                 case = self._cases.of(cohort, rule)
                 if isinstance(case, str) or rule.action in ("balance", "pack", "cheap"):
                     continue
                 # A policy may draw a thousand workloads to one.
                 key = (rule, case.counted, case.counts_itself) if rule.workload else case
-                own[held := merged.setdefault(key, _Held(case))] = case.bounding
+                held = merged.setdefault(key, _Held(case))
+                own[held] = case.bounding, partial(self._culprits, case)
                 held.uids.update(cohort.placed)
                 if rule.action == "alone" and is_work(cohort.sample):
                     self._alone = self._alone or _Held(case._replace(rule=Rule("alone")))
@@ -67,23 +73,39 @@ class Standing:
         """Only a pod's own hints call for its move. Those of others may forbid it."""
         own = self._own.get(pod.metadata.uid, {})
         faults: dict[Rule, Ints] = {}
-        for held, bounding in own.items():
+        for held, (bounding, culprits) in own.items():
             rule, misses = held.case.rule, self._cases.misses(held.case)
             earlier = {each: faults[each] for each in bounding if each in faults}
             first = sum(earlier.values())
             misses = np.where(first, misses, misses - self._best(rule, pod, misses, earlier))
             faults[rule] = np.maximum(misses, 0)
             amounts = (first * _FIRST + misses) * BASE_WEIGHTS[rule.strength]
-            yield Breach(f"its hint {describe(rule)!r}", False, amounts)
+            yield HintBreach.of(f"its hint {describe(rule)!r}", amounts, faults[rule], culprits)
             if domains := self._domains(rule, pod.namespace, pod.spec.tolerations):
                 # A new pod would keep out of there, so none is moved there.
                 name = f"its hint {describe(rule)!r}, which avoids failing places"
-                yield Breach(name, False, domains.failing.astype(np.int64) - 1)
+                yield HintBreach.of(name, domains.failing.astype(np.int64) - 1)
         for held in self._counting_it(pod):
             if held not in own or held.case.rule.workload:
                 name = f"another pod's hint {describe(held.case.rule)!r}"
                 for amounts in self._for_others(held, pod):
-                    yield Breach(name, False, amounts - amounts.max())
+                    yield HintBreach.of(name, amounts - amounts.max())
+
+    async def _culprits(self, case: Case, pods: Sequence[Pod]) -> Sequence[Pod]:
+        """As many as the report counts, from the groups of nodes that have most too many."""
+        async for tally in paced(self._judge.running_tally(case.cohort, case.rule)):
+            fewest = tally.judged - whole_pods(tally.met)
+        if case.rule.action not in ("spread", *LIMITS):
+            return pods[:fewest]
+        cluster, replicas = self._cluster, self._cases.counts(case)
+        allowance = self._cases.allowance(case, replicas, int(replicas.sum()))
+        held = allowance.held(replicas)
+        surplus, taken, claims = held - allowance.seated(held), Counter[int](), {}
+        for pod in pods:
+            group = allowance.groups[cluster.nodes[cluster.placements[pod.uid].node_name].row]
+            claims[pod.uid] = surplus[group] - taken[group]
+            taken[group] += 1
+        return sorted(pods, key=lambda each: -claims[each.uid])[:fewest]
 
     def _counting_it(self, pod: Pod) -> Iterator[_Held]:
         for held in self._counting.candidates(pod.namespace, pod.label_pairs):

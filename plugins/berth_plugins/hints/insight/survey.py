@@ -74,7 +74,7 @@ class Surveyor:
         with live.knowing(cluster.evicted):
             await self.refused_policies()
             criteria = Criteria(self._args, self._context, live)
-            return Standing(cluster, await self.cohorts(), criteria)
+            return Standing(cluster, await self.cohorts(), criteria, self.judge())
 
     async def cohorts(
         self,

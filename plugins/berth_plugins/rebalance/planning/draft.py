@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from berth.framework import Breach, NodeInfo, Pod, Rehearsal
 from berth.framework.kernels import Ints
+from berth_plugins.common.breaches import faults_of
 from berth_plugins.rebalance.loads.heatmap import Heatmap
 from berth_plugins.rebalance.loads.sample import Loads
 from berth_plugins.rebalance.objects import Request
@@ -208,7 +209,7 @@ class Draft:
         self.transaction.rollback(checkpoint)
         return weighed(fits, [each for each in rules if not each.is_hard] + hard + heat, left.row)
 
-    async def why_nowhere(self, pod: Pod, among: Flags) -> str:
+    async def why_nowhere(self, pod: Pod, among: Flags, *, are_better: bool = False) -> str:
         """For a pod that is on its node, and has no option among those."""
         checkpoint = self.transaction.checkpoint()
         left, successor = self.lift(pod), self.successor(pod)
@@ -218,13 +219,15 @@ class Draft:
         rules = {
             each.rule: None
             for each in await self.rehearsal.breaches(successor) + self.heatmap.breaches(pod, left)
-            if (each.amounts[passing] > each.amounts[left.row]).any()
+            if (faults_of(each)[passing] > faults_of(each)[left.row]).any()
         }
-        refusal = await self.rehearsal.refusal(successor, among)
+        refusal = "" if rules else await self.rehearsal.refusal(successor, among)
         self.transaction.rollback(checkpoint)
         if rules:
-            return f"each node with room for it would go against {' or '.join(rules)}"
-        return f"no other node can take it: {refusal}" if refusal else "no other node can take it"
+            nodes = "each better node" if are_better else "each node"
+            return f"{nodes} with room for it would go against {' or '.join(rules)}"
+        nowhere = f"no {'better' if are_better else 'other'} node can take it"
+        return f"{nowhere}: {refusal}" if refusal else nowhere
 
     def _set_step(self, uid: str, step: Step | None) -> None:
         self.steps.pop(uid, None)

@@ -7,7 +7,7 @@ import random
 import numpy as np
 import pytest
 
-from berth.testing import make_node
+from berth.testing import Harness, make_node
 from berth_plugins.common.shares import turn
 from berth_plugins.hints.insight.allowances import of_split
 from berth_plugins.hints.insight.survey import findings_on
@@ -208,6 +208,116 @@ async def test_pack_keeps_to_a_limit(rules, in_use):
     assert (plan.after["nodes_in_use"], await met(stage)) == (in_use, [(4, 4)] * len(rules))
 
 
+def liking(label, value):
+    term = {"matchExpressions": [{"key": label, "operator": "In", "values": [value]}]}
+    terms = [{"weight": 100, "preference": term}]
+    return {
+        "affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}}
+    }
+
+
+def reasons(plan):
+    return {pod.partition("/")[2]: reason for pod, reason in plan.blocked.items()}
+
+
+ALL_ON_SPOT, OFF_SPOT = "as as bs bs cs cs", rule("avoid", CAPACITY, "s")
+LIKES_SPOT = liking(CAPACITY, "s")
+
+
+@pytest.mark.parametrize(
+    ("asked", "moves"),
+    [
+        (ONE_ON_DEMAND, 1),
+        (OFF_SPOT, 6),
+        (rule("cap", CAPACITY, "s", count=4), 2),
+        (rule("order", ON_DEMAND, SPOT), 6),
+        (SEVENTY_THIRTY, 2),
+        (rule("spread", "node"), 3),
+    ],
+)
+async def test_a_hint_wins_over_a_preferred_affinity(asked, moves):
+    stage = Stage(nodes(), ruled(ALL_ON_SPOT, asked, cpu="100m", **LIKES_SPOT))
+    assert await stage.problem_of("spread", (await stage.plan("spread")).course) == ""
+
+    plan = await stage.settle("spread")
+
+    assert (len(moved(plan)), plan.blocked, await met(stage)) == (moves, {}, [(6, 6)])
+    assert (plan.before["pods_against_a_rule"], plan.after["pods_against_a_rule"]) == (moves, 0)
+    assert all(each.reason.startswith("for its hint") for each in plan.course.moves)
+
+
+async def test_a_move_is_given_up_once_its_hint_is_met_without_it():
+    stage = Stage(nodes(), ruled(ALL_ON_SPOT, ONE_ON_DEMAND, **LIKES_SPOT))
+    course = (await stage.plan("spread")).course
+    stage.harness.put(ruled(f"{ALL_ON_SPOT} cd", ONE_ON_DEMAND, **LIKES_SPOT)[-1])
+
+    assert (await stage.problem_of("spread", course)).endswith("would no longer help")
+
+
+@pytest.mark.parametrize("against", ["affinity", "taint"])
+@pytest.mark.parametrize(
+    ("strength", "taken", "wins"), [(None, "1", True), ("weak", "3", False), (None, "3600m", False)]
+)
+async def test_it_wins_only_where_it_would_for_a_new_pod(against, strength, taken, wins):
+    spot, on_demand = nodes(["as", "ad"])
+    if against == "taint":
+        on_demand["spec"]["taints"] = [{"key": "k", "effect": "PreferNoSchedule"}]
+    others = [spot, on_demand, *replicas("agent", "ad", taken, kind="DaemonSet")]
+    asked = OFF_SPOT | ({"strength": strength} if strength else {})
+    fields = LIKES_SPOT if against == "affinity" else {}
+    old, (new,) = (ruled("as", asked, cpu="100m", **fields) for _ in range(2))
+    del new["spec"]["nodeName"], new["status"], new["metadata"]["creationTimestamp"]
+    harness = Harness()
+    harness.put(*others)
+
+    plan = await Stage(others, old).settle("spread", **ANY)
+
+    assert ((await harness.schedule(new)).node == "ad", bool(moved(plan))) == (wins, wins)
+    rival = "its preferred node affinity" if fields else "a taint that it does not tolerate"
+    obstacles = [each.partition(", but ")[2] for each in plan.blocked.values()]
+    assert obstacles == [f"each better node with room for it would go against {rival}"] * (not wins)
+
+
+@pytest.mark.parametrize(
+    ("rules", "fields", "obstacle"),
+    [
+        ([], {"nodeSelector": {CAPACITY: "s"}}, "didn't match Pod's node affinity/selector"),
+        ([rule("away", "db", "node")], {}, "go against its hint 'different node from db'"),
+        ([], {"cpu": "2"}, "no better node can take it: 3 Insufficient cpu"),
+    ],
+)
+async def test_a_blocked_pod_is_told_what_forbids_its_move(rules, fields, obstacle):
+    web = ruled(ALL_ON_SPOT, ONE_ON_DEMAND, ON_SPOT, *rules, **fields)
+    stage = Stage(nodes(), web, replicas("db", "ad bd cd", "3"))
+
+    (reason,) = (await stage.plan("spread")).blocked.values()
+
+    assert reason.startswith("it goes against its hint 'at least 1")
+    assert reason.endswith(obstacle)
+
+
+@pytest.mark.parametrize(
+    ("rules", "places", "homes"),
+    [
+        ([ONE_ON_DEMAND], ALL_ON_SPOT, "as"),
+        ([TWO_A_NODE], "as as as as bs bs bs cs", "as as bs"),
+        ([SEVENTY_THIRTY], "as bs ad ad bd bd", "ad ad"),
+        ([rule("floor", "zone", count=3)], "as as bs bs bs", "bs"),
+        ([rule("spread", "zone")], "as as as as as bs", "as as as"),
+        ([ON_SPOT, ONE_ON_DEMAND], "as ad ad ad", "ad ad"),
+        ([IN_A, ONE_ON_DEMAND], "as as as bs", "bs"),
+    ],
+)
+async def test_only_the_fewest_pods_that_must_move_are_counted(rules, places, homes):
+    stage = Stage(nodes(), ruled(places, *rules, kind="Job"))
+
+    plan = await stage.plan("spread")
+
+    assert sorted(stage.pods[name]["spec"]["nodeName"] for name in reasons(plan)) == homes.split()
+    unmet = max(judged - pods for pods, judged in await met(stage))
+    assert plan.before["pods_against_a_rule"] == plan.after["pods_against_a_rule"] == unmet
+
+
 def test_a_split_has_a_seat_for_each_replica_that_the_scheduler_deals_out():
     dice = random.Random(0)
     for _ in range(30):
@@ -257,3 +367,29 @@ async def test_moves_end_and_the_report_agrees_with_them(seed):
 
     assert (plan.before["pods_against_a_rule"] == 0) == was_all_met
     assert ((await stage.plan("spread", **ANY)).blocked == {}) == await is_all_met()
+
+
+@pytest.mark.parametrize("seed", [*range(10), 42, 189, 232, 398])
+async def test_moves_end_when_hints_and_other_soft_rules_pull_apart(seed):
+    dice, apps, pods = random.Random(seed), ["u", "v"], []
+    seats = dice.sample(NAMES * 4, 12)
+    for app in apps:
+        places = " ".join(seats.pop() for _ in range(dice.randint(2, 6)))
+        fields = liking(*dice.choice([(CAPACITY, "s"), (CAPACITY, "d"), (ZONE, "a")]))
+        term = {"labelSelector": {"matchLabels": {"app": dice.choice(apps)}}, "topologyKey": ZONE}
+        fields["affinity"][dice.choice(["podAffinity", "podAntiAffinity"])] = {
+            "preferredDuringSchedulingIgnoredDuringExecution": [
+                {"weight": 50, "podAffinityTerm": term}
+            ]
+        }
+        rules = [any_rule(dice, apps) for _ in range(dice.randint(1, 3))]
+        pods += ruled(places, *rules, app=app, cpu="500m", **fields)
+    stage = Stage(nodes(), pods)
+    course = (await stage.plan("spread", **ANY)).course
+    assert await stage.problem_of("spread", course, **ANY) == ""
+
+    plan = await stage.settle("spread", **ANY)
+
+    again = await stage.plan("spread", **ANY)
+    assert again.before["pods_against_a_rule"] == plan.after["pods_against_a_rule"]
+    assert len(plan.blocked) <= len(again.blocked) == again.before["pods_against_a_rule"]

@@ -93,7 +93,8 @@ def test_a_pod_with_no_better_node_is_named_with_its_rule():
     found = plan("spread", ZONES[0], node("b", 0, zone="b"), app("web", *"aa", **spread("web")))
 
     assert blocked(found)["web-0"] == (
-        f"it goes against its spread over {ZONE}, but no better node can take it"
+        f"it goes against its spread over {ZONE}, "
+        "but no better node can take it: 1 Insufficient cpu"
     )
 
 
