@@ -2,7 +2,8 @@
 
     python -m perf.hint_accuracy CLUSTER.yaml HINTS.jsonl... [--errors]
 
-Each line has `text`, `lang` and `rules`, where no rules means that it should be refused.
+Each line has `text`, `lang` and `rules`, where no rules means that it should be refused. A line
+with `other` in place of `rules` is a pair of texts that must not be read alike.
 """
 
 import time
@@ -15,10 +16,11 @@ import click
 import msgspec
 
 from berth.cli.access import Access
-from berth_plugins.hints.language import Classifier, understand
+from berth_plugins.hints.language import understand
+from berth_plugins.hints.live import LiveVocabulary
 from berth_plugins.hints.plugin import Hints
-from berth_plugins.hints.rules import Rule, Understanding
-from berth_plugins.hints.vocabulary import Vocabulary
+from berth_plugins.hints.rules import Rule, Understanding, describe_all
+from hint_training.meaning import are_alike
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -26,54 +28,34 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 class Labelled(msgspec.Struct):
     text: str
     lang: str
-    rules: list[Rule]
+    rules: list[Rule] = []
+    other: str = ""
 
 
 class ParseOutcome(NamedTuple):
     hint: Labelled
     found: Understanding
+    is_right: bool
     seconds: float
 
-    @property
-    def is_right(self) -> bool:
-        """The whole set of rules must match. Strength counts only where the label has one."""
-        found = {_without_strength(rule): rule.strength for rule in self.found.rules}
-        wanted = {_without_strength(rule): rule.strength for rule in self.hint.rules}
-        return (
-            len(self.found.rules) == len(wanted)
-            and found.keys() == wanted.keys()
-            and all(strength in (None, found[rule]) for rule, strength in wanted.items())
-        )
+
+def read_cluster(path: Path) -> LiveVocabulary:
+    """As `berth hint parse --from` reads it. The hints are those of the namespace `default`."""
+    live = cast(Hints, Access(sources=[str(path)]).read("Hints").plugin).vocabulary
+    # So that no timing includes loading the dictionary and the weights.
+    understand("spread over nodes", live.of("default"))
+    return live
 
 
-def _without_strength(rule: Rule) -> Rule:
-    return msgspec.structs.replace(rule, values=tuple(sorted(rule.values)), strength=None)
-
-
-def read_vocabulary(path: Path) -> Vocabulary:
-    """As `berth hint parse --from` reads it, for the one namespace that has pods."""
-    view = Access(sources=[str(path)]).read("Hints")
-    pods = [*view.pending, *(each.pod for each in view.cluster.placements.values())]
-    if len(namespaces := {pod.namespace for pod in pods}) > 1:
-        raise click.UsageError(f"{path} has pods in {len(namespaces)} namespaces. Keep one.")
-    return cast(Hints, view.plugin).vocabulary.of(min(namespaces, default="default"))
-
-
-def warm_up() -> None:
-    """Load the dictionary and the weights, so that no timing includes them."""
-    understand("spread over nodes", Vocabulary())
-
-
-def score(
-    path: Path, vocabulary: Vocabulary, classifier: Classifier | None = None
-) -> list[ParseOutcome]:
-    outcomes = []
-    for line in filter(str.strip, path.read_text(encoding="utf-8-sig").split("\n")):
-        hint = msgspec.json.decode(line, type=Labelled)
-        start = time.perf_counter()
-        found = understand(hint.text, vocabulary, classifier)
-        outcomes.append(ParseOutcome(hint, found, time.perf_counter() - start))
-    return outcomes
+def score(hint: Labelled, live: LiveVocabulary) -> ParseOutcome:
+    vocabulary, start = live.of("default", hint.text), time.perf_counter()
+    found = understand(hint.text, vocabulary)
+    seconds = time.perf_counter() - start
+    is_right = are_alike(found.rules, hint.rules, vocabulary)
+    if hint.other:
+        other = understand(hint.other, live.of("default", hint.other)).rules
+        is_right = not (other and {*other} == {*found.rules})
+    return ParseOutcome(hint, found, is_right, seconds)
 
 
 def summaries(outcomes: Sequence[ParseOutcome]) -> Iterator[str]:
@@ -101,21 +83,17 @@ def _summary(name: str, outcomes: Sequence[ParseOutcome]) -> str:
 @click.option("--errors", is_flag=True, help="List the texts that were not right.")
 def main(cluster: Path, files: tuple[Path, ...], errors: bool) -> None:
     """Count the texts that are right, wrongly refused, and misread (accepted but wrong)."""
-    vocabulary = read_vocabulary(cluster)
-    warm_up()
+    live = read_cluster(cluster)
     for path in files:
-        outcomes = score(path, vocabulary)
+        lines = filter(str.strip, path.read_text(encoding="utf-8-sig").split("\n"))
+        outcomes = [score(msgspec.json.decode(line, type=Labelled), live) for line in lines]
         click.echo(path.name)
-        for hint, found, _ in (o for o in outcomes if errors and not o.is_right):
-            click.echo(f"{hint.text!r}\n  wanted {_shown(hint.rules) or 'a refusal'}")
-            click.echo(f"  found  {_shown(found.rules) or found.reason}")
+        for hint, found, *_ in (o for o in outcomes if errors and not o.is_right):
+            wanted = f"unlike {hint.other!r}" if hint.other else describe_all(hint.rules)
+            click.echo(f"{hint.text!r}\n  wanted {wanted or 'a refusal'}")
+            click.echo(f"  found  {describe_all(found.rules) or found.reason}")
         for line in summaries(outcomes):
             click.echo(line)
-
-
-def _shown(rules: Sequence[Rule]) -> str:
-    fields = ((r.action, r.workload, r.level, *r.values, r.strength) for r in rules)
-    return "; ".join(" ".join(filter(None, words)) for words in fields)
 
 
 if __name__ == "__main__":

@@ -16,8 +16,9 @@ from berth.inputs.item import Item
 from berth.testing import make_node, make_pod
 from berth.tools.simulate.host import MemoryHost
 from berth.tools.simulate.simulation import Simulation
+from berth_plugins.hints.language import understand
+from berth_plugins.hints.vocabulary import Vocabulary
 from berth_plugins.hints.wishes import HINT
-from perf.hint_accuracy import warm_up
 from perf.workloads import HOST, ZONE, Manifest
 
 _CAPACITY = "karpenter.sh/capacity-type"
@@ -136,7 +137,8 @@ async def outcome(form: str, nodes: int, apps: int, replicas: int) -> list[int]:
 @click.option("--pods", default=100, type=click.IntRange(1))
 @click.option("--repeats", default=3, type=click.IntRange(1), help="The quickest counts.")
 def main(nodes: int, pods: int, repeats: int) -> None:
-    warm_up()
+    # So that no timing includes loading the dictionary and the weights.
+    understand("spread over nodes", Vocabulary())
     print("| ms of CPU | First: affinity | hint | ratio | Later: affinity | hint | ratio |")
     print(f"|---|{'--:|' * 6}")
     for case in CASES:

@@ -1,158 +1,175 @@
-"""Turns what the grammar draws into the tags that a classifier should give."""
+"""Works out the tags that a classifier should give a labelled text."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from random import Random
+from fractions import Fraction
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from berth_plugins.hints.language import tags
-from berth_plugins.hints.language.tags import COLUMN
+from berth_plugins.hints.language.emit import rules_from
+from berth_plugins.hints.language.reading import Reading, is_pause
+from berth_plugins.hints.language.tags import COLUMN, OF_TEXT, OF_THINGS
 from berth_plugins.hints.language.terms import recognise
-from berth_plugins.hints.language.tokens import Token
-from berth_plugins.hints.rules import LEVELS
-from berth_plugins.hints.vocabulary import Vocabulary
-from hint_training.grammar import Frame, Grammar
+from berth_plugins.hints.language.tokens import Amount, Token, things_in
+from berth_plugins.hints.rules import LEVELS, Nodes, Rule, contradicts
+from hint_training.corpus import Line
+from hint_training.meaning import are_alike
 
 #: A target that is neither right nor wrong.
 EITHER = -1
-MOST_TOKENS = 48
-_PAIRS = ("near away", "spread together", "prefer avoid", "balance pack", "cheap costly", "off off")
-_OPPOSITE = {a: b for pair in _PAIRS for a, b in (pair.split(), pair.split()[::-1])}
-_INTENT: dict[str, str] = {str(action): intent for action, intent in tags.INTENT_OF.items()}
-_INTENTS = slice(COLUMN[tags.INTENTS[0]], COLUMN[tags.INTENTS[-1]] + 1)
-_STRENGTHS = slice(COLUMN[tags.STRENGTHS[0]], None)
-_MENTIONS = slice(0, COLUMN[tags.IGNORED] + 1)
-_SORT = {"W": "workload", "V": "value"}
-_MARK = {"near": "W", "away": "W", "prefer": "V", "avoid": "V"}
+Targets = NDArray[np.int8]
 
 
 class Example(NamedTuple):
-    text: str
     tokens: list[Token]
-    #: 1, 0 or `EITHER` for each token and tag. In `tags.POOLED`, 1 means "here or at another 1".
-    targets: NDArray[np.int8]
+    #: 1, 0 or `EITHER` for each token and tag. A tag of a thing or of the text needs only one of
+    #: the tokens that have a 1.
+    targets: Targets
 
 
-class _UnusableError(Exception):
-    """The grammar drew something that has no one meaning, such as a hedged "must"."""
+def example_of(line: Line) -> Example:
+    """If no tags would give the line's rules, as when a term is not known, it is to be refused."""
+    example = _Labeller(line).example
+    if not is_read_back(line, example):
+        example.targets[:] = EITHER
+        example.targets[:, COLUMN[tags.REFUSED]] = 1
+    return example
 
 
-def examples(seed: int) -> Iterator[Example]:
-    """Without end, in English and Chinese by turns."""
-    grammar, random = Grammar(), Random(seed)
-    # A term reads the same whether or not the cluster has it, so an empty cluster will do.
-    vocabulary = Vocabulary()
-    while True:
-        for language in ("en", "zh"):
-            text, root = grammar.draw(language, random)
-            tokens = recognise(text, vocabulary)
-            if 0 < len(tokens) <= MOST_TOKENS:
-                try:
-                    yield Example(text, tokens, _Labeller(tokens).label(root))
-                except _UnusableError:
-                    continue
+def is_read_back(line: Line, example: Example) -> bool:
+    """Whether a faultless classifier would find the line's rules, strengths aside."""
+    if any(contradicts(*pair) for pair in combinations(line.rules, 2)):
+        # It is refused, and for the right reason only if it has the tags of both rules.
+        return True
+    scores = np.maximum(example.targets, 0).astype(np.float32)
+    found = rules_from(Reading(line.text, example.tokens, scores), line.vocabulary).rules
+    wanted = [replace(each, strength=None) for each in line.rules]
+    return are_alike(found, wanted, line.vocabulary)
 
 
 class _Labeller:
-    def __init__(self, tokens: list[Token]) -> None:
-        self._tokens = tokens
-        self._starts, self._ends = [t.start for t in tokens], [t.end for t in tokens]
+    def __init__(self, line: Line) -> None:
+        self._tokens = tokens = recognise(line.text, line.vocabulary)
         self._targets = targets = np.zeros((len(tokens), len(tags.TAGS)), np.int8)
-        targets[:, _MENTIONS] = targets[:, _INTENTS] = targets[:, _STRENGTHS] = EITHER
-        for at, token in enumerate(tokens):
-            if token.is_mention:
-                targets[at, _MENTIONS] = 0
-                targets[at, COLUMN[tags.IGNORED]] = 1
-        #: A mention's strength at each level, which is set last as it overrides its clause's.
-        self._mentioned: dict[int, dict[str, str | None]] = {}
+        self.example = Example(tokens, targets)
+        marks = [{*line.marks[each.start : each.end]} for each in tokens]
+        self._asks = [at for at, mark in enumerate(marks) if mark != {"["}]
+        is_lost = [not mark.isdisjoint(("{", "{?")) for mark in marks]
+        targets[:, COLUMN[tags.REMARK]] = [mark == {"["} for mark in marks]
+        targets[:, COLUMN[tags.LOST]] = is_lost
+        targets[:, COLUMN[tags.UNKNOWN]] = ["{?" in mark for mark in marks]
+        targets[[is_pause(each) for each in tokens], COLUMN[tags.REMARK]] = EITHER
+        #: Each thing's mentions outside remarks, or else all of them, since "it" may point there.
+        self._things = [[*filter(self._asks.__contains__, t)] or t for t in things_in(tokens)]
+        self._numbers = [at for at in self._asks if tokens[at].amount]
+        if not line.rules:
+            # The label does not say what the rest of a refused text asks for.
+            targets[:, OF_THINGS] = targets[:, OF_TEXT] = EITHER
+            targets[:, COLUMN[tags.REFUSED]] = is_lost if any(is_lost) else 1
+            # That the cluster lacks a term is found by looking it up. No wording shows it.
+            if absent := [at for at in self._asks if is_lost[at] and _is_absent(tokens[at], line)]:
+                targets[:, [COLUMN[tags.REFUSED], COLUMN[tags.LOST], COLUMN[tags.UNKNOWN]]] = EITHER
+                targets[absent, COLUMN[tags.IGNORED]] = 0
+            return
+        for rule in line.rules:
+            self._label(rule)
+        for mentions in things_in(tokens):
+            targets[mentions, COLUMN[tags.IGNORED]] = not targets[mentions, OF_THINGS].any()
 
-    def label(self, root: Frame) -> NDArray[np.int8]:
-        for frame in root.family():
-            self._label(frame)
-        for at, strengths in self._mentioned.items():
-            usual = next(iter(strengths.values()))
-            self._targets[at, _STRENGTHS] = [
-                _is(strengths.get(level, usual), strength) for strength, level in tags.STRENGTHS
+    def _label(self, rule: Rule) -> None:
+        action, level = rule.action, rule.level
+        if (action, level) in tags.ON_TEXT:
+            self._targets[self._asks, COLUMN[action, level]] = 1
+            if rule.strength:
+                self._targets[self._asks, COLUMN[rule.strength, (action, level)]] = 1
+            return
+        for mentions, tag in self._parts(rule):
+            self._targets[mentions, COLUMN[tag]] = 1
+            if rule.strength:
+                for each in [level] if level else LEVELS[:1]:
+                    self._targets[mentions, COLUMN[rule.strength, each]] = 1
+
+    def _parts(self, rule: Rule) -> Iterator[tuple[list[int], object]]:
+        for mentions in self._things:
+            meaning = self._tokens[mentions[0]].meaning
+            named = meaning and (meaning.namespace, meaning.workload)
+            if rule.workload and named == (rule.namespace, rule.workload):
+                yield mentions, (rule.action, rule.level)
+        tag = tags.JOINTLY if rule.action == "avoid" and rule.where else rule.action
+        yield from ((self._mentions(nodes), tag) for nodes in rule.conditions)
+        if rule.action == "order":
+            yield from zip(map(self._mentions, rule.choices), tags.RANKS, strict=False)
+        elif rule.action == "split":
+            yield from self._portions(rule.choices)
+        elif rule.action in ("cap", "floor"):
+            yield from self._limit(rule)
+
+    def _limit(self, rule: Rule) -> Iterator[tuple[list[int], object]]:
+        if rule.percent:
+            found = [
+                at for at in self._numbers if abs(_percent(self._amount(at)) - rule.percent) < 1
             ]
-        return self._targets
+        elif not (found := self._with_value(rule.count)):
+            found = self._with_value((rule.count or 0) + (1 if rule.action == "cap" else -1))
+            yield found[:1], tags.STRICT
+        # Of "2 per node and 2 per zone", the first number is taken by then.
+        free = [at for at in found if not self._targets[at, : COLUMN[tags.STRICT]].any()]
+        yield (free or found)[:1], (rule.action, rule.level)
 
-    def _label(self, frame: Frame) -> None:
-        lineage, span = frame.lineage(), self._span(frame.start, frame.end)
-        notes = [note for outer in lineage for note in outer.notes]
-        actions = [note for note in dict.fromkeys(frame.notes) if note in _OPPOSITE]
-        if "ignore" in notes:
-            self._set_intents(span, ["aside"])
-            return
-        if not actions:
-            return
-        if notes.count("not") % 2:
-            actions = [_OPPOSITE[action] for action in actions]
-        strength = _strength(lineage)
-        named = ([note for note in outer.notes if note in LEVELS] for outer in lineage)
-        levels = next(filter(None, named), ["node"])
-        self._set_intents(span, [_INTENT.get(action, "off topic") for action in actions])
-        self._targets[span, _STRENGTHS] = [_is(strength, wanted) for wanted, _ in tags.STRENGTHS]
-        for action in actions:
-            if action in _MARK:
-                self._label_mentions(lineage, action, levels, strength)
-            elif action in ("spread", "together"):
-                for level in levels:
-                    self._targets[span, COLUMN[action, level]] = 1
-            else:
-                self._targets[span, COLUMN.get((action, None), COLUMN[tags.UNSUPPORTED])] = 1
-        for sort, start, end in frame.marks:
-            if sort == "X":
-                self._targets[self._span(start, end), COLUMN[tags.UNKNOWN]] = 1
+    def _portions(self, choices: Sequence[Nodes]) -> Iterator[tuple[list[int], object]]:
+        total, numbers = sum(each.share or 0 for each in choices), list(self._numbers)
+        is_even = len({each.share for each in choices}) == 1
+        has_parts = any(self._amount(at).is_share for at in numbers)
+        taken: list[tuple[Nodes, list[int]]] = []
+        for choice in sorted(filter(self._mentions, choices), key=self._mentions):
+            share = Fraction(choice.share or 0, total or 1)
+            # 70% may be written 70, or 7 as in 七三开.
+            forms = [Amount(share, True), *(Amount(share * n) for n in (total, 10, 100))]
+            forms = [Amount(Fraction(choice.count))] if choice.count else forms
+            forms += [Amount(Fraction(choice.share or 0, 100), True)]
+            if has_parts and not choice.count:
+                forms = [each for each in forms if each.is_share or each.value >= 10]
+            found = [at for at in numbers if self._amount(at) in forms][:1]
+            numbers = [at for at in numbers if at not in found]
+            taken.append((choice, found))
+        has_numbers = any(found for choice, found in taken if choice.share)
+        for choice, found in taken:
+            tag = "count" if choice.count else "share"
+            is_rest = not (found or choice.count) and (not choice.share or has_numbers)
+            is_each = is_even and choice.share and not self._says_rest()
+            yield self._mentions(choice), "rest" if is_rest and not is_each else tag
+            yield found, tag
 
-    def _label_mentions(
-        self, lineage: list[Frame], action: str, levels: Sequence[str], strength: str | None
-    ) -> None:
-        sort = _MARK[action]
-        for start, end in _marks(lineage, sort):
-            span = self._span(start, end)
-            found = [at for at in range(span.start, span.stop) if self._tokens[at].is_mention]
-            if not found:
-                self._targets[span, COLUMN[tags.UNKNOWN]] = 1
-            for at in found:
-                if self._tokens[at].sort != _SORT[sort]:
-                    raise _UnusableError
-                self._targets[at, COLUMN[tags.IGNORED]] = 0
-                for level in levels:
-                    self._targets[at, COLUMN[action, level if sort == "W" else None]] = 1
-                    self._mentioned.setdefault(at, {})[level] = strength
+    def _says_rest(self) -> bool:
+        return any(self._tokens[at].word_class == "rest" for at in self._asks)
 
-    def _set_intents(self, span: slice, intents: list[str]) -> None:
-        self._targets[span, _INTENTS] = [intent in intents for intent in tags.INTENTS]
+    def _mentions(self, nodes: Nodes) -> list[int]:
+        """Of "an A100, or else any GPU", each choice has the mention that is all of it."""
+        meanings = [(self._tokens[each[0]].meaning, each) for each in self._things]
+        named = [(Nodes(m.label, m.values), each) for m, each in meanings if m and m.label]
+        within = [(other, each) for other, each in named if nodes.covers(other)]
+        exact = [each for other, each in within if other.values == nodes.values]
+        asked = [each for _, each in within if each[0] in self._asks]
+        return [at for each in exact or asked or [e for _, e in within] for at in each]
 
-    def _span(self, start: int, end: int) -> slice:
-        return slice(bisect_right(self._ends, start), bisect_left(self._starts, end))
+    def _with_value(self, value: int | None) -> list[int]:
+        return [at for at in self._numbers if self._amount(at) == Amount(Fraction(value or 0))]
+
+    def _amount(self, at: int) -> Amount:
+        return self._tokens[at].amount or Amount(Fraction(-1))
 
 
-def _marks(lineage: list[Frame], sort: str) -> list[tuple[int, int]]:
-    """A frame that mentions nothing speaks of what the nearest frame around it mentions."""
-    for outer in lineage:
-        for frames in ([outer], outer.family()):
-            if found := [mark[1:] for frame in frames for mark in frame.marks if mark[0] == sort]:
-                return found
-    raise _UnusableError
+def _is_absent(token: Token, line: Line) -> bool:
+    if token.meaning is None:
+        return False
+    is_named = "{?" in line.marks[token.start : token.end]
+    is_level = token.sort == "level" and token.meaning.level not in line.vocabulary.levels
+    return is_level or (is_named and bool(token.meaning.problem))
 
 
-def _strength(lineage: list[Frame]) -> str | None:
-    for outer in lineage:
-        if said := {"weak", "strong"}.intersection(outer.notes):
-            if len(said) > 1:
-                raise _UnusableError
-            return said.pop()
-    for outer in lineage:
-        if "loose" in outer.notes and any(
-            note in ("weak", "strong") for frame in outer.family() for note in frame.notes
-        ):
-            return "either"
-    return None
-
-
-def _is(strength: str | None, wanted: str) -> int:
-    return EITHER if strength == "either" else int(strength == wanted)
+def _percent(amount: Amount) -> Fraction:
+    return 100 * amount.value if amount.is_share else Fraction(-1)

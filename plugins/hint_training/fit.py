@@ -1,177 +1,127 @@
-"""Fits the network to examples from the grammar."""
+"""Fits one network with PyTorch, which nothing else needs."""
 
-import hashlib
-from collections import Counter
-from collections.abc import Callable, Mapping
-from itertools import islice
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from itertools import chain
+from random import Random
+from typing import Any
 
-import autograd.numpy as anp
 import numpy as np
-from numpy.typing import NDArray
+import torch
+from torch import nn
+from torch.nn import functional
 
 from berth_plugins.hints.language import tags
-from berth_plugins.hints.language.lexicon import PLAIN
-from berth_plugins.hints.language.network import LAYERS, VERSION, Network, Weights, forward
-from berth_plugins.hints.language.tags import COLUMN, Floats
-from berth_plugins.hints.language.text import DATA
-from berth_plugins.hints.language.tokens import HAN
-from berth_plugins.neural.descent import descend
-from berth_plugins.neural.lstm import Array
-from hint_training.examples import examples
-from hint_training.grammar import CORPUS
+from berth_plugins.hints.language.network import LAYERS, Network, Weights
+from berth_plugins.hints.language.tags import OF_TEXT, OF_THINGS, OF_TOKENS
+from hint_training.batches import Batch, batches, feature_rows
+from hint_training.corpus import digest
+from hint_training.examples import Example
+from hint_training.variations import Variations
 
-TEXTS, EPOCHS = 180_000, 3
-_WIDTH, _UNITS, _HIDDEN = 64, 64, 128
-_TOKENS_A_BATCH = 640
-_RATE, _DECAY = 0.006, 0.03
-_RAREST = 4
-#: How often a token loses its word and keeps its class, and how often it loses both. So the
-#: network learns to read words that it has not met.
-_FORGET_WORD, _FORGET_CLASS, _DROPOUT = 0.15, 0.012, 0.1
-_NEVER_FORGOTTEN = ("workload", "value", "level", "not", "never", "without", "comma", "stop")
-#: Tags that every token has would otherwise drown those that decide the rules.
-_TAG_WEIGHTS = np.ones(len(tags.TAGS), np.float32)
-_TAG_WEIGHTS[[COLUMN[tag] for tag in tags.INTENTS]] = 0.15
-_TAG_WEIGHTS[[COLUMN[tag] for tag in tags.STRENGTHS]] = 0.06
+EPOCHS = 26
+_WIDTH, _UNITS, _HIDDEN = 96, 128, 192
+_RATE, _DECAY, _DROPOUT = 0.004, 0.08, 0.2
+#: Labels agree least about strength, and tags that every token has would drown the others.
+_TAG_WEIGHTS = torch.tensor(
+    [0.7 if isinstance(tag, tuple) and tag[0] in tags.STRENGTHS else 1.0 for tag in tags.TAGS]
+)
+_TAG_WEIGHTS[OF_TOKENS] = 0.3
+_NEVER = -1e4
+#: In a batch. Dividing by the true number would make a long text count for more than a short one.
+_USUAL_TEXTS = 48
 
-Rows = NDArray[np.int32]
-Targets = NDArray[np.int8]
+Tensor = Any
 
 
-def digest() -> str:
-    """Changes with the data that training reads and the tags, whatever the line endings."""
-    data = (DATA / f"{name}.yaml" for name in ("dictionary", "spelling", "words"))
-    paths = sorted([*data, *CORPUS.glob("*/*.txt")])
-    texts = [repr(tags.TAGS), *(path.read_text(encoding="utf-8") for path in paths)]
-    return hashlib.sha256("\0".join(texts).encode()).hexdigest()
+def train(
+    languages: Sequence[Sequence[Example]], seed: int, epochs: int, report: Callable[[str], None]
+) -> Network:
+    torch.manual_seed(seed)
+    torch.set_num_threads(1)
+    random, rows = np.random.default_rng(seed), feature_rows(chain(*languages))
+    variations = [Variations(each, Random(seed)) for each in languages]
+    model = _model(len(rows))
+    optimizer = torch.optim.AdamW(model.parameters(), weight_decay=_DECAY, fused=True)
+    for epoch in range(epochs):
+        upcoming, total = batches(chain(*variations), rows, random), 0.0
+        for number, batch in enumerate(upcoming):
+            done = (epoch + number / len(upcoming)) / epochs
+            # A quick rise, a plateau and a long fall.
+            optimizer.param_groups[0]["lr"] = _RATE * min(1, 0.02 + done * 40, (1 - done) / 0.7)
+            with torch.autocast("cpu"):
+                logits = _forward(model, torch.from_numpy(batch.features))
+            loss = _loss(logits.float(), batch) / _USUAL_TEXTS
+            optimizer.zero_grad()
+            loss.backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 2.0, foreach=True)
+            optimizer.step()
+            total += loss.item()
+        report(f"epoch {epoch + 1} of {epochs}: loss {total / len(upcoming):.3f}")
+    return Network(rows, _exported(model), digest())
 
 
-def train(seed: int, texts: int, epochs: int, report: Callable[[str], None]) -> Network:
-    random, trained_on = np.random.default_rng(seed), digest()
-    rows, by_length = _encode(seed, texts)
-    report(f"{texts} texts, {len(rows)} features")
-    weights = initial_weights(len(rows), random)
-    forget = _Forgetter(rows, random)
-    updates = epochs * len(_epoch(by_length, random))
-    upcoming = (batch for _ in range(epochs) for batch in _epoch(by_length, random))
-
-    def loss(weights: Mapping[str, Array]) -> Array:
-        features, targets = next(upcoming)
-        embedded = embed(weights["embedding"], forget(features))
-        return cross_entropy(forward(weights, dropout(embedded, random)), targets)
-
-    rounds = descend(loss, weights, updates=updates, rate=rate_for(_RATE), decay=_DECAY)
-    for done, mean_loss, found in rounds:
-        report(f"update {done} of {updates}: loss {mean_loss:.3f}")
-        weights = found
-    return Network(rows, weights, trained_on)
-
-
-def save(network: Network, path: Path) -> None:
-    arrays = {name: array.astype(np.float16) for name, array in network.weights.items()}
-    features = np.frombuffer("\n".join(network.rows).encode(), np.uint8)
-    np.savez_compressed(
-        path,
-        allow_pickle=False,
-        version=VERSION,
-        digest=network.digest,
-        features=features,
-        **arrays,
+def _model(features: int) -> Any:
+    widths = [_WIDTH] + [2 * _UNITS] * (LAYERS - 1)
+    model = nn.ModuleDict(
+        {
+            "embedding": nn.EmbeddingBag(features, _WIDTH, mode="sum", padding_idx=0),
+            "lstms": nn.ModuleList(nn.LSTM(n, _UNITS, bidirectional=True) for n in widths),
+            "hidden": nn.Linear(2 * _UNITS, _HIDDEN),
+            "tags": nn.Linear(_HIDDEN, len(tags.TAGS)),
+        }
     )
+    with torch.no_grad():
+        model["embedding"].weight.mul_(0.1)
+        model["tags"].bias.fill_(-4)
+    return model
 
 
-def rate_for(peak: float) -> Callable[[float], float]:
-    """By the share of the updates that is done: a quick rise, a plateau and a long fall."""
-    return lambda done: peak * min(1, 0.02 + done * 40, (1 - done) / 0.7)
+def _forward(model: Any, features: Tensor) -> Tensor:
+    """As `network.forward`, with dropout and for many texts."""
+    features = features.transpose(0, 1)
+    context = model["embedding"](features.flatten(0, 1)).unflatten(0, features.shape[:2])
+    for layer, lstm in enumerate(model["lstms"]):
+        states, _ = lstm(_dropout(context).bfloat16())
+        context = context + states if layer else states
+    return model["tags"](torch.relu(model["hidden"](_dropout(context)))).transpose(0, 1)
 
 
-def embed(embedding: Array, features: Rows) -> Array:
-    """The sum of each token's rows. Row 0 stands for no feature, so it must learn nothing."""
-    return anp.sum(embedding[features] * (features[..., None] != 0), axis=-2)
+def _dropout(values: Tensor) -> Tensor:
+    """A text loses the same units at each of its tokens."""
+    return values * functional.dropout(torch.ones_like(values[:1]), _DROPOUT)
 
 
-def dropout(values: Array, random: np.random.Generator) -> Array:
-    return values * (
-        (random.random(values.shape, np.float32) > _DROPOUT) / np.float32(1 - _DROPOUT)
+def _loss(logits: Tensor, batch: Batch) -> Tensor:
+    """A tag that any of several tokens may carry counts once, by the likeliest of them."""
+    targets = torch.from_numpy(batch.targets)
+    is_set = targets == 1
+    loss = (functional.softplus(logits) * (targets == 0) * _TAG_WEIGHTS).sum()
+    offered = logits.masked_fill(~is_set, _NEVER)
+    of_things = offered[..., OF_THINGS]
+    places = torch.from_numpy(batch.things)[..., None].expand_as(of_things)
+    pools = (
+        torch.full_like(of_things, _NEVER).scatter_reduce(1, places, of_things, "amax"),
+        offered[..., OF_TEXT].amax(dim=1),
+        offered[..., OF_TOKENS],
     )
+    for best, columns in zip(pools, (OF_THINGS, OF_TEXT, OF_TOKENS), strict=True):
+        loss += (functional.softplus(-best) * (best > _NEVER) * _TAG_WEIGHTS[columns]).sum()
+    return loss
 
 
-def cross_entropy(logits: Array, targets: Targets) -> Array:
-    """For each text. A pooled tag counts once in a text: as the chance that any token has it."""
-    pooled = np.zeros(targets.shape, bool)
-    pooled[..., tags.POOLED] = targets[..., tags.POOLED] == 1
-    surprise = anp.logaddexp(0, logits)
-    singly = anp.sum(((targets >= 0) & ~pooled) * _TAG_WEIGHTS * (surprise - targets * logits))
-    anywhere = -anp.expm1(-anp.sum(surprise * pooled, axis=0) - 1e-6)
-    return (singly - anp.sum(anp.log(anywhere) * pooled.any(axis=0))) / logits.shape[1]
+def _exported(model: Any) -> Weights:
+    """In the layout of `berth_plugins.neural.lstm`, whose gates take half the sums."""
 
+    def gates(lstm: Any, name: str) -> Any:
+        both = torch.stack([getattr(lstm, f"{name}_l0{way}") for way in ("", "_reverse")])
+        let_in, keep, candidate, let_out = both.reshape(2, 4 * _UNITS, -1).mT.chunk(4, dim=-1)
+        return torch.cat([let_in / 2, keep / 2, let_out / 2, candidate], dim=-1)
 
-def initial_weights(features: int, random: np.random.Generator) -> Weights:
-    def normal(*shape: int) -> Floats:
-        return random.normal(0, shape[-2] ** -0.5, shape).astype(np.float32)
-
-    weights = {"embedding": random.standard_normal((features, _WIDTH), np.float32) * 0.1}
-    weights["embedding"][0] = 0
-    for layer in range(LAYERS):
-        weights[f"input{layer}"] = normal(2, 2 * _UNITS if layer else _WIDTH, 4 * _UNITS)
-        weights[f"recurrent{layer}"] = normal(2, _UNITS, 4 * _UNITS) / 2
-        weights[f"bias{layer}"] = np.zeros((2, 1, 4 * _UNITS), np.float32)
-        weights[f"bias{layer}"][..., _UNITS : 2 * _UNITS] = 0.5
-    return weights | {
-        "hidden": normal(2 * _UNITS, _HIDDEN),
-        "hidden_bias": np.zeros(_HIDDEN, np.float32),
-        "tags": normal(_HIDDEN, len(tags.TAGS)),
-        "tags_bias": np.full(len(tags.TAGS), -3, np.float32),
-    }
-
-
-def _encode(seed: int, texts: int) -> tuple[dict[str, int], list[tuple[Rows, Targets]]]:
-    """Texts of one length are kept together, so that a batch needs no padding."""
-    numbers = {"": 0, f"<{PLAIN}>": 1, f"<{HAN}>": 2}
-    groups: dict[int, list[tuple[list[int], Targets]]] = {}
-    counts: Counter[int] = Counter(dict.fromkeys(numbers.values(), _RAREST))
-    for example in islice(examples(seed), texts):
-        found = [numbers.setdefault(f, len(numbers)) for t in example.tokens for f in t.features]
-        counts.update(found)
-        groups.setdefault(len(example.tokens), []).append((found, example.targets))
-    kept = [feature for feature, number in numbers.items() if counts[number] >= _RAREST]
-    rows = {feature: row for row, feature in enumerate(kept)}
-    row_of = np.array([rows.get(feature, 0) for feature in numbers], np.int32)
-    return rows, [
-        (
-            row_of[np.array([found for found, _ in group])].reshape(len(group), length, -1),
-            np.stack([targets for _, targets in group]),
-        )
-        for length, group in sorted(groups.items())
-    ]
-
-
-def _epoch(
-    by_length: list[tuple[Rows, Targets]], random: np.random.Generator
-) -> list[tuple[Rows, Targets]]:
-    """Every text once, in shuffled batches whose first axis is time."""
-    batches = []
-    for features, targets in by_length:
-        texts, length, _ = features.shape
-        count = -(-texts * max(length, 8) // _TOKENS_A_BATCH)
-        for chosen in np.array_split(random.permutation(texts), count):
-            batches.append((features[chosen].swapaxes(0, 1), targets[chosen].swapaxes(0, 1)))
-    return [batches[at] for at in random.permutation(len(batches))]
-
-
-class _Forgetter:
-    def __init__(self, rows: dict[str, int], random: np.random.Generator) -> None:
-        self._random = random
-        self._kept = [rows.get(f"<{name}>", 0) for name in _NEVER_FORGOTTEN]
-        plain, han = rows[f"<{PLAIN}>"], rows[f"<{HAN}>"]
-        self._classless = np.array([plain if feature.isascii() else han for feature in rows])
-
-    def __call__(self, features: Rows) -> Rows:
-        features = features.copy()
-        chance = self._random.random(features.shape[:2])
-        lost = (chance < _FORGET_CLASS) & ~np.isin(features[..., 1], self._kept)
-        features[lost, 1] = self._classless[features[lost, 0]]
-        features[lost, 2:] = 0
-        features[chance < _FORGET_WORD, 0] = 0
-        return features
+    weights = {"embedding": model["embedding"].weight}
+    for layer, lstm in enumerate(model["lstms"]):
+        weights[f"input{layer}"] = gates(lstm, "weight_ih")
+        weights[f"recurrent{layer}"] = gates(lstm, "weight_hh")
+        weights[f"bias{layer}"] = gates(lstm, "bias_ih") + gates(lstm, "bias_hh")
+    for name in "hidden", "tags":
+        weights[name], weights[f"{name}_bias"] = model[name].weight.T, model[name].bias
+    return {name: each.detach().contiguous().numpy() for name, each in weights.items()}

@@ -24,7 +24,57 @@ understood:
   先把现有节点塞满，越便宜越好: cheap; pack
   must share a zone with the cache, ideally a rack: near redis rack weak; near redis zone strong
   绝不能用竞价实例: avoid SPOT strong
+described:
+  Prefer spot, fall back to on-demand: prefer SPOT, then ON_DEMAND
+  on-demand only if spot runs out: prefer SPOT, then ON_DEMAND
+  r1, then r2, never r3: prefer r1, then r2; avoid r3 (strong)
+  r1 > r2 > r3: prefer r1, then r2, then r3
+  r1, or else r2: prefer r1, then r2
+  1b first, then 1a: prefer eu-north-1b, then eu-north-1a
+  At most 2 replicas per node: at most 2 replicas per node
+  fewer than three per rack: at most 2 replicas per rack
+  two per rack: at most 2 replicas per rack
+  no more than a third in any zone: at most 34% of the replicas per zone
+  no more than 30% on spot: at most 30% of the replicas on SPOT
+  in at least two zones: replicas in at least 2 zones
+  keep one replica on on-demand: at least 1 replica on ON_DEMAND
+  70% spot, 30% on-demand: 70% on SPOT, 30% on ON_DEMAND
+  spot and on-demand 3:1: 75% on SPOT, 25% on ON_DEMAND
+  half and half between r1 and r2: 50% on r1, 50% on r2
+  a third of the replicas on spot: 33.3% on SPOT, 66.7% on other nodes
+  keep one replica on on-demand, the rest can go on spot: 1 replica on ON_DEMAND, the rest on SPOT
+  Needs a node to itself: a node to itself
+  run on a dedicated ssd machine: a node to itself; prefer ssd
+  Avoid the spot nodes in r3: avoid SPOT with r3
+  avoid spot and r3: avoid SPOT; avoid r3
+  avoid arm64 spot nodes: avoid arm64 with SPOT
+  Run on r6i instances: prefer r6i.*
+  use r-series nodes: prefer r6g.* or r6i.*
+  Same AZ as orders-db to avoid cross-AZ data transfer charges: same zone as orders-db
+  优先竞价，不够再用按需: prefer SPOT, then ON_DEMAND
+  首选 r1，备选 r2: prefer r1, then r2
+  每个节点最多 2 个副本: at most 2 replicas per node
+  至少分布在两个可用区: replicas in at least 2 zones
+  七成竞价，三成按需: 70% on SPOT, 30% on ON_DEMAND
+  竞价和按需三七开: 30% on SPOT, 70% on ON_DEMAND
+  留一个副本在按需上，其余用竞价: 1 replica on ON_DEMAND, the rest on SPOT
+  需要独占一个节点: a node to itself
+  避开 r3 的竞价节点: avoid r3 with SPOT
+  用 r6i 系列的机器: prefer r6i.*
+  less than half on spot: at most 49% of the replicas on SPOT
+  more than half on on-demand: at least 51% of the replicas on ON_DEMAND
+  <= 30% on spot: at most 30% of the replicas on SPOT
+  "!spot": avoid SPOT
+  same zone as redis, at most 1 per node: same zone as redis; spread over nodes; at most 1 replica per node
+  no spot in r1 or r2: avoid SPOT with r1 or r2
+  in r3, avoid spot: avoid r3 with SPOT
+  no spot in r1, and no hdd in r2: avoid SPOT with r1; avoid hdd with r2
+  no need for its own node, just avoid spot: avoid SPOT
+  avoid spot so that we stay near redis: avoid SPOT
+  至少分三台机器: replicas in at least 3 nodes
 refused:
+  at least 60% on spot, at least 60% on on-demand: contradicts
+  80% spot, 30% on-demand: add up to more than the whole
   " ": empty
   near mysql: '"mysql" is not a workload in this namespace; use one of checkout-service'
   near redis-warmer: '"redis-warmer" is not a workload'
@@ -34,10 +84,11 @@ refused:
   use disk=tape: '"disk=tape" is not a value of disk'
   same zone as the order-api, and use ssd: '"order-api" is not a workload'
   和 image-resizer 同区，最好有固态: '"image-resizer" is not a workload'
-  use ssd, and set the log level to debug: set the log level to debug" is not a wish
+  use ssd, and set the log level to debug: set the log level to debug" asks for something that no rule carries
   今天天气怎么样: is not a wish
   use spot, avoid spot: '"use spot" contradicts "avoid spot"'
   same node as redis but a different zone: contradicts
-  nicht auf spot: Berth does not know
+  nicht auf spot: '"nicht auf spot" is not a wish'
+  ikke spot: Berth does not know
   не в rack 2: Berth does not know
 pieces: zone rack node a b 1 2 r1 worker-01 redis db gpu a100 disk = / - , . and to not near 区 号 第 三 个 到 两个 、 ² ① 's "

@@ -1,44 +1,25 @@
 # For the cluster of tests/unit/plugins/hints/test_hint_language.py. Model-written and model-labelled.
-# By what no rule carries. The classifier alone finds rules in each of these.
+# By what no rule carries.
 lost:
   number:
-  - At most 2 replicas per node
-  - spread over at least two racks
-  - two per rack
-  - spread across 5 nodes
   - keep the replicas at least 2 racks apart
-  - a third of the replicas on spot
   - use the 3 cheapest nodes
   - some pods on spot
   - spread over zones, maxSkew 2
   - pack tightly but leave 20% headroom
   - same zone as the cache, max 1ms RTT
-  - 每个节点最多 2 个副本
-  - 一个节点两个 pod
   - 部分副本用竞价实例
   - 跨可用区打散，最大偏差为 2
   order:
-  - Prefer spot, fall back to on-demand
-  - r1, or else r2
-  - r1 > r2 > r3
-  - spot if available, else on-demand
-  - r1 ideally, r2 at worst
   - prefer ssd, otherwise the cheapest node
-  - spread over zones first, then over nodes
   - cost matters more than being near the cache
   - near redis, or on ssd
-  - 先 r1 后 r2
-  - 首选 r1，备选 r2
-  - 优先 SSD，机械盘兜底
   - 靠近数据库比省钱重要
   condition:
   - avoid r3 until the migration is done
   - on Mondays, avoid r1
   - use ssd unless it costs more
   - when load is high, spread out
-  - avoid r3 for now
-  - 暂时避开 r3
-  - avoid arm64 spot nodes
   - avoid busy spot nodes
   - 在 r1 里远离 redis
   - 如果集群很忙就用竞价
@@ -47,16 +28,24 @@ lost:
   - 春节前别用竞价实例
   - 升级完再放回 r1
   - 每逢大促用按需
+  waived:
+  - Doesn't need a node to itself
+  - don't limit it to 2 per node
+  - does not have to be in at least two zones
+  - doesn't need ssd
+  - 不用独占一台机器
+  - 不要求至少两个可用区
+  combined:
+  - avoid non-ssd spot nodes
+  - spot in r1, on-demand in r2
+  - same zone as redis, otherwise same zone as rabbitmq
+  - at most 2-3 per node
+  - 避开 r3 以外的竞价节点
   exclusion:
-  - Needs a node to itself
-  - give it a node of its own
-  - run on a dedicated ssd machine
-  - do not share the node
   - only share a node with the cache
   - away from everything but the cache
   - avoid spot except in r1
   - 跨可用区打散，有故障的区除外
-  - 需要独占一个节点
   - 只和缓存共用节点
   something:
   - spread over the newest nodes
@@ -115,7 +104,6 @@ carried:
   at most one replica per node: spread node
   don't put two of these on the same box: spread node
   our 3 replicas should each be in a different zone: spread zone
-  spread over at least two zones: spread zone
   spread across all three racks: spread rack
   each replica on its own node: spread node
   run on spot instances to save about 60%: prefer SPOT
@@ -156,7 +144,31 @@ carried:
   跨节点打散，审计要求: spread node
   转码任务用竞价实例跑: prefer SPOT
   排除掉机械硬盘: avoid hdd
+# Each stands for texts with other numbers, orders or words in one place.
+unlike:
+- at most {n} replicas per node
+- run in at least {n} racks
+- no more than {n}% on spot
+- "{n}% spot, the rest on-demand"
+- keep {n} replicas on on-demand and the rest on spot
+- prefer {0}, then {1}, then {2}
+- "{0} first, {1} if that is full, never {2}"
+- half in {0}, 30% in {1}, 20% in {2}
+- ~at most|at least|fewer than|more than~ 3 replicas on spot
+- ~use|don't use~ ssd
+- ~do|don't~ share a zone with redis
+- avoid spot ~nodes in|and~ r1
+- ~keep|don't keep~ the replicas in one rack
+- 每个节点最多 {n} 个副本
+- 至少分布在 {n} 个机架
+- "{n}% 放竞价，其余按需"
+- 首选 {0}，其次 {1}，最后 {2}
+- "{0} 不够再用 {1}，不要 {2}"
+- 竞价节点上~最多|至少|少于|多于~ 3 个副本
+- ~要|不要~和 redis 同可用区
+- 避开 r1 ~的|和~竞价节点
 pieces: >
+  30% 70% 3 0 100% 1.5 rest r3 on-demand r6i 七成
   redis ssd spot r1 r2 node zone replicas spread avoid near not 2 1 two half at most per if unless
   until then first otherwise or but except only own alone other with , . : 的 时 再 先 除 外 独占 最多 两个 第
   for to the kernel needs it ( 服务 要 本 前 就 但 pods heavy 任务

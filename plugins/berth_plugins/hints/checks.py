@@ -76,6 +76,8 @@ def wrong_shape(rule: Rule) -> str:
     for each in (*rule.where, *(rule.choices if rule.action == "order" else ())):
         if not (each.label and each.values) or each.count or each.share:
             return f"each of {'where' if rule.where else 'choices'} has a label and values alone."
+    if len({each.label for each in rule.conditions}) < len(rule.conditions):
+        return "a node has one value of a label. Give each of where another label."
     if rule.choices and not 2 <= len(rule.choices) <= MAX_CHOICES:
         return f"{rule.action} needs from 2 to {MAX_CHOICES} choices."
     return _wrong_split(rule.choices) if rule.action == "split" else _repeated(rule.choices)

@@ -157,6 +157,10 @@ def _undoes(push: Rule, pull: Rule) -> bool:
             limits = (push.count, pull.count), (push.percent, pull.percent)
             is_crossed = any(cap and floor and cap < floor for cap, floor in limits)
             return is_crossed and bool(push.label) and push.conditions == pull.conditions
+        case "floor", "floor" if push.label == pull.label and not (push.where or pull.where):
+            is_apart = bool(push.label) and set(push.values).isdisjoint(pull.values)
+            has_family = any("*" in each for each in (*push.values, *pull.values))
+            return is_apart and not has_family and (push.percent or 0) + (pull.percent or 0) > 100
         case "order", "order":
             ranks = [pull.choices.index(each) for each in push.choices if each in pull.choices]
             return ranks != sorted(ranks)

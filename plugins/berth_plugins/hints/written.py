@@ -22,6 +22,8 @@ from berth_plugins.hints.wording import quoted
 MAX_RULES_LENGTH = 4096
 MAX_RULES = 16
 _MAX_DEPTH = 5
+# Each is matched against every value of its label.
+_MAX_FAMILIES = 16
 _EXAMPLE = "[{action: spread, level: zone}]"
 
 _CHOICES = {"action": get_args(Action), "level": LEVELS, "strength": get_args(Strength)}
@@ -57,6 +59,9 @@ def _rules_from(written: object) -> tuple[Rule, ...]:
             rules.append(_rule_from(item))
         except InputError as error:
             raise InputError(f"rule {number}: {error}") from None
+    named = (each for rule in rules for each in (*rule.conditions, *rule.choices))
+    if sum("*" in value for each in named for value in each.values) > _MAX_FAMILIES:
+        raise InputError(f"too many values have a *. Keep to {_MAX_FAMILIES}.")
     return tuple(dict.fromkeys(rules))
 
 

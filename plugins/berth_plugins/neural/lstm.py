@@ -1,4 +1,4 @@
-"""The LSTM pass of the hint tagger and of the load forecast, in training and in use.
+"""The LSTM pass of the hint tagger, and of the load forecast in training and in use.
 
 The arrays are NumPy's, or in training autograd's. Each names its own functions through the array
 API's `__array_namespace__`, so only training imports autograd.

@@ -30,7 +30,8 @@ def run_parse(
         raise InputError(f"--workload: {workload!r} is no label's value. Give the pods' app label.")
     view = access.read("Hints")
     answers = _answers(view, access.namespace, texts, written)
-    refused = [text for text, found in zip(texts, answers, strict=True) if not found.rules]
+    wishes = [Wish("", written=text) if written else Wish("", text=text) for text in texts]
+    refused = [wish for wish, found in zip(wishes, answers, strict=True) if not found.rules]
     if not view.is_whole and (names := possible_namespaces(refused)):
         view = access.read("Hints", beside=names)
         answers = _answers(view, access.namespace, texts, written)
@@ -39,8 +40,7 @@ def run_parse(
     for number, (given, found) in enumerate(zip(texts, answers, strict=True)):
         text = _UNDECODED.sub("\ufffd", given)
         if not (found.rules or view.is_whole):
-            wish = Wish("", written=text) if written else Wish("", text=text)
-            for pod in out_of_sight(plugin, access.namespace, wish):
+            for pod in out_of_sight(plugin, access.namespace, wishes[number]):
                 notes.append(f"No pod of the namespace {pod.namespace} could be listed.")
         if output == "json":
             print_json({"text": text, "rules": found.rules, "reason": found.reason})

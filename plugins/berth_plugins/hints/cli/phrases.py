@@ -70,6 +70,7 @@ def phrase(rules: Sequence[Rule], vocabulary: Vocabulary, language: Language) ->
 def _wordings(rule: Rule, language: Language) -> Iterator[str]:
     level = _LEVELS[rule.level or "node"] if language == "zh" else rule.level
     values = _OR[language].join(rule.values)
+    workload = f"{rule.namespace}/{rule.workload}" if rule.namespace else rule.workload
     is_bare = any(map(_BARE_VALUE.fullmatch, rule.values))
     for wording in _WORDINGS[language][rule.action][is_bare:]:
         if rule.strength == "weak":
@@ -79,4 +80,4 @@ def _wordings(rule: Rule, language: Language) -> Iterator[str]:
             wording = _INSISTING[language][start] + wording.removeprefix(start)
         if level == "node":
             wording = wording.replace("in the same", "on the same").replace("in one", "on one")
-        yield wording.format(level=level, workload=rule.workload, label=rule.label, values=values)
+        yield wording.format(level=level, workload=workload, label=rule.label, values=values)

@@ -1,8 +1,7 @@
 """Reads the cluster for hints that name other namespaces, which the user may be unable to list."""
 
 import re
-import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
 from typing import Any, cast
@@ -10,27 +9,16 @@ from typing import Any, cast
 from berth.framework import Pod, Resource
 from berth.framework.commands import ClusterAccess, ClusterView
 from berth.framework.objects import ObjectMeta
+from berth_plugins.hints.language import MAX_HINT_LENGTH
+from berth_plugins.hints.language.namespaces import possible_pairs
 from berth_plugins.hints.plugin import Hints
 from berth_plugins.hints.policies.objects import POLICIES
 from berth_plugins.hints.policies.status import wish_of
 from berth_plugins.hints.wishes import Wish, own_wishes
 from berth_plugins.hints.written import MAX_RULES_LENGTH
 
-_NAME = r"(?<![a-z0-9-])[a-z0-9]+(?:-+[a-z0-9]+)*(?![a-z0-9-])"
-_WORKLOAD, _SPACE = rf"(?P<workload>{_NAME})", rf"['\"`]?(?P<space>{_NAME})['\"`]?"
-_WORD = r"(?:namespace|ns)\b"
-#: Guesses, each of which counts only if the hint is then understood to name that namespace.
-_FORMS = [
-    re.compile(f"(?={each})")
-    for each in (
-        rf"{_WORKLOAD} \(?(?:in|from|of|under) (?:the )?(?:{_WORD}:? )?{_SPACE}",
-        rf"{_WORKLOAD} \w+ (?:in|from|of|under) (?:the )?(?:{_WORD}:? )?{_SPACE}",
-        rf"{_WORKLOAD}(?:\.| -n | ?\((?:{_WORD}|[^ -~]|[ :=])*){_SPACE}",
-        rf"{_SPACE}(?:/|(?: \w+)?'s | ?(?:{_WORD} ?)?[^ -~]+ ?){_WORKLOAD}",
-    )
-]
 _FIELDS = [re.compile(rf"{key}['\"]?\s*:\s*['\"]?([\w.-]+)") for key in ("namespace", "workload")]
-_MOST_GUESSES, _MOST_WORDS = 16, 200
+_MOST_GUESSES = 16
 
 
 @contextmanager
@@ -51,10 +39,10 @@ def reading_hints(
         yield view
 
 
-def possible_namespaces(texts: Sequence[str]) -> list[str]:
-    """Their words, since the user may be unable to list the namespaces themselves."""
-    words = (word for text in texts for word in re.findall(_NAME, _folded(text)))
-    return list(dict.fromkeys(words))[:_MOST_WORDS]
+def possible_namespaces(wishes: Iterable[Wish]) -> list[str]:
+    """By their wording, since the user may be unable to list the namespaces themselves."""
+    named = (space for wish in wishes for space, _ in _guesses(wish)[:_MOST_GUESSES])
+    return list(dict.fromkeys(named))
 
 
 def out_of_sight(plugin: Hints, namespace: str, wish: Wish) -> list[Pod]:
@@ -83,12 +71,7 @@ def _wanted(plugin: Hints, namespace: str, wishes: Sequence[Wish]) -> list[str]:
     named = [rule.namespace for each in filter(None, kept) for rule in each.rules if rule.namespace]
     unread = (each for each in wishes if not each.rules)
     refused = [each for each in unread if not plugin.interpreter.read_now(namespace, each).rules]
-    named += [space for each in refused for space, _ in _guesses(each)]
-    return possible_namespaces([*named, *(each.text for each in refused)])
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text[:MAX_RULES_LENGTH]).lower()
+    return [*named, *possible_namespaces(refused)]
 
 
 def _guesses(wish: Wish) -> list[tuple[str, str]]:
@@ -96,8 +79,7 @@ def _guesses(wish: Wish) -> list[tuple[str, str]]:
     if wish.written:
         spaces, names = ({*each.findall(wish.written[:MAX_RULES_LENGTH])} for each in _FIELDS)
         return sorted(product(spaces, names))
-    matches = (match for form in _FORMS for match in form.finditer(_folded(wish.text)))
-    return list(dict.fromkeys((each["space"], each["workload"]) for each in matches))
+    return possible_pairs(wish.text[:MAX_HINT_LENGTH])
 
 
 def _wishes_in(view: ClusterView, namespace: str) -> list[Wish]:

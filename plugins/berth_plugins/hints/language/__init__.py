@@ -1,7 +1,8 @@
 """Turns a hint in plain English or Chinese into rules, or refuses it."""
 
-from berth_plugins.hints.language.emit import rules_from_tags
+from berth_plugins.hints.language.emit import rules_from
 from berth_plugins.hints.language.network import built_in
+from berth_plugins.hints.language.reading import Reading
 from berth_plugins.hints.language.tags import Classifier
 from berth_plugins.hints.language.terms import recognise
 from berth_plugins.hints.rules import Understanding
@@ -29,4 +30,4 @@ def understand(
         return Understanding(reason='it is empty; write a wish such as "spread over nodes"')
     if len(tokens) > _MOST_TOKENS:
         return Understanding(reason=f"it has more than {_MOST_TOKENS} words and marks; shorten it")
-    return rules_from_tags(text, tokens, (classifier or built_in())(text, tokens), vocabulary)
+    return rules_from(Reading(text, tokens, (classifier or built_in())(tokens)), vocabulary)

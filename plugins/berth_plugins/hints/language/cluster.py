@@ -1,7 +1,7 @@
 """Finds what a name, a role or a kind of node means in one cluster."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -24,6 +24,8 @@ _OLD_KEYS = ("beta.kubernetes.io/", "failure-domain.beta.kubernetes.io/")
 _MOST_KINDS = 200
 _LISTED = 6
 _LONGEST_RANGE = 200
+#: An instance type's family and the mark after it: `r6i.`, `ecs.g7.`, `n2-`.
+_FAMILY = re.compile(r"((?:[a-z]+\.)?([a-z]+\d[a-z0-9]*(?:-flex)?))([.-])([a-z]+-)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +40,8 @@ class Meaning:
     problem: str = ""
     #: The workloads that it could mean, if there are several.
     choices: frozenset[str] = frozenset()
+    #: A workload's, if it is not the pod's.
+    namespace: str | None = None
 
 
 # A new vocabulary mostly has the sets of the last one, so only what changed is indexed again.
@@ -56,6 +60,7 @@ class Index:
         self._large: list[str] = []
         self._words: set[str] = set()
         self._of_nodes: dict[Kind | Area, Meaning] = {}
+        self._families: dict[str, Meaning] = {}
         for label in sorted(self._labels, key=self._precedence):
             self._add_label(label, frozenset(self._labels[label]))
         self._given_terms = vocabulary.terms
@@ -107,6 +112,21 @@ class Index:
         names = [name for part in generic for name in by_spelling.get(spelling + part, ())]
         return self._one_workload(names) if names else None
 
+    def abbreviated(self, spelling: str, written: str) -> Meaning | None:
+        """A family of instance types, or a zone by its ending, such as `1b`."""
+        if family := self._families.get(spelling) or self._families.get(spelling.rstrip("s")):
+            return family
+        if re.fullmatch(r"([a-z]+-?)?\d-?[a-z]|[a-z]{4,}-[a-z]", written):
+            # `1e` is meant as a zone too, where there is a `1a`.
+            is_like = any(tail[:-1] == spelling[:-1] for tail in self.tails("zone"))
+            return self.place("zone", spelling) if is_like else None
+        is_a_region = re.fullmatch(r"[a-z]{4,}-?\d", written) and spelling in self.tails("region")
+        return self.place("region", spelling) if is_a_region else None
+
+    def tails(self, level: Level) -> Mapping[str, list[str]]:
+        label = self._levels.get(level)
+        return self._values[label].by_tail if label in self._values else {}
+
     def labels_called(self, spelling: str) -> list[str]:
         return self._labels_by_key.get(spelling, [])
 
@@ -132,10 +152,10 @@ class Index:
         fix = f"use one of {listed(names)}" if names else "it has none yet"
         return Meaning("workload", problem=f"is not a workload in this namespace; {fix}")
 
-    def place(self, level: Level, tail: str) -> Meaning:
-        """What `zone b` or `rack 3` means."""
-        label = self._levels.get(level)
-        names = self._values[label].by_tail.get(tail, []) if label in self._values else []
+    def place(self, level: Level, tail: str, regions: tuple[str, ...] = ()) -> Meaning:
+        """What `zone b` or `rack 3` means. A zone's name starts with its region's."""
+        label, names = self._levels.get(level), self.tails(level).get(tail, [])
+        names = [name for name in names if name.startswith(regions or "")]
         if label is None or not names:
             return self.no_place(level)
         if len(names) > 1:
@@ -189,6 +209,8 @@ class Index:
         for spelling in {spelling_of(label), squash(key)}:
             self._labels_by_key.setdefault(spelling, []).append(label)
         self._words.update(parts_of(label))
+        if key[-2:] in (("instance", "type"), ("machine", "type")):
+            self._add_families(label, values)
         if len(values) > _MOST_KINDS:
             self._values[label] = _many_values(values)
             self._large.append(label)
@@ -201,6 +223,21 @@ class Index:
                 self._labels_by_value.setdefault(flag, []).append(label)
             elif spelling not in _NO and len(spelling) > 1 and re.search("[a-z]", spelling):
                 self._labels_by_value.setdefault(spelling, []).append(label)
+
+    def _add_families(self, label: str, values: frozenset[str]) -> None:
+        """`r6i` is a family, `r6` takes in `r6g` too, and `r-series` every generation."""
+        found: dict[str, set[str]] = {}
+        for match in filter(None, map(_FAMILY.match, values)):
+            whole, family, mark, shape = match.groups()
+            series, generation, *_ = parts_of(family)
+            for name in whole, family, f"{series}-series", f"{series}-family":
+                found.setdefault(spelling_of(name), set()).add(f"{whole}{mark}*")
+            found.setdefault(f"{series}{generation}.?", set()).add(f"{whole}{mark}*")
+            if shape:
+                found.setdefault(spelling_of(match[0]), set()).add(f"{match[0]}*")
+        # With both `n2` and `n2d` in the cluster, `n2` is that family alone.
+        for spelling in sorted(found, key=lambda each: each.endswith("?")):
+            self._families.setdefault(spelling.rstrip("?"), self.value(label, found[spelling]))
 
     def _one_workload(self, names: Collection[str]) -> Meaning:
         if len(names) > 1:

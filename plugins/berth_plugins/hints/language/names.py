@@ -30,12 +30,12 @@ class Names:
 
     @cached_property
     def by_tail(self) -> dict[str, list[str]]:
-        """`b` and `1b` find `eu-west-1b`, but `7` does not find `ip-10-0-1-7`."""
+        """`b`, `1b` and `west-1b` find `eu-west-1b`, but `7` does not find `ip-10-0-1-7`."""
         found: dict[str, list[str]] = {}
         for spelling, names in self.by_spelling.items():
             if spelling.count(".") < 3:
                 parts = parts_of(names[0])
-                for tail in {squash(parts[-1:]), squash(parts[-2:])}:
+                for tail in {squash(parts[-length:]) for length in (1, 2, 3)}:
                     found.setdefault(tail, []).extend(names)
         return found
 

@@ -1,4 +1,4 @@
-"""The built-in classifier: two layers of bidirectional LSTM over the tokens' features."""
+"""The built-in classifier: layers of bidirectional LSTM over the tokens' features."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,41 +7,34 @@ from pathlib import Path
 
 import numpy as np
 
-from berth_plugins.hints.language.tags import POOLED, Floats
+from berth_plugins.hints.language.tags import OF_TEXT, OF_THINGS, Floats
 from berth_plugins.hints.language.text import DATA
-from berth_plugins.hints.language.tokens import Token
-from berth_plugins.neural.lstm import Array, lstm
+from berth_plugins.hints.language.tokens import Token, features_of, things_in
+from berth_plugins.neural.lstm import lstm
 
 #: The built-in classifier is one network for each.
 SEEDS = (0, 1, 2, 3)
-VERSION = 1
+VERSION = 2
 LAYERS = 2
 Weights = dict[str, Floats]
 
 
-def forward(weights: Mapping[str, Array], embedded: Array) -> Array:
-    """The logits. The axes of both are time, text, and unit or tag."""
-    xp = embedded.__array_namespace__()
+def forward(weights: Mapping[str, Floats], embedded: Floats) -> Floats:
+    """The logits. Both have a row for each token."""
     context = _both_ways(weights, 0, embedded)
     for layer in range(1, LAYERS):
         context = context + _both_ways(weights, layer, context)
-    flat = context.reshape(-1, context.shape[-1])
-    hidden = xp.maximum(flat @ weights["hidden"] + weights["hidden_bias"], 0)
-    return (hidden @ weights["tags"] + weights["tags_bias"]).reshape(*embedded.shape[:2], -1)
+    hidden = np.maximum(context @ weights["hidden"] + weights["hidden_bias"], 0)
+    logits: Floats = hidden @ weights["tags"] + weights["tags_bias"]
+    return logits
 
 
-def _both_ways(weights: Mapping[str, Array], layer: int, inputs: Array) -> Array:
+def _both_ways(weights: Mapping[str, Floats], layer: int, inputs: Floats) -> Floats:
     """The first axis of the layer's weights is the direction."""
-    xp, (length, texts, width) = inputs.__array_namespace__(), inputs.shape
-    paired = xp.concatenate((inputs, xp.flipud(inputs))).reshape(2, -1, width)
-    steps = xp.split(paired @ weights[f"input{layer}"] + weights[f"bias{layer}"], length, axis=1)
-    states = xp.concatenate(list(lstm(steps, weights[f"recurrent{layer}"])), axis=1)
-    onward, backward = xp.split(states.reshape(2 * length, texts, -1), 2)
-    return xp.concatenate((onward, xp.flipud(backward)), axis=-1)
-
-
-def sigmoid(logits: Floats) -> Floats:
-    return np.asarray(np.tanh(logits / 2) / 2 + 0.5, logits.dtype)
+    sums = np.stack([inputs, inputs[::-1]]) @ weights[f"input{layer}"] + weights[f"bias{layer}"]
+    steps = sums.swapaxes(0, 1)[:, :, None]
+    onward, backward = np.concatenate(list(lstm(steps, weights[f"recurrent{layer}"])), axis=1)
+    return np.concatenate([onward, backward[::-1]], axis=-1)
 
 
 @dataclass(frozen=True)
@@ -52,10 +45,20 @@ class Network:
     #: Of the data that it was trained on.
     digest: str
 
-    def __call__(self, text: str, tokens: Sequence[Token]) -> Floats:
-        rows = [[self.rows.get(feature, 0) for feature in token.features] for token in tokens]
-        embedded = self.weights["embedding"][np.array(rows)].sum(axis=1)
-        return sigmoid(forward(self.weights, embedded[:, None])[:, 0])
+    def __call__(self, tokens: Sequence[Token]) -> Floats:
+        rows = [[self.rows.get(each, 0) for each in features] for features in features_of(tokens)]
+        logits = forward(self.weights, self.weights["embedding"][np.array(rows)].sum(axis=1))
+        return np.asarray(np.tanh(logits / 2) / 2 + 0.5, np.float32)
+
+
+def save(network: Network, path: Path) -> None:
+    """Each row of a matrix is kept as bytes and a scale, in a quarter of the room."""
+    arrays = {}
+    for name, array in network.weights.items():
+        scale = arrays[f"{name}_scale"] = np.abs(array).max(axis=-1, keepdims=True) / 127
+        arrays[name] = np.round(array / np.maximum(scale, 1e-12)).astype(np.int8)
+    arrays["features"] = np.frombuffer("\n".join(network.rows).encode(), np.uint8)
+    np.savez_compressed(path, allow_pickle=False, version=VERSION, digest=network.digest, **arrays)
 
 
 def load(path: Path) -> Network:
@@ -65,7 +68,8 @@ def load(path: Path) -> Network:
         raise ValueError(f"{path} has weights of version {version}, not {VERSION}. Train again.")
     features = arrays.pop("features").tobytes().decode().split("\n")
     digest = str(arrays.pop("digest"))
-    weights = {name: array.astype(np.float32) for name, array in arrays.items()}
+    names = [name for name in arrays if f"{name}_scale" in arrays]
+    weights = {name: arrays[name] * arrays[f"{name}_scale"] for name in names}
     return Network({feature: row for row, feature in enumerate(features)}, weights, digest)
 
 
@@ -75,13 +79,14 @@ class Committee:
 
     members: tuple[Network, ...]
 
-    def __call__(self, text: str, tokens: Sequence[Token]) -> Floats:
-        votes = np.stack([member(text, tokens) for member in self.members])
+    def __call__(self, tokens: Sequence[Token]) -> Floats:
+        votes = np.stack([member(tokens) for member in self.members])
         scores: Floats = votes.mean(axis=0)
-        # Each may carry a pooled tag on another token, so those are averaged for the whole text.
-        anywhere = 1 - np.prod(1 - votes[..., POOLED], axis=1).mean(axis=0)
-        carriers = scores[:, POOLED].argmax(axis=0)
-        scores[:, POOLED] = (np.arange(len(tokens))[:, None] == carriers) * anywhere
+        # Each may carry the tag of a thing, or of the text, on another of its tokens.
+        pools = [(mentions, OF_THINGS) for mentions in things_in(tokens) if len(mentions) > 1]
+        for rows, columns in (*pools, (list(range(len(tokens))), OF_TEXT)):
+            is_carrier = np.arange(len(rows))[:, None] == scores[rows, columns].argmax(axis=0)
+            scores[rows, columns] = is_carrier * votes[:, rows, columns].max(axis=1).mean(axis=0)
         return scores
 
 

@@ -23,16 +23,16 @@ _COUNTED = ("replica", "article", "each", "setting", "hardware", "much", "differ
 _AFTER_A_NAME = (
     *_LIST_CLASSES,
     *("stop", "mark", "if", "hedge", "please", "only", "but", "because", "of", "at", "firmly"),
-    *("be", "as", "not", "except", "purpose", "instead"),
+    *("be", "as", "not", "except", "purpose", "instead", "prefer", "than"),
+    *("fallback", "across"),
 )
 
 
 def name_places(text: str, tokens: list[Token], index: Index) -> list[Token]:
     """Turn each level that has a name beside it, and the names listed with it, into values."""
-    if not any(token.meaning and token.meaning.level for token in tokens):
-        return tokens
     reader = _Reader(text, tokens, index)
-    for step in (reader.join_level, reader.extend_list, reader.join_range):
+    steps = reader.join_level, reader.extend_list, reader.name_letter, reader.join_region
+    for step in (*steps, reader.join_range):
         at = 0
         while at < len(tokens):
             at = step(at) + 1
@@ -52,9 +52,10 @@ class _Reader:
         first = at + 1 + (self._lemma(at + 1) in _NUMBER_SIGNS[1:3])
         tail, last = self._name(first)
         has_name = bool(tail) and self._follows_as_name(at, first, last)
+        has_name = has_name and self._could_name(level, tail)
         for other in (at + 1, at - 1):
             named = self._level(other, "value")
-            if named and has_name and self._repeats(other, at):
+            if named and has_name and (named == "region" != level or self._repeats(other, at)):
                 continue
             # People say "zone" for a region and the reverse, but "zone-a nodes" are nodes.
             if named == level or (named and other < at and {named, level} == {"zone", "region"}):
@@ -74,7 +75,8 @@ class _Reader:
             self._class(at - 1),
             self._class(at - 2) if self._class(at - 1) == "article" else "",
         }
-        if not before.isdisjoint(_GENERAL) and not self._tokens[at].detail:
+        is_general = not before.isdisjoint(_GENERAL) and self._lemma(at - 1) != "else"
+        if is_general and not self._tokens[at].detail:
             return False
         lemma = self._lemma(first)
         if lemma in _NUMBERS:
@@ -145,9 +147,53 @@ class _Reader:
             fits = fits and self._level(last + 1, "level") is None
         else:
             fits = tail != "a" or self._ends_name(last)
-        if fits:
+        if fits and self._could_name(level, tail):
             self._merge(first, last, self._index.place(level, tail))
         return at
+
+    def name_letter(self, at: int) -> int:
+        """As in "b first, then c", where something else shows that zones are meant."""
+        if self._is_a_zones_letter(at):
+            others = (each for each in range(len(self._tokens)) if each != at)
+            if any(self._is_a_zones_letter(each) or self._is_of_zones(each) for each in others):
+                self._merge(at, at, self._index.place("zone", self._lemma(at)))
+        return at
+
+    def join_region(self, at: int) -> int:
+        """As in "杭州 H 区": the region only says which zone is meant."""
+        if self._level(at, "value") != "region" or self._level(at + 1, "value") != "zone":
+            return at
+        region, zone = (self._tokens[each].meaning for each in (at, at + 1))
+        assert region is not None
+        assert zone is not None
+        token = self._tokens[at + 1]
+        if letters := re.findall(r"\b[a-z]\b", self._text[token.start : token.end].lower(), re.A):
+            zone = self._index.place("zone", letters[-1], region.values)
+        is_within = all(each.startswith(region.values) for each in zone.values)
+        return self._merge(at, at + 1, zone) if is_within else at
+
+    def _is_a_zones_letter(self, at: int) -> bool:
+        letter, token = self._lemma(at), self._tokens[at]
+        if len(letter) != 1 or not letter.isalpha() or letter not in self._index.tails("zone"):
+            return False
+        if re.search(r"[\w'-]{2}", self._text[token.start : token.end + 1], re.A):
+            return False
+        if re.search(r"\w['-]?$", self._text[: token.start][-2:], re.A):
+            return False
+        is_counted = at + 1 < len(self._tokens) and (
+            self._tokens[at + 1].amount is not None or self._class(at + 1) == "number"
+        )
+        ends = self._ends_name(at) and self._class(at + 1) not in ("not", "must")
+        return letter not in ("a", "i") or ends or is_counted
+
+    def _is_of_zones(self, at: int) -> bool:
+        meaning = self._tokens[at].meaning
+        return meaning is not None and meaning.level in ("zone", "region")
+
+    def _could_name(self, level: Level, tail: str) -> bool:
+        """Where zones have letters, "per zone 3" is a number of something."""
+        tails = self._index.tails(level)
+        return not tails or any(each.endswith(".") == tail.endswith(".") for each in tails)
 
     def join_range(self, at: int) -> int:
         if not self._level(at, "value") or self._level(at, "value") != self._level(at + 2, "value"):
@@ -159,9 +205,10 @@ class _Reader:
         moves = self._class(at - 1) in ("from", "prefer") and sign in ("to", "到")
         if sign not in _RANGE_SIGNS or moves or not (low.label and high.label):
             return at
-        return self._merge(
-            at, at + 2, self._index.between(low.label, low.values[0], high.values[0])
-        )
+        between = self._index.between(low.label, low.values[0], high.values[0])
+        # Two neighbours need no range, and "1a to 1b" may be a ratio.
+        is_a_pair = len(between.values) <= 2 and sign in ("to", "到")
+        return at if is_a_pair else self._merge(at, at + 2, between)
 
     def _name(self, at: int) -> tuple[str, int]:
         """The squashed letter, number or pair of both that starts here, and its last token."""

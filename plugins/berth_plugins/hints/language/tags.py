@@ -1,6 +1,7 @@
-"""What a classifier says about each token. Any model that fills these columns can read hints."""
+"""What a classifier says about a text. Any model that fills these columns can read hints."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Protocol
 
 import numpy as np
@@ -12,41 +13,47 @@ from berth_plugins.hints.rules import LEVELS, Action, Level
 Floats = NDArray[np.float32]
 Wish = tuple[Action, Level | None]
 
-#: Said of a workload, and of a label value.
+# Tags of a thing: a number, or all the mentions of one workload or value. Any of its tokens may
+# carry them.
 ON_WORKLOAD: tuple[Wish, ...] = tuple((a, level) for a in ("near", "away") for level in LEVELS)
-ON_VALUE: tuple[Wish, ...] = (("prefer", None), ("avoid", None))
-#: These mention nothing, so any token of their clause may carry them.
-ON_CLAUSE: tuple[Wish, ...] = (
+#: Places in an order of preference.
+RANKS = ("first", "second", "third", "fourth")
+#: Choices of a split, and the numbers that go with the first two.
+PORTIONS = ("share", "count", "rest")
+#: A value that is avoided only together with another label's.
+JOINTLY = "jointly"
+ON_VALUE = ("prefer", "avoid", JOINTLY, *RANKS, *PORTIONS, "cap", "floor")
+#: With no level, a limit is on the values that have the tag `cap` or `floor`.
+LIMITS: tuple[Wish, ...] = tuple((a, level) for a in ("cap", "floor") for level in (*LEVELS, None))
+#: The limit's number is itself too many or too few: "fewer than 3".
+STRICT = "strict"
+IGNORED = "ignored"
+STRENGTHS = ("weak", "strong")
+#: By level, as one mention can ask for two: "must share a zone with the cache, ideally a rack".
+_OF_THINGS = (*ON_WORKLOAD, *ON_VALUE, *LIMITS, STRICT, IGNORED, *product(STRENGTHS, LEVELS))
+
+# Tags of the text. Any token may carry them.
+ON_TEXT: tuple[Wish, ...] = (
     *(("spread", level) for level in LEVELS),
     *(("together", level) for level in LEVELS),
+    ("alone", None),
     ("balance", None),
     ("pack", None),
     ("cheap", None),
 )
-#: A composite clause has several intents. An aside is a reason, a courtesy or indifference.
-INTENTS = ("topology affinity", "fault isolation", "resource balance", "cost", "aside", "off topic")
-INTENT_OF: dict[Action, str] = {
-    "near": "topology affinity",
-    "together": "topology affinity",
-    "prefer": "topology affinity",
-    "avoid": "topology affinity",
-    "away": "fault isolation",
-    "spread": "fault isolation",
-    "balance": "resource balance",
-    "pack": "resource balance",
-    "cheap": "cost",
-}
-#: A mention that asks for nothing, a name that is no term, and a wish that no rule expresses.
-IGNORED, UNKNOWN, UNSUPPORTED = "ignored", "unknown", "unsupported"
-#: By level, as one mention can ask for two: "must share a zone with the cache, ideally a rack".
-STRENGTHS = tuple((strength, level) for strength in ("weak", "strong") for level in LEVELS)
+REFUSED = "refused"
+_OF_TEXT = (*ON_TEXT, *product(STRENGTHS, ON_TEXT), REFUSED)
 
-TAGS = (*ON_WORKLOAD, *ON_VALUE, IGNORED, *ON_CLAUSE, UNSUPPORTED, UNKNOWN, *INTENTS, *STRENGTHS)
+# Tags of a token: it asks for nothing, it asks for what no rule carries, it is a name but no term.
+REMARK, LOST, UNKNOWN = "remark", "lost", "unknown"
+
+TAGS = (*_OF_THINGS, *_OF_TEXT, REMARK, LOST, UNKNOWN)
 COLUMN: dict[object, int] = {tag: column for column, tag in enumerate(TAGS)}
-#: The columns that hold for a text if they hold for any of its tokens.
-POOLED = slice(COLUMN[ON_CLAUSE[0]], COLUMN[UNSUPPORTED] + 1)
+OF_THINGS = slice(0, len(_OF_THINGS))
+OF_TEXT = slice(OF_THINGS.stop, OF_THINGS.stop + len(_OF_TEXT))
+OF_TOKENS = slice(OF_TEXT.stop, len(TAGS))
 
 
 class Classifier(Protocol):
-    def __call__(self, text: str, tokens: Sequence[Token]) -> Floats:
+    def __call__(self, tokens: Sequence[Token]) -> Floats:
         """Probabilities: a row for each token, and a column for each of `TAGS`."""

@@ -1,20 +1,23 @@
-"""The first step: recognise workloads, label values and levels among a hint's words."""
+"""The first step: recognise workloads, label values, levels and numbers among a hint's words."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from berth_plugins.hints.language.amounts import join_amounts
 from berth_plugins.hints.language.cluster import Index, Meaning, index_of
 from berth_plugins.hints.language.lexicon import PLAIN, Entry, Kind, LevelName, Role, Word, lexicon
+from berth_plugins.hints.language.namespaces import join_namespaces
 from berth_plugins.hints.language.places import name_places
 from berth_plugins.hints.language.spelling import mend
-from berth_plugins.hints.language.text import atoms_of, squash
+from berth_plugins.hints.language.text import atoms_of, is_han, parts_of, squash
 from berth_plugins.hints.language.tokens import NUMBER, Token
 from berth_plugins.hints.vocabulary import Vocabulary
 
 _CLOUD_PLACE = re.compile(
     r"(us|eu|ap|sa|ca|me|af|cn|uk|asia|europe)(north|south|east|west|central)+(\d+\.([a-z])?)?"
 )
+_OF_A_FAMILY = re.compile(r"[ -]?(instance|famil|series|type|实例|机型|系列|规格)", re.IGNORECASE)
 _QUOTES = "\"'`\u201c\u201d\u2018\u2019\u300c\u300d"
 _AFTER_A_NOUN = ("comma", "stop", "at", "near", "with", "where", "of", "away", "and", "please")
 _IS = ("=", ":", "is", "of", "为", "是")
@@ -29,9 +32,15 @@ _Candidate = tuple[int, Token, float]
 
 def recognise(text: str, vocabulary: Vocabulary) -> list[Token]:
     index = index_of(vocabulary)
-    tokens = name_places(text, _Scanner(text, index).best_reading(), index)
+    # In "zone b 30%", the number names no place.
+    tokens = join_amounts(text, _Scanner(text, index).best_reading(), only_shares=True)
+    tokens = name_places(text, tokens, index)
     _unmark_ordinary_spot(text, tokens)
-    return _join_neighbours(tokens, index)
+    _tell_families_from_racks(text, tokens, index)
+    tokens = join_namespaces(text, tokens, vocabulary)
+    for token in tokens:
+        token.written = text[token.start : token.end].lower() if token.meaning else ""
+    return join_amounts(text, _join_neighbours(tokens, index))
 
 
 class _Scanner:
@@ -98,6 +107,9 @@ class _Scanner:
     def _cuts_a_code(self, at: int, end: int) -> bool:
         """`arm` is not a term in `arm32`."""
         atoms = self._atoms
+        if atoms[at].text == "a" and end == at + 2 and atoms[at + 1].text.isdigit():
+            # "A 30% share" names no GPU.
+            return not atoms[at + 1].glued
         if end == len(atoms) or not atoms[end].glued or atoms[end].start != atoms[end - 1].end:
             return False
         return isinstance(self._lexicon.entries[tuple(self._words[at:end])], Kind)
@@ -118,6 +130,9 @@ class _Scanner:
             meaning = self._index.named(spelling, self._written(at, end).lower())
             if meaning is None and not isinstance(entry, Kind | Role):
                 meaning = self._index.shortened(spelling)
+                follows_its_like = self._words[at] in self._words[max(at - 2, 0) : at]
+                if meaning is None and (follows_its_like or not self._atoms[at].glued):
+                    meaning = self._index.abbreviated(spelling, self._written(at, end).lower())
                 if meaning is None and entry is None:
                     meaning = self._absent_place(at, end, spelling)
             if meaning and not (meaning.problem and isinstance(entry, Kind)):
@@ -131,11 +146,12 @@ class _Scanner:
         for end in range(at + 1, min(at + _MOST_SPACED, len(atoms)) + 1):
             if not atoms[end - 1].is_latin:
                 break
-            # A number ends a name too: "r1r2" is two racks.
+            # A name may touch another that starts alike: "r1r2" is two racks, and "1a1c" two zones.
             touches = (
                 end < len(atoms) and atoms[end].glued and atoms[end].start == atoms[end - 1].end
             )
-            if not touches or (atoms[end - 1].text.isdigit() and atoms[end].text == atoms[at].text):
+            is_a_code = end == at + 2 or atoms[end - 1].text.isdigit()
+            if not touches or (is_a_code and atoms[end].text == atoms[at].text):
                 ends.append(end)
         whole = self._word_end[at]
         if not atoms[at].glued:
@@ -250,6 +266,22 @@ def _unmark_ordinary_spot(text: str, tokens: list[Token]) -> None:
             tokens[at] = Token(token.start, token.end, Word("location", "somewhere"))
 
 
+def _tell_families_from_racks(text: str, tokens: list[Token], index: Index) -> None:
+    """`r5` may be either. It is a rack unless the text speaks of instance types and no rack."""
+    both = {}
+    for token in (each for each in tokens if each.sort == "value"):
+        family = index.abbreviated(squash(parts_of(text[token.start : token.end])), "")
+        if family and token.meaning and token.meaning.level:
+            both[token.start] = family
+    others = [each.meaning for each in tokens if each.meaning and each.start not in both]
+    for token in (each for each in tokens if each.start in both):
+        family = both[token.start]
+        is_among_types = any(each.label == family.label for each in others)
+        is_among_racks = any(each.level == "rack" for each in others)
+        if _OF_A_FAMILY.match(text, token.end) or (is_among_types and not is_among_racks):
+            token.meaning = family
+
+
 def _join_neighbours(tokens: list[Token], index: Index) -> list[Token]:
     """Two terms for one thing are one mention: "the postgres database", "A100 GPUs"."""
     joined: list[Token] = []
@@ -257,6 +289,8 @@ def _join_neighbours(tokens: list[Token], index: Index) -> list[Token]:
         last = joined[-1] if joined else None
         if last and last.sort == token.sort and (meaning := _as_one(last, token, index)):
             joined[-1] = replace(last, end=token.end, meaning=meaning)
+        elif token.word and token.word.lemma in "<>" and last and last.word_class == "mark":
+            joined[-1] = token
         elif not (last and last.word_class == token.word_class in ("comma", "stop", "mark")):
             joined.append(token)
     return joined
@@ -269,16 +303,20 @@ def _as_one(first: Token, second: Token, index: Index) -> Meaning | None:
     if one == other:
         return one
     if one.sort == "value":
-        if first.detail != "gpu" or second.detail != "gpu":
+        are_models = one.label == other.label and {*one.values}.isdisjoint(other.values)
+        if first.detail != "gpu" or second.detail != "gpu" or (are_models and one.label):
             return None
         # The model is the more exact of the two: "NVIDIA A100", "A100 GPU".
         return max(
             one, other, key=lambda m: (bool(m.problem), m.values != ("true",), -len(m.values))
         )
+    if is_han(first.written) and not is_han(second.written):
+        # Chinese puts the subject straight before a wish: "后端 zookeeper 同机架".
+        return None
     if one.problem or second.detail == "role":
         return one if one.problem or other.problem else None
     if second.detail == "store" and first.detail != "store":
         # With several databases, "the postgres database" picks one; "the orders database" does not.
-        picks = other.problem and one.workload in other.choices
+        picks = one.namespace or (other.problem and one.workload in other.choices)
         return one if picks else index.no_workload()
     return None

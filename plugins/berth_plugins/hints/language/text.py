@@ -16,11 +16,13 @@ _ATOM = re.compile(
     rf"""
       (?P<glue>(?<=[a-z0-9])[-_.](?=[a-z0-9]))
     | (?P<pause>\n|(?<=[{_HAN}])\ +(?=[{_HAN}]))
-    | [a-z]+n't(?![a-z]) | (?<=[a-z])'(?:s|d|ll|m|re|ve)(?![a-z]) | (?<![a-z])w/o?(?![a-z]) | !=
+    | [a-z]+n't(?![a-z]) | (?<=[a-z])'(?:s|d|ll|m|re|ve)(?![a-z]) | (?<![a-z])w/o?(?![a-z]) | [!<>]=
+    | (?P<bang>(?<![^\s,;(])!(?=[a-z]))
     | [{_HAN}] | [0-9]+ | [^\W\d_{_HAN}]+ | [^\s'"`]
     """,
     re.VERBOSE,
 )
+_SIGNS: dict[str | None, str] = {"pause": ",", "bang": "!="}
 _PART = re.compile(r"[a-z]+|[0-9]+")
 _QUOTES = dict.fromkeys("\u201c\u201d\u300c\u300d\u300e\u300f\u300a\u300b\u00ab\u00bb", '"')
 _MARKS = _QUOTES | dict.fromkeys("\u2018\u2019\u02bc", "'") | {"\r": "\n", "\t": " "}
@@ -64,7 +66,7 @@ def atoms_of(text: str) -> list[Atom]:
         if match.lastgroup == "glue":
             latin_until = end
             continue
-        word = "," if match.lastgroup else match.group().replace("n't", "nt")
+        word = _SIGNS.get(match.lastgroup) or match.group().replace("n't", "nt")
         if word.isdigit():
             word = word.lstrip("0") or "0"
         atom = Atom(word, origin[start], origin[end - 1] + 1)
@@ -73,6 +75,11 @@ def atoms_of(text: str) -> list[Atom]:
             latin_until = end
         atoms.append(atom)
     return atoms
+
+
+def folded_in_place(text: str) -> str:
+    """As the atoms are spelt, with each character where it was."""
+    return "".join(_fold(character)[:1] or " " for character in text)
 
 
 @lru_cache(maxsize=65536)

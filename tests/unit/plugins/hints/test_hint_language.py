@@ -1,21 +1,18 @@
 import gc
+import re
 import weakref
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import yaml
-from autograd import grad
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from berth_plugins.hints.language import MAX_HINT_LENGTH, network, tags, understand
-from berth_plugins.hints.language.lexicon import CORPUS_WORDS
-from berth_plugins.hints.rules import Rule, Understanding
+from berth_plugins.hints.language.namespaces import possible_pairs
+from berth_plugins.hints.rules import Rule, describe_all
 from berth_plugins.hints.vocabulary import Term, Vocabulary
-from hint_training import fit
-from hint_training.grammar import Grammar, corpus_words
-from perf.hint_accuracy import Labelled, ParseOutcome
 from tests.support.paths import DATA
 
 LABELS = {
@@ -25,6 +22,7 @@ LABELS = {
     "region": "eu-north-1",
     "disk": "ssd hdd",
     "tier": "gold high",
+    "node.kubernetes.io/instance-type": "r6i.large r6i.xlarge r6g.large m5.large",
     "kubernetes.io/arch": "amd64 arm64",
     "eks.amazonaws.com/capacityType": "SPOT ON_DEMAND",
     "nvidia.com/gpu.product": "NVIDIA-A100-SXM4 Tesla-T4",
@@ -43,6 +41,12 @@ def read(text, vocabulary=CLUSTER):
     return "; ".join(sorted(" ".join(filter(None, words)) for words in fields)) or found.reason
 
 
+def described(text, vocabulary=CLUSTER):
+    """Without the labels' keys."""
+    found = understand(text, vocabulary)
+    return re.sub(r"[\w./-]+=", "", describe_all(found.rules)) or found.reason
+
+
 @pytest.mark.parametrize(("text", "rules"), CASES["understood"].items())
 def test_understands(text, rules):
     assert read(text) == rules
@@ -53,6 +57,75 @@ def test_refuses_and_names_the_words_at_fault(text, reason):
     found = understand(text, CLUSTER)
     assert not found.rules
     assert reason in found.reason
+
+
+@pytest.mark.parametrize(("text", "rules"), CASES["described"].items())
+def test_understands_rules_with_several_parts(text, rules):
+    assert described(text) == rules
+
+
+STREAMING = replace(
+    CLUSTER,
+    namespace="shop",
+    elsewhere={
+        "streaming": frozenset({"kafka", "redis", "flink", "secret-db"}),
+        "shop": CLUSTER.workloads,
+    },
+)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "same zone as {} in streaming",
+        "same zone as {} in the streaming namespace",
+        "same zone as streaming/{}",
+        "same zone as {}.streaming.svc.cluster.local",
+        "和 streaming 命名空间的 {} 同可用区",
+        "和streaming里的{}同可用区",
+    ],
+)
+def test_a_workload_of_a_named_namespace_is_not_the_pods_own(words):
+    for name in "kafka", "redis":
+        assert described(words.format(name), STREAMING) == f"same zone as {name} in streaming"
+
+
+def test_the_pods_own_namespace_may_be_named():
+    assert described("same zone as redis in shop", STREAMING) == "same zone as redis"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "same zone as the database in streaming",
+        "same zone as secret-bd in streaming",
+        "same zone as secret in streaming",
+        "same zone as rabbitmq in streaming",
+        "same zone as redis in the billing namespace",
+        "same zone as gold/redis",
+        "same zone as redis and flink in streaming",
+    ],
+)
+def test_nothing_but_its_exact_name_finds_or_shows_another_tenants_workload(text):
+    found = understand(text, STREAMING)
+
+    assert not found.rules
+    assert "secret-db" not in found.reason
+    assert "kafka" not in found.reason
+
+
+def test_a_name_that_is_a_rack_and_a_family_goes_by_the_words_around_it():
+    both = replace(CLUSTER, labels={**CLUSTER.labels, "rack": frozenset({"m5", "m6"})})
+
+    assert described("run on m5 instances", both) == "prefer m5.*"
+    assert described("prefer r6i, fall back to m5", both) == "prefer r6i.*, then m5.*"
+    assert described("avoid m5 and m6", both) == "avoid m5 or m6"
+
+
+def test_only_likely_names_are_taken_for_namespaces_that_cannot_be_listed():
+    text = "same zone as kafka in streaming, away from fraud-db in bank, one in each zone"
+
+    assert possible_pairs(text) == [("streaming", "kafka"), ("bank", "fraud-db")]
 
 
 def test_a_role_needs_one_obvious_meaning():
@@ -102,7 +175,7 @@ def test_any_text_gets_rules_or_a_printable_reason(pieces, glue):
 
 def test_an_unsure_classifier_refuses():
     def classifier(chance):
-        def tag(text, tokens):
+        def tag(tokens):
             scores = np.zeros((len(tokens), len(tags.TAGS)), np.float32)
             scores[0, tags.COLUMN["pack", None]] = chance
             return scores
@@ -114,70 +187,13 @@ def test_an_unsure_classifier_refuses():
     assert '"tight" is unclear' in understand("tight", CLUSTER, classifier(0.5)).reason
 
 
-def test_the_weights_are_those_of_todays_data():
-    fix = "run python -m hint_training"
-    assert {member.digest for member in network.built_in().members} == {fit.digest()}, fix
-    assert CORPUS_WORDS.read_text(encoding="utf-8") == corpus_words(), fix
-
-
-def test_training_repeats_exactly_and_its_weights_load(tmp_path, monkeypatch):
-    first, second = (fit.train(3, 40, 1, print) for _ in range(2))
-    assert all(np.array_equal(first.weights[k], second.weights[k]) for k in first.weights)
-    fit.save(first, tmp_path / "weights.npz")
+def test_weights_are_saved_closely_and_another_version_is_refused(tmp_path, monkeypatch):
+    first = network.built_in().members[0]
+    network.save(first, tmp_path / "weights.npz")
     loaded = network.load(tmp_path / "weights.npz")
-    assert loaded.rows == first.rows
+
+    assert (loaded.rows, loaded.digest) == (first.rows, first.digest)
     assert np.allclose(loaded.weights["tags"], first.weights["tags"], atol=1e-3)
-    monkeypatch.setattr(network, "VERSION", 2)
-    with pytest.raises(ValueError, match="version 1, not 2"):
+    monkeypatch.setattr(network, "VERSION", 3)
+    with pytest.raises(ValueError, match="version 2, not 3"):
         network.load(tmp_path / "weights.npz")
-
-
-def test_gradients_match_finite_differences():
-    random = np.random.default_rng(0)
-    weights = {k: w.astype(float) for k, w in fit.initial_weights(5, random).items()}
-    features = random.integers(5, size=(4, 2, 4))
-    targets = random.integers(-1, 2, (4, 2, len(tags.TAGS))).astype(np.int8)
-
-    def loss(weights):
-        logits = network.forward(weights, fit.embed(weights["embedding"], features))
-        return fit.cross_entropy(logits, targets)
-
-    found = grad(loss)(weights)
-
-    assert not found["embedding"][0].any()
-    for name, gradient in found.items():
-        nudge = random.normal(size=gradient.shape) * 1e-7
-        change = loss(weights | {name: weights[name] + nudge}) - loss(weights)
-        assert change == pytest.approx((gradient * nudge).sum(), rel=1e-2)
-
-
-def test_a_pooled_tag_counts_once_in_a_text_and_any_other_at_each_token():
-    targets = np.full((2, 1, len(tags.TAGS)), -1, np.int8)
-    targets[..., [tags.COLUMN["pack", None], tags.COLUMN[tags.UNKNOWN]]] = 1
-
-    loss = fit.cross_entropy(np.zeros(targets.shape), targets)
-
-    assert loss == pytest.approx(-np.log(0.75) - 2 * np.log(0.5), abs=1e-5)
-
-
-def test_a_slip_in_the_corpus_names_its_line(tmp_path):
-    (tmp_path / "en").mkdir()
-    (tmp_path / "en/hints.txt").write_text("hint:\n  [near it{naer}]\n")
-    with pytest.raises(ValueError, match=r"hints\.txt:2: 'naer' is not a note"):
-        Grammar(tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("wanted", "found", "right"),
-    [
-        ([Rule("pack")], [Rule("pack", strength="weak")], True),
-        ([Rule("pack", strength="weak")], [Rule("pack")], False),
-        ([Rule("pack")], [Rule("pack"), Rule("cheap")], False),
-        ([], [Rule("pack")], False),
-        ([], [], True),
-    ],
-)
-def test_a_text_is_right_only_if_all_its_rules_are(wanted, found, right):
-    assert (
-        ParseOutcome(Labelled("", "en", wanted), Understanding(tuple(found)), 0).is_right == right
-    )

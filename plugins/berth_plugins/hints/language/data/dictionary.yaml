@@ -8,11 +8,11 @@ levels:
     工作节点 云主机 主机名 物理主机 实体机 母机
   rack: >
     tor_switch top_of_rack_switch
-    rack cabinet server_rack 机架 机柜 柜子 架子 机架位
+    rack racked cabinet server_rack 架 机架 机柜 柜 柜子 架子 机架位
   zone: >
-    zone az availability_zone avail_zone availability_domain data_center data_centre datacenter
+    zone zonal zonally az availability_zone avail_zone availability_domain data_center data_centre datacenter
     datacentre dc 可用区 可用区域 可用性区域 可用域 区 机房 数据中心 资料中心 可用分区
-  region: region geo geography geographic_region cloud_region 地域 区域 大区 地区 地理区域
+  region: region regional 异地 同城 geo geography geographic_region cloud_region 地域 区域 大区 地区 地理区域
 
 # A part of a workload's name that says nothing: `checkout` finds `checkout-service`.
 generic_parts: >
@@ -26,7 +26,7 @@ affixes: >
   non no not anti only free less based backed equipped enabled capable powered adjacent local heavy
   hosting running bound intensive dependent related side class type tier pod replica service svc
   node host machine instance server disk drive storage pool zone az region rack first preferred
-  near avoid prefer and or to through priced style friendly cluster broker labeled labelled
+  near avoid prefer and or to through connected attached grade resident affine optimized optimised exclusive specific price style friendly cluster broker labeled labelled
 
 # A role means the one workload that has one of its `members` in its name. Its `names` are members
 # too. A `store` keeps data for others, so "the orders database" is not `orders`.
@@ -124,19 +124,19 @@ kinds:
 - names: >
     spot spot_instance spot_capacity spot_vm preemptible preemptable pre_emptible interruptible
     spot_market 竞价 竞价实例 竞价型 竞价型实例 抢占式 抢占式实例 抢占型 抢占实例 可抢占 可抢占式 现货 现货实例
-    spot实例 可中断实例 可回收实例 抢占式虚机
+    先占型 先占 抢占 spot实例 可中断实例 可回收实例 抢占式虚机
   topic: spot
   labels: >
     *capacity?type=spot *capacitytype=spot *gke-spot=true *gke-provisioning=spot *priority=spot
     *lifecycle=*spot *gke-preemptible=true *=spot *=preemptible *spot*=true *preemptible*=true
 - names: >
     on_demand ondemand on_demand_instance pay_as_you_go 按需 按需实例 按量 按量付费 按量计费 按需付费
-    按需计费 按量实例 随需 随选 后付费
+    按需计费 按量实例 随需 随选 后付费 标准实例 标准vm 标准节点 标准机型
   topic: capacity
   labels: >
     *capacity?type=on?demand *capacitytype=on?demand *gke-provisioning=standard *priority=regular
     *=on?demand *=ondemand *lifecycle=normal
-- names: reserved_instance reserved_capacity 包年包月 预留实例 包月
+- names: reserved_instance reserved_capacity 包年包月 预留实例 包月 ri 预留
   topic: capacity
   labels: "*=reserved *=prepaid"
 - names: >
@@ -154,10 +154,12 @@ kinds:
 - {names: nvme nvme_ssd nvme固态, topic: disk, labels: "*=nvme *=*nvme* *nvme*=true"}
 - {names: optane 傲腾, topic: disk, labels: "*=*optane*"}
 - {names: tape 磁带, topic: disk, labels: "*=tape"}
-- names: arm arm64 aarch64 graviton armv8 arm架构 鲲鹏 飞腾
+- names: arm arm64 aarch64 graviton armv8 arm架构 鲲鹏 飞腾 倚天
   labels: kubernetes.io/arch=arm64 *arch*=arm64 *arch*=aarch64 *arch*=arm
-- names: amd64 x86 x86_64 x64 intel amd x86架构 英特尔
+- names: amd64 x86 x86_64 x64 x86架构
   labels: kubernetes.io/arch=amd64 *arch*=amd64 *arch*=x86?64
+- {names: intel 英特尔, labels: "*=intel kubernetes.io/arch=amd64 *arch*=amd64 *arch*=x86?64"}
+- {names: amd 超威, labels: "*=amd kubernetes.io/arch=amd64 *arch*=amd64 *arch*=x86?64"}
 - {names: risc_v riscv riscv64, labels: "*arch*=riscv*"}
 - {names: s390x s390 mainframe, labels: "*arch*=s390x"}
 - {names: ppc64le ppc64 ppc powerpc power9, labels: "*arch*=ppc*"}
@@ -177,12 +179,22 @@ kinds:
 - {names: tpu, topic: gpu, labels: "*tpu*=* *=*tpu*"}
 - {names: fpga, topic: gpu, labels: "*fpga*=* *=*fpga*"}
 - {names: npu ascend 昇腾, topic: gpu, labels: "*npu.present=true *=*ascend* *=npu"}
-- {names: infiniband rdma, labels: "*rdma*=true *infiniband*=true *=infiniband *=rdma"}
+- {names: infiniband rdma ib, labels: "*rdma*=true *infiniband*=true *=infiniband *=rdma"}
 - {names: bare_metal baremetal 裸金属, labels: "*=bare?metal *=baremetal *=*metal"}
 - names: high_memory highmem high_mem memory_optimized memory_optimised big_memory large_memory 大内存 高内存 内存型 内存优化型
   labels: "*=high?mem* *=*highmem* *=memory?optimi?ed *=mem?optimi?ed *pool*=memory"
 - names: compute_optimized compute_optimised high_cpu highcpu 计算型 计算优化型
   labels: "*=compute?optimi?ed *=*highcpu* *=high?cpu *pool*=compute"
+- {names: 在线池 在线节点池 在线资源池, labels: "*=online"}
+- {names: 离线池 离线节点池 离线资源池, labels: "*=offline"}
+- {names: 批处理池 批处理节点池, labels: "*=batch"}
+- {names: 系统池 系统节点池, labels: "*=system"}
+- {names: 通用池 通用节点池, labels: "*=general"}
+- {names: 默认池 默认节点池, labels: "*=default *=default?pool"}
+- {names: 沙箱池 沙箱节点池, labels: "*=sandbox"}
+- {names: 金牌 金级, labels: "*=gold"}
+- {names: 银牌 银级, labels: "*=silver"}
+- {names: 铜牌 铜级, labels: "*=bronze"}
 - {names: general_purpose 通用型, labels: "*=general?purpose *=general"}
 # Each finds the values that have it as a word, such as NVIDIA-A100-SXM4-40GB.
 gpu_models: a10 a10g a30 a40 a100 a800 b200 h20 h100 h200 h800 k80 l4 l40 l40s mi250 mi300x p4 p100 t4 v100 rtx4090
@@ -217,6 +229,10 @@ areas:
 - {names: shenzhen 深圳, regions: "*shenzhen*"}
 - {names: guangzhou 广州, regions: "*guangzhou*"}
 - {names: hong_kong 香港, regions: "*hongkong* ap-east-1"}
+- {names: 北区 北边 北部地域, regions: north *-north}
+- {names: 南区 南边 南部地域, regions: south *-south}
+- {names: 东区, regions: east *-east}
+- {names: 西区, regions: west *-west}
 - {names: 华北, regions: cn-north* cn-beijing}
 - {names: 华东, regions: cn-east* cn-shanghai cn-hangzhou}
 - {names: 华南, regions: cn-south* cn-shenzhen cn-guangzhou}

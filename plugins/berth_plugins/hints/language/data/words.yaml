@@ -88,16 +88,25 @@ fixed:
     all everything both whole entire 都 全 全部 所有 全都 统统 通通 整个 一股脑 均
     整组 整套 全体 全数 悉数 一水儿
   any: any anywhere anything whichever either wherever anyplace 任何 任意 哪个 哪里 哪儿 哪台 哪 什么 任一 哪种 啥
+  rest: >
+    rest remainder remaining the_others the_balance leftovers everything_else the_other_half 其余 剩下 余下 剩余的 其他的 其它的 别的都
+  at_most: >
+    <= ≤ at_most no_more_than not_more_than up_to cap capped tops ceiling max maximum exceed exceeds exceeding 最多 至多 顶多 不超过 上限 封顶
+    超过 以下
+  at_least: at_least >= ≥ no_fewer_than no_less_than min minimum floor 至少 起码 最少 不少于 不低于 保底 下限 以上 少于 低于
+  fallback: >
+    fall_back falls_back falling_back fallback failing_that or_else otherwise next_best second_choice last_resort overflow spill spill_over
+    其次 再次 兜底 备选 次选 退而求其次 不行再 实在不行 候补 备用 备胎 回退 降级到 溢出
   each_other: each_other one_another themselves itself mutually 彼此 互相 相互 自己 自身 互
   own: own dedicated 专属 独占 专用
   one: one single 1 sole 一 一个 一台 单 单个 单一 单台 一份 一只
   several: >
-    two three four five six several multiple many various pair couple twice 两 两个 两台 二 三 三个 多个 多台 多 几个
+    two three four five six several multiple many various pair trio couple twice 两 两个 两台 二 三 三个 多个 多台 多 几个
     几台 若干 俩 四 五 两份
     双 仨 六 数个 好几个 两三个 多份 三份
-  few: few fewer fewest least less minimal minimum low lower lowest little barely hardly 少 最少 少数 较少 更少 低 最低 较低 更低 小 最小
+  few: few fewer fewest least less minimal low lower lowest little barely hardly 少 少数 较少 更少 低 最低 较低 更低 小 最小
   much: >
-    most more max maximum high higher highest plenty lots lot ample much heavily highly 最多 较多 更多 高 最高 较高 大 最大
+    most more high higher highest plenty lots lot ample much heavily highly 较多 更多 高 最高 较高 大 最大
     充足 充裕 大量 很多 富余 足
   very: >
     fully
@@ -139,7 +148,7 @@ fixed:
   particle: 吧 啊 呀 哦 哈 呢 啦 嘛 了 吗 喔 呗 着 一下 一点 点 点儿 一点儿 就 才 哟 咯 儿
   comma: ","
   stop: . ; ! 。
-  mark: ": - ( ) ? > = ~ * # [ ] |"
+  mark: ": - ( ) ? < > = ~ * # [ ] |"
 
 # These also stand for their forms in -s, -ed, -ing, -er, -est and -ly.
 inflected:
@@ -279,7 +288,7 @@ inflected:
   trouble: >
     noisy flaky unstable unreliable hog greedy hungry interfere interference compete fight starve disturb slow
     reclaim evict interrupt interruption preempt maintenance decommission retire drain issue problem trouble bad degraded
-    吵 不稳定 干扰 抢 争抢 影响 回收 维护 下线 检修 抖动 慢 问题 拖累 拖慢 打架 吃 抢占 驱逐 退役 割接 裁撤 不靠谱 竞争
+    吵 不稳定 干扰 抢 争抢 影响 回收 维护 下线 检修 抖动 慢 问题 拖累 拖慢 打架 吃 驱逐 退役 割接 裁撤 不靠谱 竞争
     丢包 卡顿 积压 有坑 被坑 冲突 打扰 添乱 退租 搬迁 演练 老化 隐患 毛刺 捣乱
   benefit: >
     latency performance throughput bandwidth traffic speed fast quick hop round_trip egress compliance gdpr residency
@@ -347,15 +356,15 @@ inflected:
     trigger trip true trust truth tuesday tune type typical ugly under understand unit upload upset upstream uptime urgent useful user usual valid value vanish vendor verify video view visit voice wait
     wake walk wall wander war warn waste watch water wave way weak wear web wednesday week weekend weight well went west wheel white why wide wild win window wine winter wire wise wonder word worker
     world worse worst worth wrap wrong yard year yellow yes yesterday young how
-    为什么 省电 关机 回放 播放 存放 发放 投资 听说 好像 区别 区分 社区 园区 分区 误区 区块 缓冲区 识别 个别 类别 差别 告别 别人 别名 不少 不断 不停 不久 不仅 不但 不止 不足 不够 不好 不如 不到 不了 不起 不住 差不多 对不起
+    为什么 省电 关机 回放 播放 存放 发放 投资 听说 好像 社区 园区 上架 下架 框架 货架 骨架 书架 误区 区块 缓冲区 识别 个别 类别 差别 告别 别人 别名 不少 不断 不停 不久 不仅 不但 不止 不足 不够 不好 不如 不到 不了 不起 不住 差不多 对不起
     无状态 有状态 无法 无人 异常 异步 同步 同事 同学 同意 合同 非法 是非 未来 最近 近期 最后 最终 最新 之前 之后 以前 以后 提前 远程 分析 部分 分支 分数 充分 开发 开始 开源 开会 公开
     展开 上线 线上 线下 晚上 早上 马上 下午 上午 下周 上周 下个月 中午 中间 中心 其中 内容 内部 外部 额外 意外 海外 对外 例外 重点 重建 重新 严重 重复 重视 权重 满足 满意 空调 热门
     高峰 高峰期 低峰 大家 大促 大概 大小 多少 一直 一般 一旦 一切 一次 一天 万一有 统一 唯一 第一 主要 只读 必要 摘要 用户 用来 用于 作用 费劲 信用 通用 试用 实用 有用 没用 没事 有些 有时 有关
     能力 功能 智能 可靠 可是说 许可 准备 标准 准确 应对 对应 得到 觉得 值得 获得 得多 因素 行为 作为 成为 认为 以为 并发 并行 和平 参与 及时 同期 时间 时候 实时 临时 暂时 随时 随机 机会 机制 手机 司机
     仓库 代码库 入库 出库 数据 文件 模型 代码 测试 生产 环境 客户 团队 老板 领导 公司 项目 活动 今天 明天 昨天 今晚 本周 本月 本地 本身 本来 基本 脚本 文本 根本 天气 咖啡 午饭 笑话 会议 文档 需求 工单 计划 方案 策略 规则
     离线 在线 批处理 计算 处理 编译 渲染 视频 图片 音频 游戏 直播 广告 评论 积分 会员 优惠券 地图 短视频 审计 审核 搜集 核心 关键 频繁 经常 容易 简单 复杂 安全 法规 政策 法律 监管 交换机 电源 供电 散热
-    碎片 浪费 腾出 释放 留给 留出 预留 支持 兼容 情况 事情 办法 感觉 知道 发现 导致 造成 结果 现在 最怕 担心 害怕 怕 鸡蛋 篮子 推荐 调度器 排查 排队 落地 起来 出来 过来 过去 上去 下来 进去 下去 放心 放弃 跑批 省心 省事 宝贵 标签 类型 层面 维度 粒度
-    小区 校区 景区 厂区 专区 展区 灾区 区块链 区间 机器人 机器学习 机器翻译 机器视觉 机械臂 题库 知识库 图库 素材库 词库 车库 水库 类库 依赖库
+    碎片 浪费 腾出 释放 留给 留出 支持 兼容 情况 事情 办法 感觉 知道 发现 导致 造成 结果 现在 最怕 担心 害怕 怕 鸡蛋 篮子 推荐 调度器 排查 排队 落地 起来 出来 过来 过去 上去 下来 进去 下去 放心 放弃 跑批 省心 省事 宝贵 标签 类型 层面 维度 粒度
+    小区 校区 景区 厂区 专区 展区 灾区 区块链 机器人 机器学习 机器翻译 机器视觉 机械臂 题库 知识库 图库 素材库 词库 车库 水库 类库 依赖库
     制品库 镜像库 闭源库 客户端库 标准库 库房 行情 因子 股票 自选股 基金 期货 债券 保单 理赔 信贷 征信 柜台 报单 外汇 台账 税务 工资 发票
     合约 钱包 红包 交易 开盘 大盘 盘点 盘中 复盘 清算 对账 病历 挂号 影像 处方 医保 体检 基因 问诊 课程 考试 选课 论文 图书 校园 产线 车间
     设备 质检 排产 工艺 条码 能耗 组态 物料 仓储 供应商 电表 光伏 气象 灌溉 农户 遥感 卫星 航班 车辆 轨迹 运单 快递 论坛 博客 弹幕 相册
