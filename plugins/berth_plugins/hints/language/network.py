@@ -20,19 +20,22 @@ Weights = dict[str, Floats]
 
 
 def forward(weights: Mapping[str, Floats], embedded: Floats) -> Floats:
-    """The logits. Both have a row for each token."""
+    """The logits. Both have a row for each token.
+
+    Each token is multiplied alone. For a larger product BLAS wakes threads, which then spin.
+    """
     context = _both_ways(weights, 0, embedded)
     for layer in range(1, LAYERS):
         context = context + _both_ways(weights, layer, context)
-    hidden = np.maximum(context @ weights["hidden"] + weights["hidden_bias"], 0)
-    logits: Floats = hidden @ weights["tags"] + weights["tags_bias"]
+    hidden = np.maximum(context[:, None] @ weights["hidden"] + weights["hidden_bias"], 0)
+    logits: Floats = (hidden @ weights["tags"] + weights["tags_bias"])[:, 0]
     return logits
 
 
 def _both_ways(weights: Mapping[str, Floats], layer: int, inputs: Floats) -> Floats:
     """The first axis of the layer's weights is the direction."""
-    sums = np.stack([inputs, inputs[::-1]]) @ weights[f"input{layer}"] + weights[f"bias{layer}"]
-    steps = sums.swapaxes(0, 1)[:, :, None]
+    paired = np.stack([inputs, inputs[::-1]], axis=1)[:, :, None]
+    steps = paired @ weights[f"input{layer}"] + weights[f"bias{layer}"]
     onward, backward = np.concatenate(list(lstm(steps, weights[f"recurrent{layer}"])), axis=1)
     return np.concatenate([onward, backward[::-1]], axis=-1)
 
