@@ -14,9 +14,9 @@ _UNITS = (
 )
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _DIGITS = "一二三四五六七八九"
-_VALUES = {word: value for value, word in enumerate(_UNITS.split(), 1)}
-_VALUES |= {word: 10 * value for value, word in enumerate(_TENS.split(), 2)}
-_VALUES |= {digit: value for value, digit in enumerate(_DIGITS, 1)}
+NUMERALS = {word: value for value, word in enumerate(_UNITS.split(), 1)}
+NUMERALS |= {digit: value for value, digit in enumerate(_DIGITS + "十", 1)}
+_VALUES = NUMERALS | {word: 10 * value for value, word in enumerate(_TENS.split(), 2)}
 _VALUES |= {
     "a": 1,
     "an": 1,

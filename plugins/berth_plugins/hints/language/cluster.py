@@ -112,9 +112,12 @@ class Index:
         names = [name for part in generic for name in by_spelling.get(spelling + part, ())]
         return self._one_workload(names) if names else None
 
+    def family(self, spelling: str) -> Meaning | None:
+        return self._families.get(spelling) or self._families.get(spelling.rstrip("s"))
+
     def abbreviated(self, spelling: str, written: str) -> Meaning | None:
         """A family of instance types, or a zone by its ending, such as `1b`."""
-        if family := self._families.get(spelling) or self._families.get(spelling.rstrip("s")):
+        if family := self.family(spelling):
             return family
         if re.fullmatch(r"([a-z]+-?)?\d-?[a-z]|[a-z]{4,}-[a-z]", written):
             # `1e` is meant as a zone too, where there is a `1a`.

@@ -12,7 +12,7 @@ from berth_plugins.hints.language.reading import Found, Reading, RefusalError, T
 from berth_plugins.hints.language.tokens import Amount
 from berth_plugins.hints.rules import Action, Nodes, Rule
 
-#: What may stand between the values of one list.
+#: The classes of what may stand between the values of one list. A term has none.
 _IN_A_LIST = (
     "or",
     "and",
@@ -55,7 +55,7 @@ def conjunctions(reading: Reading) -> Iterator[Found]:
     for group in groups:
         if not 2 <= len(_by_label(group)) <= 3:
             reading.doubts.append(group[0].at)
-        yield Found(_about("avoid", group, reading), group[0].at)
+        yield Found(rule_about("avoid", group, reading), group[0].at)
 
 
 def orders(reading: Reading) -> Iterator[Found]:
@@ -97,15 +97,16 @@ def _limits_on_values(action: Action, numbers: list[Thing], reading: Reading) ->
     values = reading.tagged("value", action)
     if len(numbers) > 1 and len(numbers) == len(values):
         for value, number in zip(values, numbers, strict=True):
-            yield Found(_limited(_about(action, [value], reading), number, reading), value.at)
+            yield Found(_limited(rule_about(action, [value], reading), number, reading), value.at)
     elif len(numbers) == 1 and values:
-        clause = reading.clauses[numbers[0].at]
-        is_of_each = any(reading.tokens[at].word_class == "each" for at in clause)
+        is_of_each = reading.clause_has(numbers[0].at, "each")
         for group in [[each] for each in values] if is_of_each else [values]:
-            yield Found(_limited(_about(action, group, reading), numbers[0], reading), group[0].at)
+            yield Found(
+                _limited(rule_about(action, group, reading), numbers[0], reading), group[0].at
+            )
     elif action == "floor" and len(values) == 1 and not numbers:
         # "Keep a replica on on-demand".
-        yield Found(replace(_about(action, values, reading), count=1), values[0].at)
+        yield Found(replace(rule_about(action, values, reading), count=1), values[0].at)
     else:
         reading.doubts += [each.at for each in (*numbers, *values)]
 
@@ -143,7 +144,7 @@ def splits(reading: Reading) -> Iterator[Found]:
         choices.append(left)
     is_whole = all(not amount.is_share and amount.value.denominator == 1 for _, amount in by_count)
     if is_whole and len(choices) == 1 and counted:
-        yield Found(replace(_about("floor", counted, reading), count=choices[0].count), at)
+        yield Found(replace(rule_about("floor", counted, reading), count=choices[0].count), at)
     elif len(choices) < 2 or not is_whole or len(_by_label(rest)) > 1:
         reading.doubts.append(at)
     else:
@@ -155,11 +156,7 @@ def _paired(
 ) -> list[tuple[Nodes, Amount]] | None:
     """They go together in the order of the text. One number, or none, is the same for each."""
     groups, amounts = [[each] for each in values], [_amount(each) for each in numbers]
-    is_of_each = any(
-        reading.tokens[at].word_class in ("each", "evenly")
-        for number in numbers
-        for at in reading.clauses[number.at]
-    )
+    is_of_each = any(reading.clause_has(each.at, "each", "evenly") for each in numbers)
     is_even = len(amounts) == 1 and (is_of_each or amounts[0].value * len(values) == 1)
     if not amounts or is_even:
         amounts = (amounts or [Amount(Fraction(1))]) * len(values)
@@ -204,7 +201,7 @@ def _shares(
     return [replace(n, share=int(w * scale)) for n, w in zip(nodes, weights, strict=True)]
 
 
-def _about(action: Action, things: Sequence[Thing], reading: Reading) -> Rule:
+def rule_about(action: Action, things: Sequence[Thing], reading: Reading) -> Rule:
     """The values of one label are alternatives, and the labels must all fit."""
     first, *others = map(_union, _by_label(things))
     strength = reading.strength(*things)

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from berth_plugins.hints.language import composites, refusals, tags
 from berth_plugins.hints.language.reading import Found, Reading, RefusalError
-from berth_plugins.hints.language.tokens import Amount
-from berth_plugins.hints.rules import Action, Rule, Understanding
+from berth_plugins.hints.language.tokens import Amount, Token
+from berth_plugins.hints.rules import Action, Level, Rule, Understanding
 from berth_plugins.hints.vocabulary import Vocabulary
 
 _PLAIN: tuple[Action, ...] = ("prefer", "avoid")
@@ -39,8 +39,7 @@ def _wishes(reading: Reading) -> Iterator[Found]:
             yield Found(replace(rule, namespace=meaning.namespace), thing.at)
     for action in _PLAIN:
         for thing in reading.tagged("value", action):
-            label, values = thing.nodes.label, thing.nodes.values
-            yield Found(Rule(action, None, None, label, values, reading.strength(thing)), thing.at)
+            yield Found(composites.rule_about(action, [thing], reading), thing.at)
     for wish in tags.ON_TEXT:
         if reading.holds(wish, at := reading.carrier(wish)):
             yield Found(Rule(wish[0], level=wish[1], strength=reading.strength_of(wish)), at)
@@ -52,19 +51,26 @@ def _caps_of_one(reading: Reading, found: list[Found]) -> list[Found]:
     """ "At most one per node" is a spread, until another rule narrows where replicas spread."""
     if not any(rule.action in _NARROWING for rule, _ in found):
         return []
-    caps = []
-    for rule, at in (each for each in found if each.rule.action == "spread"):
-        for clause in dict.fromkeys(reading.clauses):
-            said = [reading.tokens[each] for each in clause if not reading.is_remark(each)]
-            levels = {t.meaning.level for t in said if t.meaning and t.sort == "level"} or {"node"}
-            is_limit = any(
-                (t.word_class == "at_most" or (t.word and t.word.lemma == "than"))
-                and any(n.amount == Amount(Fraction(1)) for n in said[place + 1 : place + 4])
-                for place, t in enumerate(said)
-            )
-            if is_limit and rule.level in levels:
-                caps.append(Found(replace(rule, action="cap", count=1), at))
-    return caps
+    limited = set(_levels_limited_to_one(reading))
+    return [
+        Found(replace(rule, action="cap", count=1), at)
+        for rule, at in found
+        if rule.action == "spread" and rule.level in limited
+    ]
+
+
+def _levels_limited_to_one(reading: Reading) -> Iterator[Level | None]:
+    for clause in dict.fromkeys(reading.clauses):
+        said = [reading.tokens[at] for at in clause if not reading.is_remark(at)]
+        ones = [at for at, token in enumerate(said) if token.amount == Amount(Fraction(1))]
+        if any(_is_a_limit(said, at) for one in ones for at in range(max(one - 3, 0), one)):
+            levels = [t.meaning.level for t in said if t.meaning and t.sort == "level"]
+            yield from levels or ["node"]
+
+
+def _is_a_limit(said: list[Token], at: int) -> bool:
+    word = said[at].word
+    return word is not None and (word.word_class == "at_most" or word.lemma == "than")
 
 
 def _merged(rules: list[Rule]) -> tuple[Rule, ...]:

@@ -2,15 +2,13 @@
 
 import re
 
+from berth_plugins.hints.language.amounts import NUMERALS
 from berth_plugins.hints.language.cluster import Index, Meaning
 from berth_plugins.hints.language.text import is_han, squash
 from berth_plugins.hints.language.tokens import Token
 from berth_plugins.hints.rules import Level
 
-_DIGITS = "一二三四五六七八九"
-_SPELT = "one two three four five six seven eight nine ten eleven twelve"
-_NUMBERS = {word: str(number) for number, word in enumerate(_SPELT.split(), 1)}
-_NUMBERS |= {digit: str(number) for number, digit in enumerate(_DIGITS + "十", 1)}
+_NUMBERS = {word: str(number) for word, number in NUMERALS.items() if number <= 12}
 _NUMBER_SIGNS = ("号", "#", "number", "第")
 _RANGE_SIGNS = ("through", "thru", "~", "-", "至", "to", "到")
 _ITEM = re.compile(r"(?<!\S)(\d)[.、)]\s*(?=[^\d\s])")

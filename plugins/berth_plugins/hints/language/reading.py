@@ -46,7 +46,7 @@ class Reading:
         self.clauses = _clauses(tokens)
         #: Tokens about which the classifier is unsure, or that fit into no rule.
         self.doubts: list[int] = []
-        #: A token of each thing that is in a rule.
+        #: The tokens of the things that are in a rule.
         self.used: set[int] = set()
 
     def tagged(self, sort: str, tag: object) -> list[Thing]:
@@ -86,9 +86,12 @@ class Reading:
     def is_remark(self, at: int) -> bool:
         return bool(self.scores[at, COLUMN[tags.REMARK]] > 0.5)
 
+    def clause_has(self, at: int, *classes: str) -> bool:
+        return any(self.tokens[each].word_class in classes for each in self.clauses[at])
+
     def strength(self, *things: Thing, level: Level | None = None) -> Strength | None:
-        columns = ([COLUMN[each, level or "node"]] for each in tags.STRENGTHS)
-        return _stronger(*(max(t.scores[c][0] for t in things) for c in columns))
+        columns = (COLUMN[each, level or "node"] for each in tags.STRENGTHS)
+        return _stronger(*(max(each.scores[column] for each in things) for column in columns))
 
     def strength_of(self, wish: tags.Wish) -> Strength | None:
         return _stronger(*(self.scores[:, COLUMN[each, wish]].max() for each in tags.STRENGTHS))

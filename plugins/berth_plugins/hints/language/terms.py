@@ -270,7 +270,7 @@ def _tell_families_from_racks(text: str, tokens: list[Token], index: Index) -> N
     """`r5` may be either. It is a rack unless the text speaks of instance types and no rack."""
     both = {}
     for token in (each for each in tokens if each.sort == "value"):
-        family = index.abbreviated(squash(parts_of(text[token.start : token.end])), "")
+        family = index.family(squash(parts_of(text[token.start : token.end])))
         if family and token.meaning and token.meaning.level:
             both[token.start] = family
     others = [each.meaning for each in tokens if each.meaning and each.start not in both]
