@@ -66,6 +66,11 @@ described:
   <= 30% on spot: at most 30% of the replicas on SPOT
   "!spot": avoid SPOT
   same zone as redis, at most 1 per node: same zone as redis; spread over nodes; at most 1 replica per node
+  use ssd, never more than one per node: prefer ssd; spread over nodes (strong); at most 1 replica per node (strong)
+  用固态，每台别超过一个: prefer ssd; spread over nodes; at most 1 replica per node
+  run in more than one zone, on spot: spread over zones; prefer SPOT
+  use ssd, and spread over more than one rack: prefer ssd; spread over racks
+  用固态，副本要超过一个可用区: prefer ssd; spread over zones
   no spot in r1 or r2: avoid SPOT with r1 or r2
   in r3, avoid spot: avoid r3 with SPOT
   no spot in r1, and no hdd in r2: avoid SPOT with r1; avoid hdd with r2

@@ -14,6 +14,9 @@ from berth_plugins.hints.vocabulary import Vocabulary
 
 _PLAIN: tuple[Action, ...] = ("prefer", "avoid")
 _NARROWING = ("near", "together", "prefer", "order", "split", "pack")
+#: These set a limit only after a negation: "never more than one".
+_EXCEEDING = ("than", "exceed", "exceeds", "exceeding", "超 过")
+_NEGATIONS = ("not", "never", "shun", "ban")
 
 
 def rules_from(reading: Reading, vocabulary: Vocabulary) -> Understanding:
@@ -63,6 +66,8 @@ def _levels_limited_to_one(reading: Reading) -> Iterator[Level | None]:
     for clause in dict.fromkeys(reading.clauses):
         said = [reading.tokens[at] for at in clause if not reading.is_remark(at)]
         ones = [at for at, token in enumerate(said) if token.amount == Amount(Fraction(1))]
+        # "One zone" counts zones, and not the replicas in each.
+        ones = [at for at in ones if not any(t.sort == "level" for t in said[at + 1 : at + 2])]
         if any(_is_a_limit(said, at) for one in ones for at in range(max(one - 3, 0), one)):
             levels = [t.meaning.level for t in said if t.meaning and t.sort == "level"]
             yield from levels or ["node"]
@@ -70,7 +75,9 @@ def _levels_limited_to_one(reading: Reading) -> Iterator[Level | None]:
 
 def _is_a_limit(said: list[Token], at: int) -> bool:
     word = said[at].word
-    return word is not None and (word.word_class == "at_most" or word.lemma == "than")
+    if word is not None and word.lemma in _EXCEEDING:
+        return any(each.word_class in _NEGATIONS for each in said[:at])
+    return said[at].word_class == "at_most"
 
 
 def _merged(rules: list[Rule]) -> tuple[Rule, ...]:
