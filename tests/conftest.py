@@ -1,5 +1,7 @@
 import asyncio
 import os
+import subprocess
+import sys
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -28,6 +30,13 @@ NEWER_FEATURES = [
     f"--feature-gates={','.join(f'{each}=true' for each in GATES)}",
     "--runtime-config=resource.k8s.io/v1alpha3=true,admissionregistration.k8s.io/v1beta1=true",
 ]
+COMPILE = "from berth.daemon.compiling import compile_side_by_side as run; run()"
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """With an empty cache, every worker would compile the same kernels at the same time."""
+    subprocess.run([sys.executable, "-c", COMPILE], check=False)
 
 
 @pytest.fixture(scope="session")

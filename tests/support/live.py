@@ -17,6 +17,7 @@ from berth.tools.sandbox.admin import Admin, collection
 from berth.tools.sandbox.processes import Process, berth_command, free_ports
 from tests.support.account import ACCESS_KINDS, in_force, token_for
 from tests.support.chart import MANIFESTS, objects_in
+from tests.support.forked import ForkedBerth
 
 PATIENCE = 30
 # A first start compiles the kernels.
@@ -70,7 +71,7 @@ def configuration(**fields):
     return {"apiVersion": API_VERSION, "kind": KIND, **fields}
 
 
-class Berth(Process):
+class Berth(ForkedBerth):
     port = 0
 
     def records(self, event=None):
