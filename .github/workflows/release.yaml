@@ -46,6 +46,8 @@ jobs:
           echo "version=$version" >> "$GITHUB_OUTPUT"
           echo "repository=$REGISTRY/${GITHUB_REPOSITORY,,}" >> "$GITHUB_OUTPUT"
       - run: .ci/run
+        env:
+          BERTH_CHROMIUM: /usr/bin/google-chrome
       - run: make dist
       - uses: actions/upload-artifact@v4
         with:

@@ -50,7 +50,8 @@ def hint() -> None:
 @hint.command(cls=_TakesAnyText)
 @click.argument("texts", nargs=-1, required=True, metavar="TEXT...")
 @click.option("--rules", "written", is_flag=True, help="Each TEXT is rules, in YAML or JSON.")
-@click.option("--workload", metavar="NAME", help="Whose replicas `-o affinity` selects.")
+@click.option("--workload", metavar="NAME", help="Whose replicas the hint is about.")
+@click.option("--scores", is_flag=True, help="Also score each node by the hint alone.")
 @click.option("-o", "--output", type=click.Choice(["text", "json", "affinity"]), default="text")
 @with_cluster
 def parse(
@@ -58,6 +59,7 @@ def parse(
     texts: tuple[str, ...],
     written: bool,
     workload: str | None,
+    scores: bool,
     output: str,
 ) -> None:
     """Show the rules that each hint stands for, or why it is refused.
@@ -65,9 +67,11 @@ def parse(
     A hint may name the workloads of one namespace, and the nodes' labels. This only reads. It exits
     1 if any hint is refused.
     """
+    if scores and output == "affinity":
+        raise click.UsageError("-o affinity has no place for --scores. Remove one.")
     from berth_plugins.hints.cli.parsing import run_parse
 
-    if not run_parse(access, texts, written=written, workload=workload, output=output):
+    if not run_parse(access, texts, output, written=written, workload=workload, scores=scores):
         raise SystemExit(1)
 
 

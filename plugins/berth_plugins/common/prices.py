@@ -48,6 +48,9 @@ class PriceTable:
                 return price
         except BadAnnotationError as error:
             context.warn(NODES, node, error.REASON, str(error))
+        return self.listed(node)
+
+    def listed(self, node: Node) -> float | None:
         facts = node.labels.get(INSTANCE_TYPE), capacity_type(node), node.labels.get(REGION)
         keys = product(*((fact, None) for fact in facts))
         return next((self._hourly[key] for key in keys if key in self._hourly), None)

@@ -111,7 +111,7 @@ class Hints(Plugin):
             if node is None:
                 attempt.notes += notes.rules_in_force(self._answers.of(attempt)).notes
             elif (verdict := attempt.data.pop(self, None)) is not None:
-                breaches = self._scorer.breaches(attempt.pod, verdict.with_all_strong, node)
+                breaches = self.scorer.breaches(attempt.pod, verdict.with_all_strong, node)
                 if breaches:
                     attempt.notes.append(notes.not_met(node.name, breaches, verdict.strong))
         except StepAside:
@@ -132,7 +132,7 @@ class Hints(Plugin):
         return Surveyor(self.args, self.context, self.interpreter, self.sources)
 
     @cached_property
-    def _scorer(self) -> Scorer:
+    def scorer(self) -> Scorer:
         """Made for the first hint, since its columns follow every node."""
         return Scorer(self.args, self.context, self.vocabulary)
 
@@ -160,7 +160,7 @@ class Hints(Plugin):
         if not verdict.rules:
             attempt.notes += verdict.notes
             return None
-        scores = self._scorer.score(pod, verdict.rules, self._guard.nodes())
+        scores = self.scorer.score(pod, verdict.rules, self._guard.nodes())
         if verdict.strong:
             attempt.data[self] = verdict
         waited = max(age(pod, self.context.wall_time()), attempt.seconds_queued)

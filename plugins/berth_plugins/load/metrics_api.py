@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from berth.framework import Api, ApiError, Resource
+from berth.framework import Api, ApiError, GaugedCluster, Resource
 from berth.framework.objects import (
     NANO,
     KubeObject,
@@ -76,7 +76,7 @@ NODE_METRICS = Resource(
 POD_METRICS = Resource(_VERSION, "PodMetrics", "pods", PodMetrics, optional=True, polled=True)
 
 
-async def read_metrics_api(api: Api, *, of_pods: bool = False) -> Answer:
+async def read_metrics_api(api: Api | GaugedCluster, *, of_pods: bool = False) -> Answer:
     resource: Resource[Any] = POD_METRICS if of_pods else NODE_METRICS
     try:
         items: Sequence[_Metrics] = await api.list(resource)

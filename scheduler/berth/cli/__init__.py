@@ -20,6 +20,7 @@ from berth.cli.run import run
 from berth.cli.simulate import simulate
 from berth.cli.size import size
 from berth.cli.snapshot import snapshot
+from berth.cli.ui import ui
 from berth.errors import InputError, RunError
 
 
@@ -47,7 +48,7 @@ class _Commands(WithInstalledCommands):
 
 @click.group(
     cls=_Commands,
-    commands=[check, compare, config, demo, explain, queues, run, simulate, size, snapshot],
+    commands=[check, compare, config, demo, explain, queues, run, simulate, size, snapshot, ui],
     context_settings={
         "help_option_names": ["-h", "--help"],
         "show_default": True,

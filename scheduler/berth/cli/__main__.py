@@ -1,3 +1,5 @@
 from berth.cli import main
 
-main(prog_name="berth")
+# The workers of `berth ui` may import this module.
+if __name__ == "__main__":
+    main(prog_name="berth")

@@ -1,4 +1,4 @@
-"""What `berth explain` and `berth queues` share."""
+"""What `berth explain`, `berth queues` and `berth ui` share."""
 
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -18,9 +18,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-reading_options = together(
-    cluster_options,
-    emulated_version_option,
+daemon_options = together(
     click.option(
         "--daemon",
         metavar="URL",
@@ -37,6 +35,11 @@ reading_options = together(
     click.option(
         "--daemon-token-file", type=FILE, metavar="FILE", help="[default: the kubeconfig's]"
     ),
+)
+reading_options = together(
+    cluster_options,
+    emulated_version_option,
+    daemon_options,
     click.option("--no-estimates", is_flag=True, help="Do not work out when waiting pods start."),
     click.option(
         "--estimate-seconds",
@@ -50,11 +53,15 @@ reading_options = together(
 )
 
 
+def check_daemon_flags(given: dict[str, Any]) -> None:
+    if given["daemon"] is None and any(given[key] for key in given if key.startswith("daemon_")):
+        raise click.UsageError("The --daemon-* flags need --daemon URL.")
+
+
 def run_reading(
     given: dict[str, Any], work: "Callable[[Options, Progress | None], Coroutine[Any, Any, T]]"
 ) -> T:
-    if given["daemon"] is None and any(given[key] for key in given if key.startswith("daemon_")):
-        raise click.UsageError("The --daemon-* flags need --daemon URL.")
+    check_daemon_flags(given)
     import asyncio
 
     from berth.inputs.progress import terminal_progress

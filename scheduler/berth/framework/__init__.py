@@ -24,6 +24,7 @@ from berth.framework.diagnosis import (
     WhatIf,
 )
 from berth.framework.events import Change, Event, Hint
+from berth.framework.gauges import GaugedCluster, NodeFigure, NodeGauge
 from berth.framework.groups import Group, Level, Planned, Subgroup
 from berth.framework.plugin import API_VERSION, Args, Context, Input, Plugin
 from berth.framework.points import (
@@ -128,6 +129,7 @@ __all__ = [
     "Figure",
     "Filter",
     "FilterKey",
+    "GaugedCluster",
     "Group",
     "Grouping",
     "Hint",
@@ -139,6 +141,8 @@ __all__ = [
     "Measure",
     "NeedsRoom",
     "Node",
+    "NodeFigure",
+    "NodeGauge",
     "NodeInfo",
     "Normalize",
     "NormalizeScores",

@@ -258,6 +258,7 @@ class Quotas(Plugin):
                 "dominant_resource": ledger.standing(each).resource,
                 "debt": each.debt.value,
                 "pending": each.pending,
+                "used": dict(+each.used),
                 "guarantee": dict(each.terms.guarantee),
                 "ceiling": dict(each.terms.ceiling),
             }

@@ -8,6 +8,7 @@ from berth.framework import InputError, Terminal
 from berth.framework.commands import ClusterAccess, ClusterView
 from berth_plugins.common.printing import print_json, print_notes
 from berth_plugins.hints.cli.affinity import print_native
+from berth_plugins.hints.cli.ranking import Ranking, print_scores, rank_nodes
 from berth_plugins.hints.cli.reading import out_of_sight, possible_namespaces
 from berth_plugins.hints.language import understand
 from berth_plugins.hints.plugin import Hints
@@ -23,12 +24,18 @@ _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 
 
 def run_parse(
-    access: ClusterAccess, texts: Sequence[str], *, written: bool, workload: str | None, output: str
+    access: ClusterAccess,
+    texts: Sequence[str],
+    output: str,
+    *,
+    written: bool,
+    workload: str | None,
+    scores: bool,
 ) -> bool:
     """Whether every text was accepted."""
     if workload is not None and not _LABEL_VALUE.fullmatch(workload):
         raise InputError(f"--workload: {workload!r} is no label's value. Give the pods' app label.")
-    view = access.read("Hints")
+    view = access.read("Hints", whole=scores)
     answers = _answers(view, access.namespace, texts, written)
     wishes = [Wish("", written=text) if written else Wish("", text=text) for text in texts]
     refused = [wish for wish, found in zip(wishes, answers, strict=True) if not found.rules]
@@ -42,8 +49,14 @@ def run_parse(
         if not (found.rules or view.is_whole):
             for pod in out_of_sight(plugin, access.namespace, wishes[number]):
                 notes.append(f"No pod of the namespace {pod.namespace} could be listed.")
+        ranking = Ranking({}, [])
+        if scores and found.rules:
+            ranking = rank_nodes(view, access.namespace, workload, found.rules)
+            notes += ranking.notes
         if output == "json":
-            print_json({"text": text, "rules": found.rules, "reason": found.reason})
+            read = {"text": text, "rules": found.rules, "reason": found.reason}
+            read["descriptions"] = [*map(describe, found.rules)]
+            print_json(read | {"scores": ranking.scores} if scores else read)
         elif output == "affinity":
             if number:
                 out.line("---")
@@ -54,6 +67,7 @@ def run_parse(
                 out.line(f"  {describe(rule)}", "green")
             if not found.rules:
                 out.line(f"  Refused: {found.reason}", "red")
+            print_scores(out, ranking.scores)
     if not (accepted or plugin.vocabulary.of(access.namespace).workloads):
         notes.append(f"The namespace {access.namespace} has no workload to name. Check -n.")
     print_notes(list(dict.fromkeys(notes)))

@@ -2,10 +2,13 @@
 
 import asyncio
 import json
+import re
 import shlex
 import signal
+from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from rich import box
 from rich.console import Console
@@ -13,6 +16,7 @@ from rich.table import Table
 
 from berth.errors import RunError
 from berth.model.node import ZONE
+from berth.tools.sandbox import demo_fleet
 from berth.tools.sandbox.admin import Admin, Manifest
 from berth.tools.sandbox.binaries import find_binaries
 from berth.tools.sandbox.control_plane import ControlPlane
@@ -26,15 +30,24 @@ out = Console(markup=False, highlight=False, emoji=False)
 progress = Console(stderr=True, markup=False, highlight=False, style="dim")
 
 
-async def run_demo(binaries: Path | None, *, keep: bool, with_jaeger: bool) -> None:
-    demo = asyncio.create_task(_demo(binaries, keep=keep, with_jaeger=with_jaeger))
+class Options(NamedTuple):
+    binaries: Path | None
+    keep: bool
+    with_jaeger: bool
+    #: The flags for `berth ui`, if it is to run.
+    ui: Sequence[str] | None
+
+
+async def run_demo(options: Options) -> None:
+    demo = asyncio.create_task(_demo(options))
     for each in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         asyncio.get_running_loop().add_signal_handler(each, demo.cancel)
     with suppress(asyncio.CancelledError):
         await demo
 
 
-async def _demo(binaries: Path | None, *, keep: bool, with_jaeger: bool) -> None:
+async def _demo(options: Options) -> None:
+    binaries, keep, with_jaeger, ui = options
     folder = await find_binaries(binaries)
     jaeger_program = await find_jaeger() if with_jaeger else None
     progress.print("Starting etcd and kube-apiserver on loopback")
@@ -47,7 +60,8 @@ async def _demo(binaries: Path | None, *, keep: bool, with_jaeger: bool) -> None
             progress.print("Starting Jaeger on loopback")
             jaeger = await stack.enter_async_context(Jaeger.running(jaeger_program, plane.folder))
         progress.print("Starting Berth (its first start compiles the kernels)")
-        flags = f"--kubeconfig={plane.scheduler_kubeconfig}", "--secure-port=0"
+        config = [] if ui is None else [_write_configuration(plane)]
+        flags = f"--kubeconfig={plane.scheduler_kubeconfig}", "--secure-port=0", *config
         command = berth_command("run", *flags, "--leader-elect=false")
         environment = jaeger.exporter_environment if jaeger else None
         berth = stack.enter_context(Process(command, plane.folder / "berth.log", environment))
@@ -59,13 +73,44 @@ async def _demo(binaries: Path | None, *, keep: bool, with_jaeger: bool) -> None
         _show(await admin.list("Node"), await admin.list("Pod"), decisions)
         if jaeger:
             await _show_traces(jaeger, decisions, keep=keep)
+        running = [berth, *([jaeger.process] if jaeger else [])]
+        if ui is not None:
+            await _add_fleet(admin, berth)
+            links = [f"--jaeger={jaeger.url}"] if jaeger else []
+            command = berth_command("ui", f"--kubeconfig={plane.kubeconfig}", *config, *links, *ui)
+            running.append(page := stack.enter_context(Process(command, plane.folder / "ui.log")))
+            # Unlike a kill, this lets it end its workers and remove its files.
+            stack.callback(page.stop)
+            out.print(f"The page is at {await _address_of(page)}\n", style="bold", soft_wrap=True)
         if keep:
             _show_how_to_connect(plane, berth)
             while True:
-                berth.check_running()
-                if jaeger:
-                    jaeger.process.check_running()
+                for each in running:
+                    each.check_running()
                 await asyncio.sleep(1)
+
+
+def _write_configuration(plane: ControlPlane) -> str:
+    """Returns its flag."""
+    path = plane.folder / "berth.json"
+    path.write_text(json.dumps(demo_fleet.CONFIGURATION))
+    return f"--config={path}"
+
+
+async def _add_fleet(admin: Admin, berth: Process) -> None:
+    progress.print("Adding more nodes, three tenants and two gangs for the page")
+    await admin.create_all([*demo_fleet.namespaces(), *demo_fleet.nodes()])
+    for app in demo_fleet.APPS:
+        await demo_fleet.deploy(admin, app)
+        await _wait_for_decisions(admin, berth)
+    await demo_fleet.start_pods(admin)
+
+
+async def _address_of(page: Process) -> str:
+    while not (found := re.search(r"^(http://\S+)\n", page.log.read_text(), re.MULTILINE)):
+        page.check_running()
+        await asyncio.sleep(0.05)
+    return found[1]
 
 
 async def _wait_for_decisions(admin: Admin, berth: Process) -> None:

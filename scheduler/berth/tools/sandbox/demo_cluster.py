@@ -7,7 +7,7 @@ from berth.model.node import ZONE
 from berth.tools.sandbox.admin import Manifest
 
 _HOST = "kubernetes.io/hostname"
-_GPU = "nvidia.com/gpu"
+GPU = "nvidia.com/gpu"
 
 
 class Workload(NamedTuple):
@@ -20,7 +20,7 @@ class Workload(NamedTuple):
     is_hint: bool = False
 
     def pods(self) -> Iterator[Manifest]:
-        limits = {name: amount for name, amount in self.requests.items() if name == _GPU}
+        limits = {name: amount for name, amount in self.requests.items() if name == GPU}
         resources = {"requests": self.requests, "limits": limits}
         container = {"name": self.name, "image": self.name, "resources": resources}
         hint = {"annotations": {"berth.scheduler/hint": self.wish}} if self.is_hint else {}
@@ -74,8 +74,8 @@ WORKLOADS = (
         "train",
         1,
         "a GPU, whose node is tainted",
-        {"cpu": "2", "memory": "8Gi", _GPU: "1"},
-        {"tolerations": [{"key": _GPU, "operator": "Exists"}]},
+        {"cpu": "2", "memory": "8Gi", GPU: "1"},
+        {"tolerations": [{"key": GPU, "operator": "Exists"}]},
     ),
     Workload(
         "api",
@@ -91,18 +91,18 @@ WORKLOADS = (
 
 def nodes() -> Iterator[Manifest]:
     for zone in "abc":
-        yield _node(f"node-{zone}1", f"zone-{zone}", {"disk": "ssd"}, {"cpu": "4"})
-        yield _node(f"node-{zone}2", f"zone-{zone}", {"disk": "hdd"}, {"cpu": "4"})
-    gpu = _node("node-gpu", "zone-a", {}, {"cpu": "16", _GPU: "2"})
-    yield gpu | {"spec": {"taints": [{"key": _GPU, "effect": "NoSchedule"}]}}
+        yield node(f"node-{zone}1", f"zone-{zone}", {"disk": "ssd"}, {"cpu": "4"})
+        yield node(f"node-{zone}2", f"zone-{zone}", {"disk": "hdd"}, {"cpu": "4"})
+    yield node("node-gpu", "zone-a", {}, {"cpu": "16", GPU: "2"})
 
 
-def _node(name: str, zone: str, labels: dict[str, str], resources: dict[str, str]) -> Manifest:
+def node(name: str, zone: str, labels: dict[str, str], resources: dict[str, str]) -> Manifest:
     allocatable = {"memory": "16Gi", "pods": "110", **resources}
     return {
         "apiVersion": "v1",
         "kind": "Node",
         "metadata": {"name": name, "labels": {_HOST: name, ZONE: zone, **labels}},
+        "spec": {"taints": [{"key": GPU, "effect": "NoSchedule"}] if GPU in resources else []},
         "status": {
             "capacity": allocatable,
             "allocatable": allocatable,

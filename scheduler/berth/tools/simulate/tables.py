@@ -12,7 +12,7 @@ _TITLES = {
     "unborn": "Room held for members that do not exist yet",
 }
 # Left to the JSON, so that a table fits a terminal.
-_HIDDEN = {"first_pod", "reason"}
+_HIDDEN = {"first_pod", "reason", "used", "on_nodes"}
 _PERCENTAGES = {("tenants", "share"), ("tenants", "use"), ("tenants", "debt")}
 
 

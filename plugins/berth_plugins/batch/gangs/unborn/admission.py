@@ -104,6 +104,7 @@ class Unborn:
                 "leader": room.leader.key,
                 "held": {name: format_amount(name, n) for name, n in sorted(room.amounts.items())},
                 "nodes": len({seat.node for seat in room.seats.values()}),
+                "on_nodes": sorted({seat.node for seat in room.seats.values()}),
                 "seconds_left": max(round(room.until - now), 0),
             }
             for room in self.rooms.held.values()

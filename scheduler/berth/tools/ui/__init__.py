@@ -1,0 +1,1 @@
+"""`berth ui`: a page that shows the cluster, and the answers of the other commands."""
