@@ -51,7 +51,6 @@ async def test_the_map_groups_shades_finds_and_opens_by_keyboard(tab):
 
     await tab.page.keyboard.press("/")
     await tab.page.keyboard.type("postgres")
-    await tab.shows("shop/deployment/postgres")
     await tab.page.keyboard.press("Enter")
     await tab.shows("2 pods on 2 nodes")
     home = await tab.panel.locator("td:nth-child(2)").all_inner_texts()
@@ -146,6 +145,12 @@ async def test_a_drain_a_scaling_and_a_manifest_are_played(tab):
     await tab.shows("--scale=shop/deployment/checkout=15")
     await expect(tab.panel.get_by_role("cell", name="shop/checkout")).to_have_count(3)
 
+    await tab.page.get_by_label("Replicas").fill("2")
+    await tab.page.keyboard.press("Enter")
+    await tab.shows("Pods that end or are removed: 10.")
+    # The gang that waits for another to end is no part of this change.
+    assert marked(await tab.readouts(), "pods").isdisjoint(GPUS)
+
     await tab.follow("Manifest")
     pod = "{apiVersion: v1, kind: Pod, metadata: {name: x}, spec: {containers: [%s]}}"
     await tab.page.get_by_label("YAML or JSON").fill(pod % "7")
@@ -154,6 +159,8 @@ async def test_a_drain_a_scaling_and_a_manifest_are_played(tab):
     await tab.page.get_by_label("YAML or JSON").fill(pod % "{name: x, image: x}")
     await tab.press("Play")
     await expect(tab.panel.get_by_role("cell", name="default/x")).to_be_visible()
+    await tab.page.go_back()
+    await expect(tab.page.get_by_label("YAML or JSON")).to_have_value(pod % "7")
 
 
 async def test_a_plan_is_shown_wave_by_wave(tab):
@@ -181,7 +188,7 @@ async def test_a_hint_is_read_scored_or_refused_and_the_graph_is_drawn(tab):
 
     await tab.page.get_by_label("A hint").fill("--help")
     await tab.press("Read")
-    await tab.shows("Refused", '"--help"')
+    await tab.shows("Refused", "is not a wish about placement")
 
     await tab.follow("Graph")
     rule = tab.page.locator("#drawing .rule", has_text="same zone as postgres")

@@ -19,6 +19,7 @@ from tests.support.ui import Tab, chromium, serving
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 MARKUP = "<img src=x onerror=alert(1)>"
+VERSION = "--emulated-version=1.34"
 JAEGER = "http://127.0.0.1:16686/jaeger"
 
 
@@ -43,6 +44,17 @@ CLUSTER = [
         make_pod("web", namespace="job", requests={"cpu": 1}, annotations=IN_LAB, nodeName="n1")
     ),
     stored(make_pod("odd", nodeSelector={"disk": MARKUP})),
+    stored(
+        make_pod("claims", volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "x"}}])
+    ),
+    stored(make_pod("foreign", schedulerName="other")),
+    make_pod("refused", namespace="full"),
+    {
+        "apiVersion": "v1",
+        "kind": "ResourceQuota",
+        "metadata": {"name": "none", "namespace": "full"},
+        "spec": {"hard": {"pods": "0"}},
+    },
 ]
 
 
@@ -52,7 +64,7 @@ async def site(tmp_path_factory):
     path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": CLUSTER}))
     flags = f"--config={ROOT}/config/batch.yaml", f"--jaeger={JAEGER}/", "--no-browser"
     piped = json.dumps(make_node("piped")).encode()
-    async with serving("ui", "--from", path, "--from=-", *flags, stdin=piped) as site:
+    async with serving("ui", "--from", path, "--from=-", *flags, VERSION, stdin=piped) as site:
         site.path = path
         yield site
 
@@ -112,6 +124,18 @@ async def test_text_from_the_cluster_stays_text(tab):
     await expect(tab.readout).to_have_text("n1 · __proto__ · 25%")
 
 
+async def test_each_kind_of_cause_shows_only_what_holds_for_it(tab):
+    await tab.open("pending")
+    await tab.follow("full/pod/refused")
+    await tab.shows("These pods have not been created")
+    await tab.follow("default/pod/claims")
+    await expect(tab.legend).to_contain_text(re.compile(r'"x" not found: 3 nodes'))
+    await tab.follow("for the scheduler other")
+    await tab.panel.get_by_text("Its pods").click()
+    await tab.follow("default/foreign")
+    await tab.shows("Pending, though", "Its scheduler is other")
+
+
 async def test_measured_load_shades_the_map_and_a_missing_figure_says_what_to_do(tab):
     await tab.open("map?shade=cpu-use")
     await tab.page.locator("canvas[data-nodes='3']").wait_for()
@@ -126,7 +150,7 @@ async def test_a_pod_links_to_its_trace(tab):
     await tab.open("pod?pod=job/web")
     link = tab.page.get_by_role("link", name="Open its trace in Jaeger")
     await expect(link).to_have_attribute("href", f"{JAEGER}/trace/{trace_id_of('uid-web'):032x}")
-    await tab.shows("piped")
+    await tab.shows("piped", "a cluster.json' --from=", VERSION)
 
 
 async def test_tenants_are_a_tree_with_guarantees_and_ceilings(tab):
@@ -157,7 +181,7 @@ async def test_cancelling_ends_the_command(tab, site):
 
 async def test_the_page_follows_the_files_through_a_mistake_to_an_empty_cluster(tab, site):
     await tab.open("pending")
-    await tab.shows("1 pod, for 1 cause")
+    await tab.shows("4 pods, for 4 causes")
     site.path.write_text("{")
     await expect(tab.page.locator("#trouble")).to_contain_text("Cannot read the files")
 

@@ -1,5 +1,6 @@
 """The page on a cluster that changes, refuses it, and goes away."""
 
+import json
 from contextlib import AsyncExitStack
 
 from aiohttp import web
@@ -11,8 +12,8 @@ from tests.support.ui import Tab, chromium, serving
 
 
 async def test_the_map_follows_the_cluster_through_trouble_and_only_reads(cluster):
-    async def refuse_to_watch_pods(request):
-        if "watch" in request.query and request.path.endswith("/pods"):
+    async def refuse_pods(request):
+        if request.path.endswith("/pods") and ("watch" in request.query or not may_list):
             return web.json_response({"message": "pods is forbidden"}, status=403)
         return None
 
@@ -22,7 +23,7 @@ async def test_the_map_follows_the_cluster_through_trouble_and_only_reads(cluste
     async with AsyncExitStack() as stack:
         browser = await stack.enter_async_context(chromium())
         proxy = await stack.enter_async_context(Proxy.before(cluster))
-        proxy.rules = [refuse_to_watch_pods]
+        proxy.rules, may_list = [refuse_pods], False
         server = await stack.enter_async_context(AsyncExitStack())
         flags = f"--kubeconfig={proxy.kubeconfig}", "--no-browser"
         site = await server.enter_async_context(serving("ui", *flags))
@@ -32,7 +33,14 @@ async def test_the_map_follows_the_cluster_through_trouble_and_only_reads(cluste
         await tab.open()
         await expect(trouble).to_contain_text("Not allowed. Cannot follow pods")
         await expect(trouble).to_contain_text("Ask for the right to list and watch")
+        await expect(totals).to_have_text("0 nodes · pods unknown")
+        may_list = True
+        await expect(totals).to_have_text("0 nodes · 0 pods · 0 pending")
+        await expect(trouble).to_contain_text("Not allowed")
         proxy.rules = []
+        # As `kubectl config use-context` does.
+        kubeconfig = json.loads(proxy.kubeconfig.read_text())
+        proxy.kubeconfig.write_text(json.dumps(kubeconfig | {"current-context": "another"}))
         await expect(tab.page.locator("#vacant")).to_have_text("This cluster has no nodes.")
 
         _, spare = [await cluster.create(make_node(name)) for name in ("n1", "n2")]

@@ -25,6 +25,7 @@ def test_it_holds_two_packages_and_nothing_that_trains_the_hint_tagger(wheel):
     corpus = {path.name for path in ROOT.glob("plugins/hint_training/corpus/*/*.txt")}
 
     assert packages == {"berth", "berth_plugins"}
+    assert PurePosixPath("berth/tools/ui/page/map/map.js") in paths
     assert corpus
     assert corpus.isdisjoint(path.name for path in paths)
     assert [str(path) for path in paths if "training" in str(path)] == [

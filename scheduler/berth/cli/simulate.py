@@ -76,6 +76,9 @@ scenario_options = together(
         metavar="DURATION",
         help="Keep the clock running for at least this long, to measure load and cost.",
     ),
+    click.option(
+        "--keep-running", is_flag=True, help="Let no pod end by its duration or a deadline."
+    ),
     emulated_version_option,
 )
 

@@ -5,7 +5,8 @@ import sys
 import threading
 import webbrowser
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -48,6 +49,7 @@ def ui(*, port: int, no_browser: bool, jaeger: str | None, **given: Any) -> None
     import asyncio
 
     from berth.kube.credentials import Endpoint
+    from berth.kube.kubeconfig import current_context_name
     from berth.tools.ui.questions import Flags
     from berth.tools.ui.server import Settings, serve
 
@@ -58,36 +60,39 @@ def ui(*, port: int, no_browser: bool, jaeger: str | None, **given: Any) -> None
             # Some browsers keep their caller waiting.
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
+    endpoint = Endpoint(given["kubeconfig"], given["master"], given["context"])
+    if not (given["sources"] or endpoint.context):
+        # Or after `kubectl config use-context`, the answers would be about another cluster.
+        with suppress(InputError):  # Connecting reports it.
+            given["context"] = current_context_name(endpoint.files())
+            endpoint = replace(endpoint, context=given["context"])
     with TemporaryDirectory(prefix="berth-ui-") as folder:
         flags = Flags(
             list(_rereadable(given["sources"], Path(folder))),
-            _passed_on("kubeconfig", "context", "master"),
-            _passed_on("config", "emulated_version"),
-            _passed_on(*(name for name in given if name.startswith("daemon"))),
+            _passed_on(given, "kubeconfig", "context", "master"),
+            _passed_on(given, "config", "emulated_version"),
+            _passed_on(given, *(name for name in given if name.startswith("daemon"))),
         )
-        endpoint = Endpoint(given["kubeconfig"], given["master"], given["context"])
         version = given["emulated_version"]
         settings = Settings(port, flags, endpoint, given["config"], version, jaeger or "")
         asyncio.run(serve(settings, run_command, announce))
 
 
-def run_command(arguments: Sequence[str]) -> tuple[int, "Outcome"]:
+def run_command(arguments: Sequence[str], stdin: bytes) -> "Outcome":
     from click.testing import CliRunner
 
     from berth.cli import main
     from berth.tools.ui.answering import Outcome
 
-    result = CliRunner().invoke(main, arguments, prog_name="berth")
+    result = CliRunner().invoke(main, arguments, stdin, prog_name="berth")
     stderr = result.stderr
     if result.exception and not isinstance(result.exception, SystemExit):
         stderr += f"Error: Berth failed with {result.exception!r}. Run the command to see where."
-    return result.exit_code, Outcome(result.stdout_bytes, stderr)
+    return Outcome(result.exit_code, result.stdout_bytes, stderr)
 
 
-def _passed_on(*names: str) -> list[str]:
-    context = click.get_current_context()
-    options = (each for each in context.command.params if each.name in names)
-    values = ((each.opts[0], context.params[each.name or ""]) for each in options)
+def _passed_on(given: dict[str, Any], *names: str) -> list[str]:
+    values = ((each.opts[0], given[each.name]) for each in ui.params if each.name in names)
     return [flag if value is True else f"{flag}={value}" for flag, value in values if value]
 
 

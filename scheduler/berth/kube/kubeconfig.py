@@ -105,6 +105,10 @@ def current_context(paths: Sequence[Path], name: str = "") -> Context | None:
     return Context(name, cluster, user, names.user, user_file)
 
 
+def current_context_name(paths: Sequence[Path]) -> str:
+    return _current_name([(path, read_kubeconfig(path)) for path in paths])
+
+
 def current_namespace(paths: Sequence[Path], name: str = "") -> str:
     """The context's namespace, or "" if it has none or no context is chosen."""
     documents = [(path, read_kubeconfig(path)) for path in paths]

@@ -161,3 +161,11 @@ def test_a_new_node_has_the_local_storage_of_the_one_it_is_like(simulate):
     )
 
     assert sorted(str(each["node"]) for each in report["placements"]) == ["None", "n", "n-new-1"]
+
+
+@pytest.mark.parametrize("end", [{"annotations": {DURATION: "1h"}}, {"activeDeadlineSeconds": 60}])
+def test_with_keep_running_no_pod_ends_to_make_room(simulate, end):
+    busy = make_pod("busy", requests={"cpu": 4}, nodeName="n", **end)
+
+    assert simulate(busy, NEXT)["summary"]["pending"] == 0
+    assert simulate(busy, NEXT, flags=["--keep-running"])["summary"]["pending"] == 1

@@ -77,7 +77,7 @@ class Lifetimes:
             self.were_pending.update([pod.key] if pod.metadata.resource_version else ())
             if job := self.jobs.of(pod):
                 self.jobs.join(job, pod, arrival, is_followed=True)
-        for job in self.jobs.deadlines():
+        for job in self.jobs.deadlines() if self._timing.has_ends else ():
             self._agenda.after(job.fails_at, partial(self._fail, job, "activeDeadlineSeconds"))
         # Only now is the date known, from which their deadlines count.
         for pod in running:
@@ -107,7 +107,8 @@ class Lifetimes:
             return
         if job := self.jobs.of(pod):
             job.is_followed |= pod.key in self.pods.asked_for
-        if not (job or self._durations or pod.spec.active_deadline_seconds):
+        may_end = job or self._durations or pod.spec.active_deadline_seconds
+        if not (may_end and self._timing.has_ends):
             return
         now = self._host.wall_time()
         left = self._timing.time_left(pod, self._durations.get(pod.key, math.inf), now)

@@ -91,6 +91,7 @@ class NodeUse(Struct):
     pods: int
     #: By resource.
     percent: dict[str, float]
+    pods_at_start: int = 0
 
 
 class Spread(Struct):

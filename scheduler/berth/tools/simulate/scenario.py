@@ -23,6 +23,7 @@ from berth.model.versions import Version
 from berth.tools.simulate.evictions import moves_pods
 from berth.tools.simulate.report import Report
 from berth.tools.simulate.simulation import Events, Simulation
+from berth.tools.simulate.timing import Endless
 
 _KUBE_SCHEDULER = "default-scheduler"
 
@@ -43,6 +44,7 @@ class Scenario:
     fit: Sequence[str] = ()
     #: The least time for which to run.
     run_for: float | None = None
+    keep_running: bool = False
     emulated_version: Version | None = None
     #: For the objects that have none.
     namespace: str = "default"
@@ -111,6 +113,7 @@ class Scenario:
                 seed=seed,
                 epoch=inputs.taken_at,
                 progress=progress,
+                timing=Endless() if self.keep_running else None,
                 events=events._replace(
                     rollouts=[*rollouts_of(inputs), *rollouts_under_way(inputs)]
                 ),

@@ -92,6 +92,7 @@ class Simulation(MemoryHost):
         self._lifetimes = Lifetimes(
             self, items, self._agenda, timing or Timing(), self._learn, budgets, progress
         )
+        self._pods_at_start = {name: len(each.pods) for name, each in nodes.items()}
         self._pods, self._placements = self._lifetimes.pods, self._lifetimes.pods.placements
         self._rollouts = Rollouts(self, self._pods, events.rollouts, self._lifetimes.make)
         self._drains = Drains(self, self._pods, budgets, events.drained, events.upgraded)
@@ -154,6 +155,8 @@ class Simulation(MemoryHost):
 
     def report(self, notes: Iterable[str] = (), uncounted: Iterable[Uncounted] = ()) -> Report:
         cluster, nodes = self.engine.cluster, self._usage.nodes()
+        for node in nodes:
+            node.pods_at_start = self._pods_at_start.get(node.name, 0)
         placements, everyone = list(self._pods.asked_for.values()), self._placements.values()
         self._explain_the_silent()
         for each in self._preemptions:

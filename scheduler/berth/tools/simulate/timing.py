@@ -17,6 +17,8 @@ USE_STEP = "berth.scheduler/use-step"
 class Timing:
     """As a pod's annotations say. Each `now` is a date, and infinity is for ever."""
 
+    has_ends = True
+
     def arrival(self, pod: Pod, item: Item) -> float:
         return _seconds(pod, item, ARRIVAL, 0.0)
 
@@ -28,6 +30,15 @@ class Timing:
 
     def grace_left(self, pod: Pod, now: float) -> float:
         return max(0.0, min(time_to_deletion(pod, now), pod.spec.termination_grace_period_seconds))
+
+
+class Endless(Timing):
+    """No pod ends by itself."""
+
+    has_ends = False
+
+    def duration(self, pod: Pod, item: Item) -> float:
+        return math.inf
 
 
 def time_spent(pod: Pod, now: float) -> float:

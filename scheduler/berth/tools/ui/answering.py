@@ -22,17 +22,18 @@ from berth.tools.ui.questions import Flags, Question
 _AT_ONCE = 2
 _SECONDS_BETWEEN_REPORTS = 0.2
 
-#: It has one of `command`, `progress`, `answer` and `error`.
+#: It has one of `command`, `progress`, `is_busy`, `answer` and `error`.
 Message = dict[str, Any]
 
 
 class Outcome(NamedTuple):
+    status: int
     stdout: bytes
     stderr: str
 
 
-#: Runs `berth` with these arguments, in the calling process. It must be picklable.
-RunCommand = Callable[[Sequence[str]], tuple[int, Outcome]]
+#: Runs `berth` with these arguments and this stdin, in the calling process. It must be picklable.
+RunCommand = Callable[[Sequence[str], bytes], Outcome]
 
 
 class Answerer:
@@ -49,11 +50,13 @@ class Answerer:
         with TemporaryDirectory(prefix="berth-ui-") as folder:
             commands = question.commands(self._flags, folder)
             typed = [[each.removeprefix(f"{folder}/") for each in command] for command in commands]
-            yield {"command": " && ".join(shlex.join(["berth", *each]) for each in typed)}
+            yield {"command": " | ".join(shlex.join(["berth", *each]) for each in typed)}
             for name, text in question.files().items():
                 await asyncio.to_thread(Path(folder, name).write_text, text, encoding="utf-8")
             if self._turns.locked():
-                yield {"progress": "Waiting for other questions to be answered"}
+                # The page asks again. Waiting here would hold one of a browser's few connections.
+                yield {"is_busy": True}
+                return
             async with self._turns:
                 ours, theirs = self._context.Pipe(duplex=False)
                 work = self._run, commands, question.limits, folder, theirs
@@ -103,10 +106,10 @@ def _work(
             activity = activity.replace(f"{folder}/", "")
             connection.send({"progress": f"{activity}: {objects:,} objects"})
 
+    outcome = Outcome(0, b"", "")
     with reporting_to(report):
         for command in commands:
-            status, outcome = run(command)
-            if status:
+            if (outcome := run(command, outcome.stdout)).status:
                 break
     stdout = outcome.stdout.replace(f"{folder}/".encode(), b"")
     said = outcome.stderr.replace(f"{folder}/", "").splitlines()

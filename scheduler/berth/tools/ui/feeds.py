@@ -34,6 +34,8 @@ class Health(Struct):
     state: Literal["loading", "ready", "unreachable", "forbidden", "unreadable"]
     #: The cause and the fix.
     message: str = ""
+    #: Whether the pods have never been read whole, so that the map's figures mean nothing.
+    lacks_pods: bool = False
 
 
 class Feed(Protocol):
@@ -90,7 +92,8 @@ class LiveFeed:
             except ApiError as error:
                 message = str(failure(f"follow {resource.plural}", self._client, error, _RIGHT))
                 state: Any = "forbidden" if error.status in (401, 403) else "unreachable"
-                self._troubles[reflector], may_watch = Health(state, message), False
+                lacks_pods = not self._reflectors[-1].synced.is_set()
+                self._troubles[reflector], may_watch = Health(state, message, lacks_pods), False
             else:
                 if reflector in self._troubles:
                     # It may be in a long pause, or on a dead connection.

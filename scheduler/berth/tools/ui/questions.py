@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 Text = Annotated[str, Meta(max_length=2000, pattern=r"^[^\x00]*$")]
 Name = Annotated[str, Meta(min_length=1, max_length=600, pattern=r"^[^\x00]*$")]
 #: In a question's own folder.
-SNAPSHOT, MANIFEST = "cluster.json", "change.yaml"
+MANIFEST = "change.yaml"
 _JSON = ("-o", "json")
 _EVERY_NODE = 20_000
 
@@ -36,7 +36,7 @@ class _Question(Struct, frozen=True, tag_field="ask", forbid_unknown_fields=True
     limits: ClassVar[Mapping[str, int]] = {}
 
     def commands(self, flags: Flags, folder: str) -> list[list[str]]:
-        """The last one prints the answer. Files of its own go into `folder`."""
+        """A pipeline, which prints the answer. Files of its own go into `folder`."""
         raise NotImplementedError
 
     def files(self) -> Mapping[str, str]:
@@ -76,6 +76,7 @@ class WhatIf(_Question, frozen=True, tag="what-if"):
     #: WORKLOAD=REPLICAS.
     scale: Text = ""
     manifest: str = ""
+    lets_pods_end: bool = False
     namespace: Text = ""
     limits: ClassVar[Mapping[str, int]] = {
         **dict.fromkeys(("nodes", "drains"), _EVERY_NODE),
@@ -87,10 +88,10 @@ class WhatIf(_Question, frozen=True, tag="what-if"):
     def commands(self, flags: Flags, folder: str) -> list[list[str]]:
         changes = _given(lose_zone=self.zone, drain=self.drain, scale=self.scale)
         changes += _given(namespace=self.namespace)
-        snapshot = f"{folder}/{SNAPSHOT}"
-        files = [*(flags.sources or [snapshot]), *(f"{folder}/{each}" for each in self.files())]
+        changes += [] if self.lets_pods_end else ["--keep-running"]
+        files = [*(flags.sources or ["-"]), *(f"{folder}/{each}" for each in self.files())]
         playing = ["simulate", *changes, *flags.settings, *_JSON, "--", *files]
-        saving = ["snapshot", *flags.server, *flags.settings, "-o", snapshot]
+        saving = ["snapshot", *flags.server, *flags.settings]
         return [playing] if flags.sources else [saving, playing]
 
     def files(self) -> Mapping[str, str]:

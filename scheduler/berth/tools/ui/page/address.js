@@ -38,4 +38,5 @@ export const workloadLink = (name) => link(() => href("map", { workload: name })
 /** `choices` are `[label, view, params]`. */
 export const tabs = (choices, isCurrent) =>
   choices.map(([label, ...to]) =>
-    link(() => href(...to), { "aria-current": isCurrent(...to) && "page" }, label));
+    link(() => href(...to), { "aria-current": isCurrent(...to) && "page" }, label),
+  );

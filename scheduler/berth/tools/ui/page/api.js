@@ -1,7 +1,8 @@
 // Talks to `berth ui`. This file's own address starts with the token, so relative ones do too.
 
 const ROOT = new URL("../", import.meta.url);
-const GONE = "berth ui does not answer. If it has stopped, start it and open the address that it prints.";
+const GONE =
+  "berth ui does not answer. If it has stopped, start it and open the address that it prints.";
 const PATIENCE_MS = 30_000;
 
 export async function get(route, query, signal) {
@@ -15,7 +16,7 @@ export async function* ask(question, signal) {
   const reply = await send("ask", signal, { method: "POST", body: JSON.stringify(question) });
   const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
   try {
-    for (let rest = ""; ; ) {
+    for (let rest = ""; ;) {
       const { value, done } = await reader.read().catch(lost);
       if (done) throw new Error(GONE);
       const lines = (rest + value).split("\n");

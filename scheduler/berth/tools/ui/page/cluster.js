@@ -1,6 +1,7 @@
 // The page's copy of the map. The server watches the cluster, and is asked for what has changed.
 
 import { get } from "./api.js";
+import { pointerAtRest } from "./dom.js";
 
 const POLL_MS = 1000;
 const POLL_WHILE_LOADING_MS = 300;
@@ -46,7 +47,9 @@ class Cluster extends EventTarget {
     const label = this.#wanted;
     const since = label === this.label ? this.version : 0;
     const { map, health, ...site } = await get("map", { label, since });
-    const byResource = (amounts) => Object.fromEntries(map.resources.map((r, at) => [r, amounts[at]]));
+    await pointerAtRest();
+    const byResource = (amounts) =>
+      Object.fromEntries(map.resources.map((r, at) => [r, amounts[at]]));
     if (map.is_whole) this.nodes = new Map();
     for (const [name, group, state, allocatable, requested] of map.tiles) {
       const amounts = { allocatable: byResource(allocatable), requested: byResource(requested) };
@@ -74,6 +77,7 @@ export function watch(route, query, signal, show, fail) {
     const request = (latest = get(route, query, signal));
     try {
       const reply = await request;
+      await pointerAtRest();
       const text = JSON.stringify([reply, cluster.health.state]);
       if (request === latest && text !== shown && !signal.aborted) {
         shown = text;

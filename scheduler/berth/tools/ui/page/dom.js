@@ -3,6 +3,7 @@
 import { count } from "./format.js";
 
 const SVG = "http://www.w3.org/2000/svg";
+const LONGEST_PRESS_MS = 1000;
 
 export const byId = (id) => document.getElementById(id);
 
@@ -42,22 +43,53 @@ export function fill(element, ...children) {
   }
 }
 
+/** Resolves once no button of the pointer is down. A control that is replaced loses its click. */
+export const pointerAtRest = () => pressed;
+let pressed;
+addEventListener("pointerdown", () => {
+  pressed = new Promise((resolve) => {
+    for (const end of ["pointerup", "pointercancel"])
+      addEventListener(end, () => setTimeout(resolve), { once: true });
+    // An open menu swallows the release.
+    setTimeout(resolve, LONGEST_PRESS_MS);
+  });
+});
+
 /** A heading that starts with `>` is over numbers. */
 export function table(headings, rows) {
   const cell = (tag, at) => `${tag}.${headings[at].startsWith(">") ? "number" : ""}`;
-  return h("table",
-    h("thead", h("tr", headings.map((text, at) => h(cell("th", at), text.replace(/^>/, ""))))),
-    h("tbody", rows.map((row) => h("tr", row.map((value, at) => h(cell("td", at), value))))),
+  return h(
+    "table",
+    h(
+      "thead",
+      h(
+        "tr",
+        headings.map((text, at) => h(cell("th", at), text.replace(/^>/, ""))),
+      ),
+    ),
+    h(
+      "tbody",
+      rows.map((row) =>
+        h(
+          "tr",
+          row.map((value, at) => h(cell("td", at), value)),
+        ),
+      ),
+    ),
   );
 }
 
 /** `ticks` are shares by name, such as `{ceiling: 0.8}`. The text beside it says the same. */
 export function meter(share, ticks = {}) {
   const along = (value) => `${100 * Math.min(value, 1)}%`;
-  return h("div.meter", { "aria-hidden": "true" },
+  return h(
+    "div.meter",
+    { "aria-hidden": "true" },
     h("span", { style: { width: along(share) } }),
-    Object.entries(ticks).map(([name, at]) =>
-      at !== undefined && h(`i.${name}`, { title: name, style: { left: along(at) } })),
+    Object.entries(ticks).map(
+      ([name, at]) =>
+        at !== undefined && h(`i.${name}`, { title: name, style: { left: along(at) } }),
+    ),
   );
 }
 
@@ -74,8 +106,13 @@ export const section = (title, items, ...after) =>
   items.length > 0 && [h("h2", title), h("ul.cards", items), after];
 
 export const failure = (message, retry) =>
-  h("div.error", { role: "alert" }, h("strong", "Error: "), message,
-    retry && h("div.row", h("button", { onclick: retry }, "Try again")));
+  h(
+    "div.error",
+    { role: "alert" },
+    h("strong", "Error: "),
+    message,
+    retry && h("div.row", h("button", { onclick: retry }, "Try again")),
+  );
 
 /** A form whose `onSubmit` is given its fields by name. */
 export function form(action, onSubmit, ...fields) {
@@ -87,4 +124,8 @@ export function form(action, onSubmit, ...fields) {
 }
 
 export const field = (label, attributes) =>
-  h("label", label, h("input", { autocomplete: "off", spellcheck: "false", ...attributes }));
+  h(
+    "label",
+    label,
+    h("input", { maxlength: 600, autocomplete: "off", spellcheck: "false", ...attributes }),
+  );

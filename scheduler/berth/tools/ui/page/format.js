@@ -1,13 +1,18 @@
 // Numbers, as people read them.
 
 const BYTES = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-const NAMES = new Map([["cpu", "CPU"], ["memory", "Memory"], ["pods", "Pods"]]);
+const NAMES = new Map([
+  ["cpu", "CPU"],
+  ["memory", "Memory"],
+  ["pods", "Pods"],
+]);
 
 export const count = new Intl.NumberFormat("en", { maximumFractionDigits: 3 }).format;
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const percent = (share) => `${Math.round(100 * share)}%`;
 /** A first word that may be a name, such as `change.yaml:` or `zone-a`, is left as it is. */
-export const sentence = (text) => text.replace(/^(?!berth )[a-z](?=[a-z]* )/, (first) => first.toUpperCase());
+export const sentence = (text) =>
+  text.replace(/^(?!berth )[a-z](?=[a-z]* )/, (first) => first.toUpperCase());
 
 export const resourceName = (name) =>
   NAMES.get(name) ?? (name.endsWith("/gpu") ? `GPUs (${name})` : name);

@@ -53,13 +53,19 @@ const [viewScope, paramsScope, nodeScope] = [new Scope(), new Scope(), new Scope
 let update;
 
 function route() {
-  const { view: name, params: { group, shade, node, ...params } } = current();
+  const {
+    view: name,
+    params: { group, shade, node, ...params },
+  } = current();
   const view = VIEWS.get(name) ?? UNKNOWN;
   map.configure({ group, shade, opened: node });
   viewScope.enter(name, (signal) => {
     const firsts = [...VIEWS].filter(([, each], at, all) => all[at - 1]?.[1].tab !== each.tab);
     const choices = firsts.map(([to, { tab }]) => [tab, to]);
-    fill(document.querySelector("nav"), tabs(choices, (to) => VIEWS.get(to).tab === view.tab));
+    fill(
+      document.querySelector("nav"),
+      tabs(choices, (to) => VIEWS.get(to).tab === view.tab),
+    );
     document.title = `${view.tab} · Berth`;
     paramsScope.controller?.abort();
     update = view.start(byId("panel"), signal);
@@ -69,17 +75,28 @@ function route() {
 }
 
 function showHealth() {
-  const { health: { state, message }, site, nodes, pods, pending } = cluster;
+  const {
+    health: { state, message, lacks_pods: lacksPods },
+    site,
+    nodes,
+    pods,
+    pending,
+  } = cluster;
   const trouble = TROUBLES[state];
   const usual = state === "loading" ? "Loading" : site.is_live ? "Live" : "Files";
   const word = h(`strong.${trouble ? "bad" : state === "ready" ? "good" : ""}`, trouble ?? usual);
-  fill(byId("totals"), `${counted(nodes.size, "node")} · ${counted(pods, "pod")} · ${count(pending)} pending`);
+  const ofPods = lacksPods ? "pods unknown" : `${counted(pods, "pod")} · ${count(pending)} pending`;
+  fill(byId("totals"), `${counted(nodes.size, "node")} · ${ofPods}`);
   if (byId("health").title !== `${state}: ${site.origin} ${message}`) {
     byId("health").title = `${state}: ${site.origin} ${message}`;
     fill(byId("health"), word, h("span.quiet", ` ${site.origin}`));
     byId("trouble").hidden = !trouble;
-    fill(byId("trouble"), h("strong.bad", `${trouble}. `), sentence(message),
-      nodes.size > 0 && " Until then, the map is incomplete or out of date.");
+    fill(
+      byId("trouble"),
+      h("strong.bad", `${trouble}. `),
+      sentence(message),
+      nodes.size > 0 && " Until then, the map is incomplete or out of date.",
+    );
   }
 }
 

@@ -7,7 +7,12 @@ import { counted } from "../format.js";
 const menus = { group: menu("group"), shade: menu("shade") };
 const problem = h("span.warning", { role: "status" });
 
-fill(byId("controls"), h("label", "Group by", menus.group), h("label", "Shade by", menus.shade), problem);
+fill(
+  byId("controls"),
+  h("label", "Group by", menus.group),
+  h("label", "Shade by", menus.shade),
+  problem,
+);
 
 function menu(name) {
   return h("select", { onchange: ({ target }) => go(hrefWith({ [name]: target.value })) });
@@ -15,11 +20,16 @@ function menu(name) {
 
 /** `choices` are `[value, label]`. An open menu would close if it were rebuilt for nothing. */
 export function offer(name, choices, chosen) {
-  const all = choices.some(([value]) => value === chosen) ? choices : [...choices, [chosen, chosen]];
+  const all = choices.some(([value]) => value === chosen)
+    ? choices
+    : [...choices, [chosen, chosen]];
   const select = menus[name];
   if (select.dataset.choices !== JSON.stringify(all)) {
     select.dataset.choices = JSON.stringify(all);
-    fill(select, all.map(([value, label]) => h("option", { value }, label)));
+    fill(
+      select,
+      all.map(([value, label]) => h("option", { value }, label)),
+    );
   }
   select.value = chosen;
 }
@@ -35,11 +45,21 @@ export const glyph = (mark) =>
 /** Pressing a mark's button leaves only its nodes bright. */
 export function showLegend({ shade, hasUnknown, marks, isolated, isolate }) {
   const swatches = ["low", "middle", !shade.isMerit && "high"].filter(Boolean);
-  const button = (mark) => h("button",
-    { "aria-pressed": String(mark.label === isolated), onclick: () => isolate(mark.label) },
-    glyph(mark), h("span", `${mark.label}: ${counted(mark.nodes.size, "node")}`));
-  fill(byId("legend"),
-    h("span", `${shade.label}, ${shade.least}`, swatches.map((each) => h(`span.swatch.${each}`)), shade.most),
+  const button = (mark) =>
+    h(
+      "button",
+      { "aria-pressed": String(mark.label === isolated), onclick: () => isolate(mark.label) },
+      glyph(mark),
+      h("span", `${mark.label}: ${counted(mark.nodes.size, "node")}`),
+    );
+  fill(
+    byId("legend"),
+    h(
+      "span",
+      `${shade.label}, ${shade.least}`,
+      swatches.map((each) => h(`span.swatch.${each}`)),
+      shade.most,
+    ),
     hasUnknown && h("span", h("span.swatch.unknown"), "None"),
     marks.map(button),
   );

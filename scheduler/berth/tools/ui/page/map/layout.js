@@ -4,16 +4,32 @@ import { naturally } from "../format.js";
 
 /** Width, height and gap. The last is the least that can hold a letter. */
 const SIZES = [
-  [150, 92, 6], [120, 72, 6], [100, 56, 5], [84, 46, 4], [80, 38, 3], [40, 40, 4], [32, 32, 3],
-  [25, 25, 3], [20, 20, 2], [16, 16, 2], [13, 13, 1], [11, 11, 1], [10, 10, 1],
+  [150, 92, 6],
+  [120, 72, 6],
+  [100, 56, 5],
+  [84, 46, 4],
+  [80, 38, 3],
+  [40, 40, 4],
+  [32, 32, 3],
+  [25, 25, 3],
+  [20, 20, 2],
+  [16, 16, 2],
+  [13, 13, 1],
+  [11, 11, 1],
+  [10, 10, 1],
 ];
-const MARGIN = 12, PADDING = 8, HEADING = 26, LEAST_BOX = 170;
+const MARGIN = 12;
+const PADDING = 8;
+const HEADING = 26;
+const LEAST_BOX = 170;
 
 /** `[name, nodes]` in order. The nodes that lack the label come last, under null. */
 export function grouped(nodes) {
   const groups = [...Map.groupBy(nodes, (node) => node.group)];
   for (const [, members] of groups) members.sort((one, other) => naturally(one.name, other.name));
-  return groups.sort(([one], [other]) => (one === null) - (other === null) || naturally(one, other));
+  return groups.sort(
+    ([one], [other]) => (one === null) - (other === null) || naturally(one, other),
+  );
 }
 
 /** `{boxes, cells, width, height, extent}`, where the width and the height are a cell's. */
@@ -25,12 +41,19 @@ export function layout(groups, room) {
     best = plans.reduce((one, other) => (other.extent <= one.extent ? other : one));
     if (best.extent <= room.height) break;
   }
-  const { boxes, across, size: [width, height, gap], extent } = best;
-  const cells = boxes.flatMap((box) => box.nodes.map(({ name }, at) => ({
-    name,
-    x: box.x + PADDING + (at % across) * (width + gap),
-    y: box.y + HEADING + Math.floor(at / across) * (height + gap),
-  })));
+  const {
+    boxes,
+    across,
+    size: [width, height, gap],
+    extent,
+  } = best;
+  const cells = boxes.flatMap((box) =>
+    box.nodes.map(({ name }, at) => ({
+      name,
+      x: box.x + PADDING + (at % across) * (width + gap),
+      y: box.y + HEADING + Math.floor(at / across) * (height + gap),
+    })),
+  );
   return { boxes, cells, width, height, extent };
 }
 
@@ -42,7 +65,8 @@ function plan(groups, room, size, columns) {
   // Cells that hold a name take up what width is left.
   const cellWidth = least > cellHeight ? Math.floor(inner / across) - gap : least;
   const boxes = [];
-  let y = 4, extent = 0;
+  let y = 4,
+    extent = 0;
   for (const [at, [name, nodes]] of groups.entries()) {
     if (at && at % columns === 0) y = extent;
     const height = HEADING + Math.ceil(nodes.length / across) * (cellHeight + gap) - gap + PADDING;
@@ -58,7 +82,10 @@ export function step(cells, from, key) {
   const nearest = (sign) => {
     const distance = (cell) => sign * (cell.y - from.y) + 3 * Math.abs(cell.x - from.x);
     const beyond = cells.filter((cell) => sign * (cell.y - from.y) > 0);
-    return beyond.reduce((best, cell) => (distance(cell) < distance(best) ? cell : best), beyond[0] ?? from);
+    return beyond.reduce(
+      (best, cell) => (distance(cell) < distance(best) ? cell : best),
+      beyond[0] ?? from,
+    );
   };
   const moves = {
     ArrowLeft: () => cells[at - 1] ?? from,

@@ -33,7 +33,11 @@ class NodeMap {
   /** The last reading of a gauge, with its name. */
   #figure = {};
   #colours = palette(canvas);
-  #isolated; #cursor; #scene; #shape; #frame;
+  #isolated;
+  #cursor;
+  #scene;
+  #shape;
+  #frame;
 
   constructor() {
     cluster.addEventListener("change", () => this.#update());
@@ -72,7 +76,9 @@ class NodeMap {
 
   get #gauge() {
     // What nodes would use or cost after a change is not known.
-    return !this.#overlay.nodes && cluster.site.gauges.find((each) => each.name === this.#settings.shade);
+    return (
+      !this.#overlay.nodes && cluster.site.gauges.find((each) => each.name === this.#settings.shade)
+    );
   }
 
   async #readGauge() {
@@ -87,7 +93,8 @@ class NodeMap {
     const { group, shade: chosen } = this.#settings;
     const nodes = this.#overlay.nodes?.(cluster.nodes) ?? cluster.nodes;
     const figure = this.#gauge && this.#figure.name === chosen ? this.#figure : undefined;
-    const shade = this.#overlay.shade ?? (this.#gauge ? byGauge(this.#gauge, figure) : byRequests(chosen));
+    const shade =
+      this.#overlay.shade ?? (this.#gauge ? byGauge(this.#gauge, figure) : byRequests(chosen));
     const own = (this.#overlay.marks ?? []).filter((mark) => mark.nodes.size);
     const marks = [...own, ...stateMarks(nodes)];
     const isolated = marks.find((mark) => mark.label === this.#isolated);
@@ -95,7 +102,9 @@ class NodeMap {
     const ordered = isolated ? [isolated, ...marks.filter((mark) => mark !== isolated)] : marks;
     const room = { width: viewport.clientWidth, height: viewport.clientHeight };
     this.#scene = {
-      nodes, shade, room,
+      nodes,
+      shade,
+      room,
       plan: this.#plan(nodes, room),
       unlabelled: cluster.label === NOTHING ? "All nodes" : "No such label",
       marksOf: (name) => ordered.filter((mark) => mark.nodes.has(name)),
@@ -107,7 +116,11 @@ class NodeMap {
     };
     const hasUnknown = nodes.values().some((node) => !shade.of(node));
     showLegend({ shade, hasUnknown, marks, isolated: isolated?.label, isolate });
-    offer("group", [...cluster.labels.toSorted().map((each) => [each, each]), [NOTHING, "Nothing"]], group);
+    offer(
+      "group",
+      [...cluster.labels.toSorted().map((each) => [each, each]), [NOTHING, "Nothing"]],
+      group,
+    );
     offer("shade", choices(cluster), chosen);
     warn(this.#overlay.shade ? "" : this.#caveat(figure), Boolean(this.#overlay.shade));
     showVacancy(nodes);
@@ -117,12 +130,15 @@ class NodeMap {
 
   #caveat(figure) {
     if (this.#gauge) return figure ? figure.problem : "Reading…";
-    return this.#settings.shade.startsWith(REQUESTS) || !this.#overlay.nodes ? "" : "A what-if is shaded by requests.";
+    return this.#overlay.nodes ? "Simulated, and shaded by requests" : "";
   }
 
   /** Most changes are to pods, and leave every node where it is. */
   #plan(nodes, room) {
-    const shape = JSON.stringify([room, [...nodes.values()].map((node) => [node.name, node.group])]);
+    const shape = JSON.stringify([
+      room,
+      [...nodes.values()].map((node) => [node.name, node.group]),
+    ]);
     if (shape === this.#shape) return this.#scene.plan;
     this.#shape = shape;
     const plan = layout(grouped(nodes.values()), room);
@@ -146,7 +162,9 @@ class NodeMap {
   #cellAt({ offsetX: x, offsetY }) {
     const { cells, width, height } = this.#scene.plan;
     const y = offsetY + viewport.scrollTop;
-    return cells.find((cell) => x >= cell.x && x <= cell.x + width && y >= cell.y && y <= cell.y + height);
+    return cells.find(
+      (cell) => x >= cell.x && x <= cell.x + width && y >= cell.y && y <= cell.y + height,
+    );
   }
 
   #point(cell) {
@@ -156,7 +174,9 @@ class NodeMap {
     if (byId("readout").textContent !== text) fill(byId("readout"), text);
     const { width, height } = this.#scene.plan;
     byId("cursor").hidden = !cell;
-    if (cell) byId("cursor").style.cssText = `left: ${cell.x}px; top: ${cell.y}px; width: ${width}px; height: ${height}px`;
+    if (cell)
+      byId("cursor").style.cssText =
+        `left: ${cell.x}px; top: ${cell.y}px; width: ${width}px; height: ${height}px`;
   }
 
   #describe(node) {
@@ -185,8 +205,14 @@ class NodeMap {
 }
 
 function stateMarks(nodes) {
-  const named = (state) => nodes.values().filter((node) => node.state === state).map((node) => node.name);
-  return STATES.map((each) => ({ ...each, nodes: new Set(named(each.state)) })).filter((mark) => mark.nodes.size);
+  const named = (state) =>
+    nodes
+      .values()
+      .filter((node) => node.state === state)
+      .map((node) => node.name);
+  return STATES.map((each) => ({ ...each, nodes: new Set(named(each.state)) })).filter(
+    (mark) => mark.nodes.size,
+  );
 }
 
 function showVacancy(nodes) {

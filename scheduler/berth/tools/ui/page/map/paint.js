@@ -4,11 +4,26 @@
 import { counted } from "../format.js";
 
 const COLOURS = [
-  "card", "line", "text", "quiet", "accent", "empty", "low", "middle", "high", "good", "bad",
-  "mark-0", "mark-1", "mark-2", "mark-3", "mark-4",
+  "card",
+  "line",
+  "text",
+  "quiet",
+  "accent",
+  "empty",
+  "low",
+  "middle",
+  "high",
+  "good",
+  "bad",
+  "mark-0",
+  "mark-1",
+  "mark-2",
+  "mark-3",
+  "mark-4",
 ];
 const FONT = "system-ui, sans-serif";
-const LEAST_WIDTH_FOR_NAMES = 80, NAME_HEIGHT = 21;
+const LEAST_WIDTH_FOR_NAMES = 80;
+const NAME_HEIGHT = 21;
 const DIMMED = 0.4;
 
 /** A canvas cannot resolve `light-dark()`, so an element does. */
@@ -24,7 +39,10 @@ export function paint(canvas, scene) {
   const { room, top, plan, colours } = scene;
   const pen = canvas.getContext("2d");
   // Setting the size also clears it.
-  Object.assign(canvas, { width: room.width * devicePixelRatio, height: room.height * devicePixelRatio });
+  Object.assign(canvas, {
+    width: room.width * devicePixelRatio,
+    height: room.height * devicePixelRatio,
+  });
   Object.assign(canvas.style, { width: `${room.width}px`, height: `${room.height}px` });
   pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, -top * devicePixelRatio);
   pen.textBaseline = "middle";

@@ -1,6 +1,7 @@
 // What a node's level stands for. A shade is `{label, least, most, of}`, where `of(node)` is
 // `{share, text}`, or undefined for a node that has no such figure.
 
+import { cluster } from "../cluster.js";
 import { count, percent, resourceName } from "../format.js";
 
 export const REQUESTS = "requests";
@@ -17,7 +18,10 @@ export function choices({ resources, site }) {
 /** A node that a command reported has `shares`, and one of the cluster has amounts. */
 function shareOf(node, resource) {
   if (node.shares) return node.shares[resource];
-  return node.allocatable[resource] ? node.requested[resource] / node.allocatable[resource] : undefined;
+  if (cluster.health.lacks_pods) return undefined;
+  return node.allocatable[resource]
+    ? node.requested[resource] / node.allocatable[resource]
+    : undefined;
 }
 
 export function byRequests(key) {
@@ -27,16 +31,27 @@ export function byRequests(key) {
     const share = Math.max(...names.map((name) => shareOf(node, name) ?? -1));
     return share < 0 ? undefined : { share, text: percent(share) };
   };
-  const label = resource ? `Requests: ${resourceName(resource)}` : "Requests: the fuller of CPU and memory";
+  const label = resource
+    ? `Requests: ${resourceName(resource)}`
+    : "Requests: the fuller of CPU and memory";
   return { label, least: "0%", most: "100%", of };
 }
 
 /** `values` is a Map by node. With no `most`, the largest value fills a node. */
 export function byValues(label, values, { least = 0, most, write = count, isMerit = false } = {}) {
   const top = most ?? values.values().reduce((one, other) => Math.max(one, other), 0);
-  const figure = (value) => ({ share: top > least ? (value - least) / (top - least) : Math.sign(top), text: write(value) });
+  const figure = (value) => ({
+    share: top > least ? (value - least) / (top - least) : Math.sign(top),
+    text: write(value),
+  });
   const figures = new Map(values.entries().map(([name, value]) => [name, figure(value)]));
-  return { label, least: write(least), most: write(top), of: ({ name }) => figures.get(name), isMerit };
+  return {
+    label,
+    least: write(least),
+    most: write(top),
+    of: ({ name }) => figures.get(name),
+    isMerit,
+  };
 }
 
 export function byGauge({ label, is_share }, figure) {
