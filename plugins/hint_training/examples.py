@@ -82,6 +82,9 @@ class _Labeller:
 
     def _label(self, rule: Rule) -> None:
         action, level = rule.action, rule.level
+        if level and (action, rule.count) == ("cap", 1):
+            self._targets[self._asks, COLUMN[tags.ONE_AT_MOST, level]] = 1
+            action = "spread"
         if (action, level) in tags.ON_TEXT:
             self._targets[self._asks, COLUMN[action, level]] = 1
             if rule.strength:
@@ -109,12 +112,8 @@ class _Labeller:
             yield from self._limit(rule)
 
     def _limit(self, rule: Rule) -> Iterator[tuple[list[int], object]]:
-        if rule.percent:
-            found = [
-                at for at in self._numbers if abs(_percent(self._amount(at)) - rule.percent) < 1
-            ]
-        elif not (found := self._with_value(rule.count)):
-            found = self._with_value((rule.count or 0) + (1 if rule.action == "cap" else -1))
+        if not (found := self._with_limit(rule, 0)):
+            found = self._with_limit(rule, 1 if rule.action == "cap" else -1)
             yield found[:1], tags.STRICT
         # Of "2 per node and 2 per zone", the first number is taken by then.
         free = [at for at in found if not self._targets[at, : COLUMN[tags.STRICT]].any()]
@@ -156,8 +155,13 @@ class _Labeller:
         asked = [each for _, each in within if each[0] in self._asks]
         return [at for each in exact or asked or [e for _, e in within] for at in each]
 
-    def _with_value(self, value: int | None) -> list[int]:
-        return [at for at in self._numbers if self._amount(at) == Amount(Fraction(value or 0))]
+    def _with_limit(self, rule: Rule, step: int) -> list[int]:
+        """The numbers that are this far from the rule's."""
+        if rule.percent:
+            percents = ((at, _percent(self._amount(at))) for at in self._numbers)
+            return [at for at, each in percents if abs(each - rule.percent - step) < 1]
+        wanted = Amount(Fraction((rule.count or 0) + step))
+        return [at for at in self._numbers if self._amount(at) == wanted]
 
     def _amount(self, at: int) -> Amount:
         return self._tokens[at].amount or Amount(Fraction(-1))

@@ -55,8 +55,8 @@ def run_parse(
             notes += ranking.notes
         if output == "json":
             read = {"text": text, "rules": found.rules, "reason": found.reason}
-            read["descriptions"] = [*map(describe, found.rules)]
-            print_json(read | {"scores": ranking.scores} if scores else read)
+            scored = {"descriptions": [*map(describe, found.rules)], "scores": ranking.scores}
+            print_json(read | scored if scores else read)
         elif output == "affinity":
             if number:
                 out.line("---")

@@ -39,6 +39,8 @@ _SPELT = "|".join(sorted(_UNITS.split(), key=len, reverse=True))
 _HAN = rf"[{_DIGITS}]?十[{_DIGITS}]?|[{_DIGITS}两]"
 _ENGLISH = rf"(?:{_TENS.replace(' ', '|')})(?:[- ](?:{_SPELT}))?|{_SPELT}"
 _N = rf"(\d{{1,6}}(?:\.\d{{1,3}})?|{_ENGLISH}|{_HAN})"
+#: Between the numbers of "每五个副本里有一个".
+_AMONG = "[个台份](?:副本| ?pod ?|实例)?(?:里[面头]?|[当之]?中)[有放留出拿]?"
 
 
 def number(words: str) -> Fraction:
@@ -67,13 +69,14 @@ def _plain(words: str) -> Amount:
 _FORMS: list[tuple[re.Pattern[str], Callable[..., Amount | None]]] = [
     (re.compile(pattern), read)
     for pattern, read in (
-        (rf"{_N} ?(?:%|per ?cents?|pct)", lambda n: _share(number(n), 100)),
+        (rf"{_N} ?(?:%|per ?cents?|pct|个(?:百分)?点)", lambda n: _share(number(n), 100)),
         (rf"百分之 ?{_N}", lambda n: _share(number(n), 100)),
         (rf"{_N} ?成半", lambda n: _share(10 * number(n) + 5, 100)),
         (rf"{_N}成(五)(?![个台成])", lambda n, units: _share(10 * number(n) + number(units), 100)),
         (rf"{_N} ?成(?![本功员])为?", lambda n: _share(number(n), 10)),
-        (rf"{_N} ?分之 ?{_N}", lambda whole, part: _proper(part, whole)),
+        (rf"{_N} ?分(?:之 ?|(?=[{_DIGITS}])){_N}", lambda whole, part: _proper(part, whole)),
         (rf"{_N} (?:pods? |replicas? )?(?:in|of|out of)(?: every)? {_N}\b", _proper),
+        (rf"每? ?{_N} ?{_AMONG} ?{_N} ?[个台份]", lambda whole, part: _proper(part, whole)),
         # "70/30" and "1/2/3" are ratios.
         (r"(?<![/\d])([1-9]) ?/ ?(10|[2-9])(?! ?/|\d)", _proper),
         (
@@ -89,7 +92,7 @@ _FORMS: list[tuple[re.Pattern[str], Callable[..., Amount | None]]] = [
         (r"(third|fourth|fifth|sixth)", lambda part: Amount(Fraction(_PARTS[part]))),
     )
 ]
-_MAY_START = re.compile(rf"\d|[{_DIGITS}两十俩仨双百半对]|half|{'|'.join(_VALUES | _PARTS)}")
+_MAY_START = re.compile(rf"\d|[{_DIGITS}两十俩仨双百半对每]|half|{'|'.join(_VALUES | _PARTS)}")
 
 
 def join_amounts(text: str, tokens: list[Token], *, only_shares: bool = False) -> list[Token]:

@@ -28,11 +28,6 @@ _IN_A_LIST = (
     "",
 )
 _LEAST_BARE_PERCENT = 10
-#: After one of these, the share itself is too much for a cap, or too little for a floor.
-_BEYOND = {
-    "cap": ("less", "fewer", "under", "below", "<", "少 于", "低 于"),
-    "floor": ("more", "over", "above", ">", "超 过"),
-}
 
 
 def conjunctions(reading: Reading) -> Iterator[Found]:
@@ -113,17 +108,15 @@ def _limits_on_values(action: Action, numbers: list[Thing], reading: Reading) ->
 
 def _limited(rule: Rule, number: Thing, reading: Reading) -> Rule:
     value, is_share = _amount(number)
+    is_strict = bool(number.scores[tags.COLUMN[tags.STRICT]] > 0.5)
+    step = is_strict * (1 if rule.action == "floor" else -1)
     if is_share:
         # So that one replica of three meets both "at most a third" and "at least a third".
         rounded = math.ceil if rule.action == "cap" else math.floor
-        percent, step = rounded(100 * value), -1 if rule.action == "cap" else 1
-        before = reading.tokens[max(number.at - 2, 0) : number.at]
-        is_strict = any(each.word and each.word.lemma in _BEYOND[rule.action] for each in before)
-        return replace(rule, percent=percent + step * is_strict)
+        return replace(rule, percent=rounded(100 * value) + step)
     if value.denominator > 1:
         reading.doubts.append(number.at)
-    is_strict = bool(number.scores[tags.COLUMN[tags.STRICT]] > 0.5)
-    return replace(rule, count=int(value) + is_strict * (1 if rule.action == "floor" else -1))
+    return replace(rule, count=int(value) + step)
 
 
 def splits(reading: Reading) -> Iterator[Found]:

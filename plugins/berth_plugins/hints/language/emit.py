@@ -1,22 +1,17 @@
 """The last step: turn the classifier's tags into rules, or say why there are none."""
 
 from collections.abc import Iterator
-from fractions import Fraction
 from itertools import chain
 
 from msgspec.structs import replace
 
 from berth_plugins.hints.language import composites, refusals, tags
 from berth_plugins.hints.language.reading import Found, Reading, RefusalError
-from berth_plugins.hints.language.tokens import Amount, Token
-from berth_plugins.hints.rules import Action, Level, Rule, Understanding
+from berth_plugins.hints.rules import Action, Rule, Understanding
 from berth_plugins.hints.vocabulary import Vocabulary
 
 _PLAIN: tuple[Action, ...] = ("prefer", "avoid")
 _NARROWING = ("near", "together", "prefer", "order", "split", "pack")
-#: These set a limit only after a negation: "never more than one".
-_EXCEEDING = ("than", "exceed", "exceeds", "exceeding", "超 过")
-_NEGATIONS = ("not", "never", "shun", "ban")
 
 
 def rules_from(reading: Reading, vocabulary: Vocabulary) -> Understanding:
@@ -54,30 +49,12 @@ def _caps_of_one(reading: Reading, found: list[Found]) -> list[Found]:
     """ "At most one per node" is a spread, until another rule narrows where replicas spread."""
     if not any(rule.action in _NARROWING for rule, _ in found):
         return []
-    limited = set(_levels_limited_to_one(reading))
+    scores = reading.scores.max(axis=0)
     return [
         Found(replace(rule, action="cap", count=1), at)
         for rule, at in found
-        if rule.action == "spread" and rule.level in limited
+        if rule.action == "spread" and scores[tags.COLUMN[tags.ONE_AT_MOST, rule.level]] > 0.5
     ]
-
-
-def _levels_limited_to_one(reading: Reading) -> Iterator[Level | None]:
-    for clause in dict.fromkeys(reading.clauses):
-        said = [reading.tokens[at] for at in clause if not reading.is_remark(at)]
-        ones = [at for at, token in enumerate(said) if token.amount == Amount(Fraction(1))]
-        # "One zone" counts zones, and not the replicas in each.
-        ones = [at for at in ones if not any(t.sort == "level" for t in said[at + 1 : at + 2])]
-        if any(_is_a_limit(said, at) for one in ones for at in range(max(one - 3, 0), one)):
-            levels = [t.meaning.level for t in said if t.meaning and t.sort == "level"]
-            yield from levels or ["node"]
-
-
-def _is_a_limit(said: list[Token], at: int) -> bool:
-    word = said[at].word
-    if word is not None and word.lemma in _EXCEEDING:
-        return any(each.word_class in _NEGATIONS for each in said[:at])
-    return said[at].word_class == "at_most"
 
 
 def _merged(rules: list[Rule]) -> tuple[Rule, ...]:

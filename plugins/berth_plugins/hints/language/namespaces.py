@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from berth_plugins.hints.language.cluster import Meaning
 from berth_plugins.hints.language.lexicon import Kind, LevelName, Word, lexicon
@@ -45,7 +46,11 @@ def join_namespaces(text: str, tokens: list[Token], vocabulary: Vocabulary) -> l
     if not (vocabulary.elsewhere or re.search(rf"{_WORD}|/|\.svc", folded)):
         return tokens
     found: list[Token] = []
-    for token in _mentions(folded, tokens, vocabulary):
+    for token in chain(
+        _paired(folded, tokens, vocabulary),
+        _named_apart(folded, vocabulary),
+        _ambiguous(folded, tokens, vocabulary),
+    ):
         if not any(_overlap(token, other) for other in found):
             found.append(token)
     kept = [token for token in tokens if not any(_overlap(token, other) for other in found)]
@@ -67,34 +72,44 @@ def _may_be_a_name(word: str) -> bool:
     return not (word.isdigit() or isinstance(entry, LevelName | Kind))
 
 
-def _mentions(folded: str, tokens: list[Token], vocabulary: Vocabulary) -> Iterator[Token]:
-    elsewhere = vocabulary.elsewhere
-    ours = {(t.start, t.end) for t in tokens if t.meaning and t.meaning.workload}
-    absent = []
+def _paired(folded: str, tokens: list[Token], vocabulary: Vocabulary) -> Iterator[Token]:
+    """Each workload that is written beside its namespace, and then those that do not exist."""
+    ours, absent = _own_workloads(tokens), []
     for pattern, is_certain in _FORMS:
         for match in pattern.finditer(folded):
             name, namespace = match["workload"], match["space"]
-            if name in elsewhere.get(namespace, ()):
+            if name in vocabulary.elsewhere.get(namespace, ()):
                 yield Token(*match.span(1), meaning=_meaning(name, namespace, vocabulary))
             elif match.span("workload") in ours and _is_a_namespace(
                 match, is_certain, tokens, vocabulary
             ):
                 absent.append(Token(*match.span(1), meaning=Meaning("workload", problem=_ABSENT)))
     yield from absent
-    # As in "near flink and pulsar, which are both in streaming".
+
+
+def _named_apart(folded: str, vocabulary: Vocabulary) -> Iterator[Token]:
+    """As in "near flink and pulsar, which are both in streaming"."""
     words = list(re.finditer(_NAME, folded))
     for word in (each for each in words if each[0] not in vocabulary.workloads):
-        homes = [*{each[0] for each in words if word[0] in elsewhere.get(each[0], ())}]
+        homes = [*{each[0] for each in words if word[0] in vocabulary.elsewhere.get(each[0], ())}]
         if len(homes) == 1:
             yield Token(*word.span(), meaning=_meaning(word[0], homes[0], vocabulary))
             for each in (each for each in words if each[0] == homes[0]):
                 yield Token(*each.span(), Word("named", "namespace"))
-    # In "kafka and flink in streaming", both namespaces may have a kafka.
-    for word in (each for each in words if each.span() in ours):
-        for namespace in elsewhere.keys() - {vocabulary.namespace}:
+
+
+def _ambiguous(folded: str, tokens: list[Token], vocabulary: Vocabulary) -> Iterator[Token]:
+    """In "kafka and flink in streaming", both namespaces may have a kafka."""
+    for start, end in _own_workloads(tokens):
+        for namespace, names in vocabulary.elsewhere.items():
             listed = rf"(?:,|、| and| or|和|或|与) ?{_NAME}{_THING} {_WHERE}{re.escape(namespace)}"
-            if word[0] in elsewhere[namespace] and re.match(listed, folded[word.end() :]):
-                yield Token(*word.span(), meaning=Meaning("workload", problem=_IN_BOTH))
+            is_there = namespace != vocabulary.namespace and folded[start:end] in names
+            if is_there and re.match(listed, folded[end:]):
+                yield Token(start, end, meaning=Meaning("workload", problem=_IN_BOTH))
+
+
+def _own_workloads(tokens: list[Token]) -> set[tuple[int, int]]:
+    return {(each.start, each.end) for each in tokens if each.meaning and each.meaning.workload}
 
 
 def _is_a_namespace(

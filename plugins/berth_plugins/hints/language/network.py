@@ -13,7 +13,7 @@ from berth_plugins.hints.language.tokens import Token, features_of, things_in
 from berth_plugins.neural.lstm import lstm
 
 #: The built-in classifier is one network for each.
-SEEDS = (0, 1, 2, 3)
+SEEDS = (0, 1)
 VERSION = 2
 LAYERS = 2
 Weights = dict[str, Floats]

@@ -25,7 +25,7 @@ JOINTLY = "jointly"
 ON_VALUE = ("prefer", "avoid", JOINTLY, *RANKS, *PORTIONS, "cap", "floor")
 #: With no level, a limit is on the values that have the tag `cap` or `floor`.
 LIMITS: tuple[Wish, ...] = tuple((a, level) for a in ("cap", "floor") for level in (*LEVELS, None))
-#: The limit's number is itself too many or too few: "fewer than 3".
+#: The limit's number is itself too many or too few: "fewer than 3", "more than half".
 STRICT = "strict"
 IGNORED = "ignored"
 STRENGTHS = ("weak", "strong")
@@ -41,8 +41,10 @@ ON_TEXT: tuple[Wish, ...] = (
     ("pack", None),
     ("cheap", None),
 )
+#: With a level: its spread is said as a limit, "at most one per node".
+ONE_AT_MOST = "one at most"
 REFUSED = "refused"
-_OF_TEXT = (*ON_TEXT, *product(STRENGTHS, ON_TEXT), REFUSED)
+_OF_TEXT = (*ON_TEXT, *product(STRENGTHS, ON_TEXT), *product([ONE_AT_MOST], LEVELS), REFUSED)
 
 # Tags of a token: it asks for nothing, it asks for what no rule carries, it is a name but no term.
 REMARK, LOST, UNKNOWN = "remark", "lost", "unknown"

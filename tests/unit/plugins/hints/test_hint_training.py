@@ -47,6 +47,8 @@ def test_tags_are_worked_out_from_the_label():
         ["rest", ("strong", "node")],
     ]
     assert tagged("below 3 a node => cap 2 node")[1] == [("cap", "node"), "strict"]
+    assert tagged("under half on spot => cap 49% spot")[1] == [("cap", None), "strict"]
+    assert tagged("max 1/zone => cap 1 zone")[0] == [("spread", "zone"), ("one at most", "zone")]
     assert tagged("spot {tonight} => no") == [[], ["refused", "lost"]]
 
 

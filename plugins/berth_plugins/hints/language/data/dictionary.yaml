@@ -11,7 +11,7 @@ levels:
     rack racked cabinet server_rack 架 机架 机柜 柜 柜子 架子 机架位
   zone: >
     zone zonal zonally az availability_zone avail_zone availability_domain data_center data_centre datacenter
-    datacentre dc 可用区 可用区域 可用性区域 可用域 区 机房 数据中心 资料中心 可用分区
+    datacentre dc idc 可用区 可用区域 可用性区域 可用域 区 机房 数据中心 资料中心 可用分区
   region: region regional 异地 同城 geo geography geographic_region cloud_region 地域 区域 大区 地区 地理区域
 
 # A part of a workload's name that says nothing: `checkout` finds `checkout-service`.
@@ -131,7 +131,7 @@ kinds:
     *lifecycle=*spot *gke-preemptible=true *=spot *=preemptible *spot*=true *preemptible*=true
 - names: >
     on_demand ondemand on_demand_instance pay_as_you_go 按需 按需实例 按量 按量付费 按量计费 按需付费
-    按需计费 按量实例 随需 随选 后付费 标准实例 标准vm 标准节点 标准机型
+    按需计费 按量实例 随需 随选 后付费 标准实例 标准vm 标准节点 标准机型 标准机 标准机器 od
   topic: capacity
   labels: >
     *capacity?type=on?demand *capacitytype=on?demand *gke-provisioning=standard *priority=regular
@@ -171,7 +171,7 @@ kinds:
 - {names: freebsd, labels: "*os=freebsd"}
 - names: >
     gpu graphics_card video_card nvidia nvidia_gpu nvidia_card cuda accelerator gpu_card
-    gpu_accelerated 显卡 图形卡 加速卡 英伟达 gpu卡 独显 显示卡 n卡 带卡 有卡 张卡 图形处理器 算力卡 计算卡
+    gpu_accelerated 显卡 图形卡 加速卡 英伟达 gpu卡 独显 显示卡 n卡 带卡 有卡 张卡 图形处理器 算力卡 计算卡 卡机
   topic: gpu
   labels: >
     nvidia.com/gpu.present=true *gpu.present=true *gpu=true *gpu*present=true *gpu*enabled=true
@@ -180,7 +180,7 @@ kinds:
 - {names: fpga, topic: gpu, labels: "*fpga*=* *=*fpga*"}
 - {names: npu ascend 昇腾, topic: gpu, labels: "*npu.present=true *=*ascend* *=npu"}
 - {names: infiniband rdma ib, labels: "*rdma*=true *infiniband*=true *=infiniband *=rdma"}
-- {names: bare_metal baremetal 裸金属, labels: "*=bare?metal *=baremetal *=*metal"}
+- {names: bare_metal baremetal 裸金属 裸机 物理裸机, labels: "*=bare?metal *=baremetal *=*metal"}
 - names: high_memory highmem high_mem memory_optimized memory_optimised big_memory large_memory 大内存 高内存 内存型 内存优化型
   labels: "*=high?mem* *=*highmem* *=memory?optimi?ed *=mem?optimi?ed *pool*=memory"
 - names: compute_optimized compute_optimised high_cpu highcpu 计算型 计算优化型
