@@ -64,10 +64,11 @@ class _Child:
 
 class ForkedBerth(Process):
     def __init__(self, command, log, env=None):
-        if "PYTHONPATH" in (env or {}):
+        start = berth_command()
+        if command[: len(start)] != start or "PYTHONPATH" in (env or {}):
             super().__init__(command, log, env)
             return
         log.touch()
         self.log, self._name = log, log.stem
-        arguments = [str(each) for each in command[len(berth_command()) :]]
+        arguments = [str(each) for each in command[len(start) :]]
         self.child = _Child(arguments, log, os.environ | (env or {}))
