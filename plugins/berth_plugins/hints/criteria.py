@@ -51,6 +51,8 @@ class Criterion(NamedTuple):
     pods: PodSelector | None = None
     #: Of a cap or a floor: ids for its domains, or 1 for the nodes that it names.
     groups: Column | None = None
+    #: What nodes are scored by, if that is not `amounts`.
+    ranks: Column | None = None
 
     @property
     def meeting(self) -> Flags:
@@ -120,10 +122,17 @@ class Criteria:
             pods = self._vocabulary.pods_of(rule.namespace or subject.namespace, rule.workload)
         if pods is None:
             return _NO_REPLICAS
-        counts = cluster.count(pods)
-        if rule.level != "node":
-            counts = cluster.derive(domain_sum, (), [counts, eligible])
-        return Criterion(rule, _WAYS[rule.action], counts, eligible, domains, pods)
+        counts, ranks = self._counts(pods, rule, eligible), None
+        if rule.action == "spread" and subject.lasting is not None and subject.lasting != pods:
+            lasting = self._counts(subject.lasting, rule, eligible)
+            ranks = cluster.derive(kernels.lasting_first, (), [lasting, counts])
+        return Criterion(rule, _WAYS[rule.action], counts, eligible, domains, pods, ranks=ranks)
+
+    def _counts(self, pods: PodSelector, rule: Rule, eligible: Column) -> Column:
+        counts = self._cluster.count(pods)
+        if rule.level == "node":
+            return counts
+        return self._cluster.derive(domain_sum, (), [counts, eligible])
 
     def _limit(
         self, rule: Rule, subject: Subject, eligible: Column, domains: Domains | None

@@ -13,7 +13,15 @@ SOME, NONE, FEWEST, MOST, CHEAPEST, BUSIEST = range(6)
 WELL, RESERVED, HOT, TAINTED, CORDONED, NOT_READY = range(6)
 #: The place in line of a node that no choice of an order or a split selects. It is the last.
 UNLISTED = 16
-_HUGE = 2**62
+_HUGE, _MOST_OLD = 2**62, 4096
+
+
+@kernel
+def lasting_first(params: Ints, store: Ints, columns: Ints, out: Ints) -> None:
+    """Columns: the replicas that outlast a rollout, and all of them, which only settle ties."""
+    lasting, replicas = store[columns[0]], store[columns[1]]
+    for row in range(out.size):
+        out[row] = lasting[row] * _MOST_OLD + min(replicas[row] - lasting[row], _MOST_OLD - 1)
 
 
 @kernel

@@ -31,7 +31,8 @@ from berth_plugins.hints.live import LiveVocabulary
 from berth_plugins.hints.policies.objects import POLICIES
 from berth_plugins.hints.policies.source import Policies
 from berth_plugins.hints.policies.terms import OperatorTerms, terms_resources
-from berth_plugins.hints.scorer import Scorer
+from berth_plugins.hints.rules import Rule
+from berth_plugins.hints.scorer import Scorer, Scores
 from berth_plugins.hints.weights import age, urgency
 from berth_plugins.hints.wishes import Source, Wish, own_wishes
 
@@ -111,13 +112,18 @@ class Hints(Plugin):
             if node is None:
                 attempt.notes += notes.rules_in_force(self._answers.of(attempt)).notes
             elif (verdict := attempt.data.pop(self, None)) is not None:
-                breaches = self.scorer.breaches(attempt.pod, verdict.with_all_strong, node)
+                breaches = self._scorer.breaches(attempt.pod, verdict.with_all_strong, node)
                 if breaches:
                     attempt.notes.append(notes.not_met(node.name, breaches, verdict.strong))
         except StepAside:
             raise
         except Exception as error:
             self._failed(attempt, error)
+
+    def preview(self, pod: Pod, rules: tuple[Rule, ...]) -> Scores:
+        """The scores that these rules would give, among the feasible nodes."""
+        self._guard.expect(pod, rules)
+        return self._scorer.score(pod, rules, self._guard.nodes())
 
     def breaches(self, pod: Pod) -> Iterable[Breach]:
         if self._standing is None:
@@ -132,7 +138,7 @@ class Hints(Plugin):
         return Surveyor(self.args, self.context, self.interpreter, self.sources)
 
     @cached_property
-    def scorer(self) -> Scorer:
+    def _scorer(self) -> Scorer:
         """Made for the first hint, since its columns follow every node."""
         return Scorer(self.args, self.context, self.vocabulary)
 
@@ -160,7 +166,7 @@ class Hints(Plugin):
         if not verdict.rules:
             attempt.notes += verdict.notes
             return None
-        scores = self.scorer.score(pod, verdict.rules, self._guard.nodes())
+        scores = self._scorer.score(pod, verdict.rules, self._guard.nodes())
         if verdict.strong:
             attempt.data[self] = verdict
         waited = max(age(pod, self.context.wall_time()), attempt.seconds_queued)

@@ -106,7 +106,7 @@ class Scorer:
 
     def _plan(self, pod: Pod, rules: tuple[Rule, ...]) -> _Plan:
         actions = {rule.action for rule in rules}
-        lasting = replicas_of(pod, lasting=True) if actions & LIMITS else None
+        lasting = replicas_of(pod, lasting=True) if actions & {*LIMITS, "spread"} else None
         replicas = replicas_of(pod) if actions & {"spread", "together"} else None
         subject = Subject(pod.metadata.namespace, rules, replicas, lasting, pod.spec.tolerations)
         # The old plan lives until the new one is made, so their columns keep their values.
@@ -148,7 +148,11 @@ def _judge(
     out: NDArray[np.int32],
 ) -> str:
     """Fill `out`, with 0 outside `among`, and say if the rule was not followed as it stands."""
-    rule, way, amounts = criterion.rule, criterion.way, criterion.amounts.values
+    rule, way, amounts = (
+        criterion.rule,
+        criterion.way,
+        (criterion.ranks or criterion.amounts).values,
+    )
     eligible, said = criterion.eligible.values, ""
     if among is not candidates:
         eligible = eligible * among

@@ -136,7 +136,7 @@ def _field(name: str, value: object) -> object:
     if name not in ("count", "percent", "share"):
         return text
     if not _NUMBER.fullmatch(digits := text if name == "count" else text.removesuffix("%")):
-        raise InputError(f"{quoted(text)} is not a {name}. Use a whole number above 0.")
+        raise InputError(f"{quoted(text)} is not a {name}. Use a whole number from 1 to 999999.")
     return int(digits)
 
 

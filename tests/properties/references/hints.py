@@ -19,6 +19,13 @@ def fullness(draw):
     return [], [each for pair in pairs for each in pair], expected
 
 
+@case(kernels.lasting_first)
+def lasting_first(draw):
+    lasting, old = column(draw, 0, 9), column(draw, 0, 5000)
+    expected = [4096 * new + min(rest, 4095) for new, rest in zip(lasting, old, strict=True)]
+    return [], [lasting, [sum(pair) for pair in zip(lasting, old, strict=True)]], expected
+
+
 @case(kernels.health)
 def health(draw):
     def state(reported, taints, heat, is_measured):

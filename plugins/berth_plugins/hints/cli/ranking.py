@@ -37,7 +37,7 @@ def rank_nodes(
         notes.append("Not allowed to list all pods, so nodes may be fuller than the scores take.")
     pod = replace(pod, metadata=replace(pod.metadata, uid=""), spec=replace(pod.spec, node_name=""))
     cluster.feasible.values[:] = cluster.live.values
-    scored = cast(Hints, view.plugin).scorer.score(pod, rules, None)
+    scored = cast(Hints, view.plugin).preview(pod, rules)
     scores = {name: int(scored.column.values[info.row]) for name, info in cluster.nodes.items()}
     ranked = sorted(scores.items(), key=lambda each: (-each[1], each[0]))
     return Ranking(dict(ranked), [*notes, *scored.adjustments])
@@ -47,6 +47,9 @@ def print_scores(out: Terminal, scores: Mapping[str, int]) -> None:
     by_score = defaultdict(list)
     for name, score in scores.items():
         by_score[score].append(name)
+    if len(by_score) == 1:
+        out.line("  For the next pod, it favours no node over another.")
+        return
     for score, names in list(by_score.items())[:_MOST_ROWS]:
         out.line(f"  {score:3}  {some(names)}")
     if rest := sum(map(len, list(by_score.values())[_MOST_ROWS:])):

@@ -226,6 +226,18 @@ async def test_a_rollout_that_surges_ends_as_the_rules_ask(rules, wanted):
     assert letters(nodes, wanted) == wanted
 
 
+async def test_a_spread_is_even_once_a_rollout_is_over():
+    spread, harness, nodes = rule("spread", level="node"), cluster(), []
+    old = replicas(6, spread)
+    old_on = dict(zip(await place(harness, old), old, strict=True))
+
+    for new in replicas(6, spread, revision="2"):
+        nodes += await place(harness, [new])
+        harness.delete(old_on.pop(nodes[-1], None) or old_on.popitem()[1])
+
+    assert sorted(nodes) == sorted(NAMES)
+
+
 async def test_a_cap_counts_neither_old_revisions_nor_terminating_replicas():
     rules = rule("prefer", SPOT), rule("cap", SPOT, count=1)
     harness, (first, second, third) = cluster(), replicas(3, *rules, revision="2")

@@ -151,7 +151,7 @@ async def test_what_is_remembered_is_bounded(readings, monkeypatch):
         assert (await harness.schedule(hinted(f"w{number}", hint=name))).node == name
 
     assert readings == [*NAMES, "a1"]
-    assert len(harness.plugin("Hints").scorer._plans) == 2
+    assert len(harness.plugin("Hints")._scorer._plans) == 2
 
 
 @pytest.mark.parametrize("broken", [(language, "understand"), (scorer.Scorer, "score")])

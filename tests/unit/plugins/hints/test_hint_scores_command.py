@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.hint_commands import hint, nodes, workload
+from tests.support.hint_commands import hint, nodes, rule, workload
 
 CLUSTER = [*nodes(), *workload("web", "a1 b1"), *workload("cache", "c2")]
 
@@ -30,3 +30,10 @@ def test_the_text_lists_nodes_by_score_and_a_refused_hint_has_none():
 
     assert said.exit_code == 1
     assert "  100  a2, b2, c2\n    0  a1, b1, c1\nnear nothing-here\n  Refused" in said.stdout
+
+
+def test_a_node_that_a_pod_has_to_itself_is_not_favoured():
+    others = [*workload("web", "a2 b1 b2 c1 c2"), *workload("db", "a1", rule("alone"))]
+    said = hint("parse", "--scores", "-ojson", "a node to itself", objects=[*nodes(), *others])
+
+    assert [*json.loads(said.stdout)["scores"]][-1] == "a1"
