@@ -39,8 +39,19 @@ export function warn(text, hasOwnShade) {
   if (problem.textContent !== text) fill(problem, text);
 }
 
-export const glyph = (mark) =>
+const glyph = (mark) =>
   h("span.glyph", { style: { background: `var(--${mark.colour})` } }, mark.glyph);
+
+/** A mark as the panel lists it, with a line for each of `details`. */
+export const markCard = (mark, details) =>
+  h(
+    "li",
+    glyph(mark),
+    " ",
+    h("strong", mark.label),
+    h("span.tag", counted(mark.nodes.size, "node")),
+    details.map((each) => h("p.quiet", each)),
+  );
 
 /** Pressing a mark's button leaves only its nodes bright. */
 export function showLegend({ shade, hasUnknown, marks, isolated, isolate }) {

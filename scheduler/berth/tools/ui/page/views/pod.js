@@ -5,7 +5,7 @@ import { asking } from "../answer.js";
 import { cluster } from "../cluster.js";
 import { fill, h, joined, more, section, table } from "../dom.js";
 import { count, counted, sentence } from "../format.js";
-import { glyph } from "../map/controls.js";
+import { markCard } from "../map/controls.js";
 import { lettered, map } from "../map/map.js";
 import { byValues } from "../map/shades.js";
 
@@ -91,17 +91,7 @@ export function refusals(answer, signal) {
     nodes: new Set(feasible(answer).map((n) => n.name)),
   };
   map.show({ marks: [...marks, fitting], dims: true }, signal);
-  const explained = (details) =>
-    [...details].slice(0, MOST_DETAILS).map((each) => h("p.quiet", each));
-  const onNodes = (mark, at) =>
-    h(
-      "li",
-      glyph(mark),
-      " ",
-      h("strong", mark.label),
-      h("span.tag", counted(mark.nodes.size, "node")),
-      explained(rules[at].details),
-    );
+  const onNodes = (mark, at) => markCard(mark, [...rules[at].details].slice(0, MOST_DETAILS));
   return [
     answer.gang && gang(answer.gang),
     section(

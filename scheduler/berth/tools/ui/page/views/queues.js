@@ -3,8 +3,8 @@
 import { podLink } from "../address.js";
 import { asking } from "../answer.js";
 import { fill, h, meter, more, section } from "../dom.js";
-import { amount, count, counted, duration, percent, resourceName, sentence } from "../format.js";
-import { glyph } from "../map/controls.js";
+import { amount, count, duration, percent, resourceName, sentence } from "../format.js";
+import { markCard } from "../map/controls.js";
 import { lettered, map } from "../map/map.js";
 import { start } from "./pod.js";
 
@@ -135,14 +135,6 @@ function holds({ holds: forWaiting = [], unborn = [] }, signal) {
     .slice(0, MOST_HOLDS)
     .map(([name, nodes], at) => lettered(at, `Held for ${name}`, nodes));
   map.show({ marks, dims: true }, signal);
-  const card = (mark, at) =>
-    h(
-      "li",
-      glyph(mark),
-      " ",
-      h("strong", mark.label),
-      h("span.tag", counted(mark.nodes.size, "node")),
-      h("p.quiet", rows[at][2]),
-    );
+  const card = (mark, at) => markCard(mark, [rows[at][2]]);
   return section("Room held", marks.map(card), more({ rows }, "rows", marks.length));
 }
