@@ -21,7 +21,9 @@ from hint_training.examples import EITHER, Example
 _CUT, _REMARK, _RELEVEL = 0.2, 0.25, 0.4
 #: How often it is joined to any other, and to one about the same thing, which may contradict it.
 _JOIN, _REPEAT = 0.25, 0.05
-_MOST_TOKENS = 64
+#: How often the workload's own name is changed for another, and how often one is put in front.
+_RENAME, _NAME = 0.5, 0.08
+_MOST_TOKENS, _LONGEST_NAME = 64, 8
 _PAUSES = (Word(",", "comma"), Word(",", "comma"), Word(";", "stop"), Word(".", "stop"))
 #: A text has one rule of each of these kinds at most.
 _ONCE = (
@@ -43,6 +45,12 @@ class Variations:
             for span in _remarks(each)
             if _stands_alone(each, span) and not _mentions(each.tokens[span])
         ]
+        self._names = [
+            Example(each.tokens[span], each.targets[span])
+            for each in examples
+            for span in _own_names(each)
+            if span.start == 0
+        ]
         self._naming: defaultdict[object, list[Example]] = defaultdict(list)
         for each in examples:
             for meaning in _named(each):
@@ -51,6 +59,10 @@ class Variations:
     def __iter__(self) -> Iterator[Example]:
         chance, choice = self._random.random, self._random.choice
         for example in self._examples:
+            if self._names and chance() < _RENAME and (spans := list(_own_names(example))):
+                example = _replaced(example, choice(spans), choice(self._names))
+            elif self._names and chance() < _NAME:
+                example = _replaced(example, slice(0, 0), choice(self._names))
             if chance() < _CUT and (spans := list(_remarks(example))):
                 example = _without(example, choice(spans))
             elif chance() < _REMARK:
@@ -110,6 +122,23 @@ def _stands_alone(example: Example, span: slice) -> bool:
     closes = span.stop == len(tokens) and is_pause(tokens[span.start])
     is_bare = not (example.targets[span, OF_TEXT] == 1).any()
     return (opens or closes) and is_bare and span.stop - span.start > 2
+
+
+def _own_names(example: Example) -> Iterator[slice]:
+    """Short remarks that run on into the wish, as "the invoice renderer" does."""
+    for span in _remarks(example):
+        first = span.start + is_pause(example.tokens[span.start])
+        tokens = example.tokens[first : span.stop]
+        is_plain = not any(is_pause(each) or each.is_mention for each in tokens)
+        runs_on = span.stop < len(example.tokens) and 0 < len(tokens) <= _LONGEST_NAME
+        if is_plain and runs_on and not (example.targets[span, OF_TEXT] == 1).any():
+            yield slice(first, span.stop)
+
+
+def _replaced(example: Example, span: slice, new: Example) -> Example:
+    tokens = [*example.tokens[: span.start], *new.tokens, *example.tokens[span.stop :]]
+    parts = example.targets[: span.start], new.targets, example.targets[span.stop :]
+    return Example(tokens, np.concatenate(parts))
 
 
 def _without(example: Example, span: slice) -> Example:

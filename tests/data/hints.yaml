@@ -1,5 +1,7 @@
 # For the cluster of tests/unit/plugins/hints/test_hint_language.py.
 understood:
+  redis is on spot, stay near it: near redis node
+  keep away from redis, which needs a node to itself: away redis node
   same zone as the cache, spread the replicas over nodes, and avoid spot if you can: avoid SPOT weak; near redis zone; spread node
   尽量和缓存放在同一个可用区: near redis zone weak
   盡量和資料庫放在同一個機櫃: near orders-db rack weak
@@ -78,6 +80,14 @@ described:
   avoid spot so that we stay near redis: avoid SPOT
   至少分三台机器: replicas in at least 3 nodes
 refused:
+  no more than 2 replicas outside zone-a: outside
+  at most one replica not on spot: not
+  至少 2 个副本在 zone-a 之外: 外
+  非竞价节点最多 2 个副本: 非
+  spot is allowed: allowed
+  可以和 redis 放一起: 可以
+  redis needs a node to itself: needs
+  stop preferring ssd: preferring
   at least 60% on spot, at least 60% on on-demand: contradicts
   80% spot, 30% on-demand: add up to more than the whole
   " ": empty

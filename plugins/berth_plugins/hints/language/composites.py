@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from berth_plugins.hints.language import tags
 from berth_plugins.hints.language.reading import Found, Reading, RefusalError, Thing
+from berth_plugins.hints.language.text import is_han
 from berth_plugins.hints.language.tokens import Amount
 from berth_plugins.hints.rules import Action, Nodes, Rule
 
@@ -90,6 +91,7 @@ def limits(reading: Reading) -> Iterator[Found]:
 
 def _limits_on_values(action: Action, numbers: list[Thing], reading: Reading) -> Iterator[Found]:
     values = reading.tagged("value", action)
+    reading.doubts += [each.at for each in values if _is_negated(each, reading)]
     if len(numbers) > 1 and len(numbers) == len(values):
         for value, number in zip(values, numbers, strict=True):
             yield Found(_limited(rule_about(action, [value], reading), number, reading), value.at)
@@ -104,6 +106,18 @@ def _limits_on_values(action: Action, numbers: list[Thing], reading: Reading) ->
         yield Found(replace(rule_about(action, values, reading), count=1), values[0].at)
     else:
         reading.doubts += [each.at for each in (*numbers, *values)]
+
+
+def _is_negated(value: Thing, reading: Reading) -> bool:
+    """As in "at most 2 outside zone-a". A limit has no way to say that, and means its opposite."""
+    clause = reading.clauses[value.at]
+    before = [each.word_class for each in reading.tokens[clause.start : value.at]]
+    while before and before[-1] in ("at", "of", "article"):
+        before.pop()
+    # Chinese puts "outside" after the place.
+    after = (each.word for each in reading.tokens[value.at + 1 : min(value.at + 3, clause.stop)])
+    is_outside = any(word and word.word_class == "away" and is_han(word.lemma) for word in after)
+    return is_outside or before[-1:] in (["not"], ["away"])
 
 
 def _limited(rule: Rule, number: Thing, reading: Reading) -> Rule:

@@ -14,8 +14,8 @@ from berth_plugins.hints.rules import Rule, contradicts, describe_all
 from berth_plugins.hints.vocabulary import Vocabulary
 from berth_plugins.hints.wording import shortened
 
-#: Above this, the text asks for more than its rules. A wrong refusal costs less than a lost wish.
-LOSES = 0.3
+#: Above this, the text asks for more than its rules.
+LOSES = 0.5
 #: Below this, a name or a number that is in no rule was meant to be in one.
 IGNORED = 0.6
 _FIRST_NOT_LATIN = "\u0370"
