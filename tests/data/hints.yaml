@@ -1,5 +1,6 @@
 # For the cluster of tests/unit/plugins/hints/test_hint_language.py.
 understood:
+  找台没那么忙的机器: balance
   redis is on spot, stay near it: near redis node
   keep away from redis, which needs a node to itself: away redis node
   same zone as the cache, spread the replicas over nodes, and avoid spot if you can: avoid SPOT weak; near redis zone; spread node

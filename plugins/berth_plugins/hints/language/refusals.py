@@ -18,6 +18,7 @@ from berth_plugins.hints.wording import shortened
 LOSES = 0.5
 #: Below this, a name or a number that is in no rule was meant to be in one.
 IGNORED = 0.6
+_AGAINST_BUSY = ("not", "never", "shun", "ban", "away", "idle", "few", "without")
 _FIRST_NOT_LATIN = "\u0370"
 _IN_CHINESE = " (规则无法表达这部分内容。请删去。如果它是原因\uff0c请写在“因为”之后)"
 
@@ -65,6 +66,7 @@ def check_words(reading: Reading, rules: Sequence[Rule]) -> None:
 def check_rules(reading: Reading, found: Sequence[Found], vocabulary: Vocabulary) -> None:
     _check_levels(reading, found, vocabulary)
     _check_pairings(reading, found)
+    _check_load(reading, found)
     reading.doubts += [at for rule, at in found if wrong_shape(rule) or _has_a_zero(rule)]
     if reading.doubts:
         words = reading.clause(reading.doubts[0])
@@ -126,6 +128,13 @@ def _check_pairings(reading: Reading, found: Sequence[Found]) -> None:
     labels = [label for label, _ in groupby(each.rule.label for each in preferred)]
     if len(labels) - len(set(labels)) > 1:
         reading.doubts.append(preferred[0].at)
+
+
+def _check_load(reading: Reading, found: Sequence[Found]) -> None:
+    """Busy nodes are mostly named in order to be shunned, which the classifier comes to expect."""
+    said = {t.word_class for at, t in enumerate(reading.tokens) if not reading.is_remark(at)}
+    if "busy" in said and said.isdisjoint(_AGAINST_BUSY):
+        reading.doubts += [at for rule, at in found if rule.action == "balance"]
 
 
 def _has_a_zero(rule: Rule) -> bool:

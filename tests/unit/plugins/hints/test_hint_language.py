@@ -197,3 +197,7 @@ def test_weights_are_saved_closely_and_another_version_is_refused(tmp_path, monk
     monkeypatch.setattr(network, "VERSION", 3)
     with pytest.raises(ValueError, match="version 2, not 3"):
         network.load(tmp_path / "weights.npz")
+
+
+def test_a_wish_for_busy_nodes_is_never_read_as_its_opposite():
+    assert read("放到繁忙的节点上。") != read("放到不繁忙的节点上。") == "balance"
