@@ -183,7 +183,7 @@ async def test_a_hint_is_read_scored_or_refused_and_the_graph_is_drawn(tab):
     await tab.page.get_by_label("A hint").fill("只用竞价实例")
     await tab.page.keyboard.press("Enter")
     await tab.shows("Understood", "capacity-type=spot")
-    favoured = {name for name, parts in (await tab.readouts()).items() if parts[1] != "0"}
+    favoured = marked(await tab.readouts(), "Favoured most")
     assert {name.partition("-")[0] for name in favoured} == {"batch"}
 
     await tab.page.get_by_label("A hint").fill("--help")

@@ -26,10 +26,10 @@ def test_the_best_nodes_are_those_for_the_workloads_next_pod(words, best):
 
 
 def test_the_text_lists_nodes_by_score_and_a_refused_hint_has_none():
-    said = hint("parse", "--scores", "use spot", "near nothing-here", objects=nodes())
+    said = hint("parse", "--scores", "use spot", "near flurbnax", objects=nodes())
 
     assert said.exit_code == 1
-    assert "  100  a2, b2, c2\n    0  a1, b1, c1\nnear nothing-here\n  Refused" in said.stdout
+    assert "  100  a2, b2, c2\n    0  a1, b1, c1\nnear flurbnax\n  Refused" in said.stdout
 
 
 def test_a_node_that_a_pod_has_to_itself_is_not_favoured():
