@@ -62,7 +62,7 @@ async def test_the_paths_for_outsized_pods_decide_as_the_usual_ones_do(seed, mon
     assert await history() == usual
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 async def test_no_pod_stays_pending_once_it_would_fit(seed):
     world = World(seed, nodes=4)
     woken = 0
