@@ -41,16 +41,14 @@ class PriceTable:
                 raise FieldError(f"prices[{index}]", f"{problem} Keep one.")
             self._hourly[key] = each.hourly
 
-    def price_of(self, node: Node, context: Context) -> float | None:
+    def price_of(self, node: Node, context: Context | None = None) -> float | None:
         """From the node's annotation, else the most specific entry. None if it is not known."""
         try:
             if (price := annotated_figure(node, HOURLY_PRICE)) is not None:
                 return price
         except BadAnnotationError as error:
-            context.warn(NODES, node, error.REASON, str(error))
-        return self.listed(node)
-
-    def listed(self, node: Node) -> float | None:
+            if context is not None:
+                context.warn(NODES, node, error.REASON, str(error))
         facts = node.labels.get(INSTANCE_TYPE), capacity_type(node), node.labels.get(REGION)
         keys = product(*((fact, None) for fact in facts))
         return next((self._hourly[key] for key in keys if key in self._hourly), None)

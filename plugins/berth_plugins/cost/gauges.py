@@ -1,10 +1,8 @@
 """What each node costs, for the map of `berth ui`."""
 
-from contextlib import suppress
 from typing import cast
 
 from berth.framework import NodeFigure, NodeGauge
-from berth_plugins.common.node_facts import BadAnnotationError, annotated_figure
 from berth_plugins.common.prices import HOURLY_PRICE, PriceTable
 from berth_plugins.cost.node_cost import NodeCostArgs
 
@@ -18,9 +16,6 @@ class HourlyPrice(NodeGauge):
         args = cast(NodeCostArgs, self.source.args("NodeCost") or NodeCostArgs())
         table, prices = PriceTable(args.prices), {}
         for name, info in self.source.cluster.nodes.items():
-            price = None
-            with suppress(BadAnnotationError):
-                price = annotated_figure(info.node, HOURLY_PRICE)
-            if (price := table.listed(info.node) if price is None else price) is not None:
+            if (price := table.price_of(info.node)) is not None:
                 prices[name] = price
         return NodeFigure(prices, "" if prices else _NONE)
